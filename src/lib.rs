@@ -1,0 +1,1 @@
+//! A local-first mailbox daemon for AI agents.
