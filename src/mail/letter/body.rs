@@ -1,0 +1,160 @@
+//! Which parts a mail program would show, and each of them as text.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+
+use super::mime::{Disposition, Kind, Part};
+use super::{Findings, calendar, encoding, flowed, html, invisible, report};
+
+/// How far into an HTML part a `<meta>` may name the charset.
+const META_BYTES: usize = 1024;
+const TEXT_EXTENSIONS: [&str; 13] =
+    ["txt", "text", "log", "csv", "tsv", "json", "jsonl", "md", "markdown", "xml", "yaml", "yml", "toml"];
+
+/// The text of one part.
+pub struct Passage {
+    pub text: String,
+    /// The sender wrote it here, so it may end in quoted history.
+    pub is_own: bool,
+}
+
+pub fn passages(message: &Part, findings: &mut Findings) -> Vec<Passage> {
+    let mut reader = Reader { findings, passages: Vec::new(), in_report: false };
+    reader.part(message);
+    reader.passages
+}
+
+/// The HTML parts that make up the body, joined.
+pub fn html_source(message: &Part) -> Option<String> {
+    match message.kind() {
+        Kind::Html if is_inline(message) => Some(text(message, &message.bytes()).into_owned()),
+        _ if message.media_type() == "multipart/alternative" => message.children.iter().rev().find_map(html_source),
+        _ => shown_children(message).iter().filter_map(html_source).reduce(|all, next| all + "\n" + &next),
+    }
+}
+
+/// A part that was attached, if it is text of some kind.
+pub fn file_text(part: &Part, findings: &mut Findings) -> Option<String> {
+    let media_type = part.media_type();
+    let is_text = part.kind() != Kind::Other
+        || media_type.starts_with("text/")
+        || media_type.rsplit(['/', '+', '-']).next().is_some_and(|format| TEXT_EXTENSIONS.contains(&format))
+        || part.extension().is_some_and(|extension| TEXT_EXTENSIONS.contains(&extension.as_str()));
+    is_text.then(|| leaf_text(part, findings))
+}
+
+struct Reader<'a> {
+    findings: &'a mut Findings,
+    passages: Vec<Passage>,
+    /// A message that comes with a report is the one that was returned: ours, and not worth repeating.
+    in_report: bool,
+}
+
+impl Reader<'_> {
+    fn part(&mut self, part: &Part) {
+        match part.kind() {
+            Kind::Multipart if part.media_type() == "multipart/alternative" => self.alternatives(&part.children),
+            Kind::Multipart => {
+                self.in_report |= part.media_type() == "multipart/report";
+                shown_children(part).iter().for_each(|child| self.part(child));
+            }
+            Kind::Plain | Kind::Html if is_inline(part) => self.leaf(part, true),
+            Kind::Message | Kind::MessageHeaders if self.in_report => {
+                let text = report::original(&part.bytes(), self.findings);
+                self.push(text, false);
+            }
+            Kind::Message | Kind::Calendar | Kind::Report => self.leaf(part, false),
+            _ => {}
+        }
+    }
+
+    /// People see the HTML, so the plain part counts only if the HTML has no text, not even hidden text.
+    fn alternatives(&mut self, parts: &[Part]) {
+        let (calendars, mut versions): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.kind() == Kind::Calendar);
+        versions.sort_by_cached_key(|version| version.leaves().iter().any(|leaf| leaf.kind() == Kind::Html));
+        let hidden_before = std::mem::take(&mut self.findings.hidden_text);
+        let count = self.passages.len();
+        while let Some(version) = versions.pop().filter(|_| self.passages.len() == count && !self.findings.hidden_text)
+        {
+            self.part(version);
+        }
+        self.findings.hidden_text |= hidden_before;
+        calendars.into_iter().for_each(|calendar| self.part(calendar));
+    }
+
+    fn leaf(&mut self, part: &Part, is_own: bool) {
+        let text = leaf_text(part, self.findings);
+        self.push(text, is_own);
+    }
+
+    fn push(&mut self, text: String, is_own: bool) {
+        // An invitation usually comes twice: beside the text, and as a file.
+        let is_repeat = !is_own && self.passages.iter().rev().take(4).any(|earlier| earlier.text == text);
+        if !text.is_empty() && !is_repeat {
+            self.passages.push(Passage { text, is_own });
+        }
+    }
+}
+
+fn is_inline(part: &Part) -> bool {
+    match part.disposition {
+        Disposition::Inline => true,
+        Disposition::Attachment => false,
+        Disposition::Unstated => part.filename.is_none(),
+    }
+}
+
+/// Of related parts only the root is shown; the others are its pictures and frames.
+fn shown_children<'p, 'a>(part: &'p Part<'a>) -> &'p [Part<'a>] {
+    let start = part.content_type.get("start").map(|id| id.trim_matches(['<', '>']));
+    let named = start.and_then(|id| part.children.iter().find(|child| child.content_id().as_deref() == Some(id)));
+    let first = || part.children.iter().find(|child| child.kind() != Kind::Other);
+    match named.or_else(first) {
+        Some(root) if part.media_type() == "multipart/related" => std::slice::from_ref(root),
+        _ => &part.children,
+    }
+}
+
+fn leaf_text(part: &Part, findings: &mut Findings) -> String {
+    let bytes = part.bytes();
+    let says = |name, value: &str| part.content_type.get(name).is_some_and(|stated| stated.eq_ignore_ascii_case(value));
+    let text = match part.kind() {
+        Kind::Html => html::to_text(&text(part, &bytes), findings).into(),
+        Kind::Calendar => calendar::summary(&text(part, &calendar::unfold(&bytes))).into(),
+        Kind::Report => report::summary(&bytes, findings).into(),
+        Kind::Message => {
+            part.attached(&bytes, findings).map(|inner| attached(&inner, findings)).unwrap_or_default().into()
+        }
+        Kind::Plain if says("format", "flowed") => flowed::unwrap(&text(part, &bytes), says("delsp", "yes")).into(),
+        _ => text(part, &bytes),
+    };
+    let text = invisible::strip(&text, findings);
+    let blank = &text[..text.len() - text.trim_start().len()];
+    text[blank.rfind('\n').map_or(0, |end| end + 1)..].trim_end().to_owned()
+}
+
+fn attached(message: &Part, findings: &mut Findings) -> String {
+    let mut text = String::from("---------- Attached message ----------");
+    for name in ["From", "Date", "Subject", "To", "Cc"] {
+        text.extend(message.headers.text(name, findings).map(|value| format!("\n{name}: {value}")));
+    }
+    let files: Vec<_> = message.attachments().iter().filter_map(|part| part.filename.as_deref()).collect();
+    if !files.is_empty() {
+        text.extend(["\nAttachments: ", &files.join(", ")]);
+    }
+    passages(message, findings).iter().for_each(|passage| text.extend(["\n\n", &passage.text]));
+    text
+}
+
+fn text<'b>(part: &Part, bytes: &'b [u8]) -> Cow<'b, str> {
+    encoding::text(bytes, part.charset().or_else(|| meta_charset(bytes).filter(|_| part.kind() == Kind::Html)))
+}
+
+fn meta_charset(html: &[u8]) -> Option<&str> {
+    let head = &html[..html.len().min(META_BYTES)];
+    let value = &head[memmem::find(&head.to_ascii_lowercase(), b"charset=")? + "charset=".len()..];
+    let label = value.split(|b| b"\"'; />".contains(b)).find(|label| !label.is_empty())?;
+    // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    str::from_utf8(label).ok().filter(|label| !label.ends_with("16") && !label.eq_ignore_ascii_case("unicode"))
+}

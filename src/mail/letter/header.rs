@@ -1,0 +1,189 @@
+//! A block of headers, and the values in it.
+
+use jiff::Timestamp;
+use mail_parser::parsers::MessageStream;
+use percent_encoding::percent_decode_str;
+
+use super::{Findings, Flaw, Party, encoding, invisible};
+
+const MAX_FIELDS: usize = 1000;
+const MAX_VALUE_BYTES: usize = 64 * 1024;
+
+#[derive(Default)]
+pub struct Headers<'a> {
+    fields: Vec<(&'a [u8], &'a [u8])>,
+    /// The body's charset, which is the best guess for raw bytes that are not UTF-8.
+    pub charset: Option<String>,
+}
+
+impl<'a> Headers<'a> {
+    /// The headers that `raw` starts with, and the body after them.
+    pub fn split(mut raw: &'a [u8], findings: &mut Findings) -> (Self, &'a [u8]) {
+        let mut fields = Vec::new();
+        loop {
+            if let Some(body) = raw.strip_prefix(b"\r\n").or_else(|| raw.strip_prefix(b"\n")) {
+                raw = body;
+                break;
+            }
+            let (line, rest) = raw.split_at(folded_line_length(raw));
+            match field(line) {
+                Some((name, value)) => {
+                    if fields.len() == MAX_FIELDS || value.len() > MAX_VALUE_BYTES {
+                        findings.note(Flaw::LongHeaders);
+                    }
+                    if fields.len() < MAX_FIELDS {
+                        fields.push((name, &value[..value.len().min(MAX_VALUE_BYTES)]));
+                    }
+                }
+                // An mbox separator, or a stray line between two headers.
+                None if (!fields.is_empty() || line.starts_with(b"From ")) && field(rest).is_some() => {}
+                None => break,
+            }
+            raw = rest;
+        }
+        (Self { fields, charset: None }, raw)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty()
+    }
+
+    fn all(&self, name: &str) -> impl Iterator<Item = String> {
+        self.fields.iter().filter(|(field, _)| field.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| {
+            let charset = self.charset.as_deref().filter(|_| str::from_utf8(value).is_err());
+            encoding::text(value.trim_ascii(), charset).lines().collect()
+        })
+    }
+
+    /// The first header of that name, unfolded.
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.all(name).next()
+    }
+
+    /// A header as one line for people to read.
+    pub fn text(&self, name: &str, findings: &mut Findings) -> Option<String> {
+        self.get(name).map(|value| invisible::line(&encoding::words(&value), findings))
+    }
+
+    pub fn parties(&self, name: &str, findings: &mut Findings) -> Vec<Party> {
+        let mut parties = Vec::new();
+        let mut room = MAX_VALUE_BYTES;
+        for value in self.all(name) {
+            let line = value + "\n";
+            let parsed = MessageStream::new(line.as_bytes()).parse_address();
+            for party in parsed.as_address().into_iter().flat_map(|list| list.iter()) {
+                let Some(address) = party.address() else { continue };
+                let name = party.name().map(|name| invisible::line(name, findings)).filter(|name| !name.is_empty());
+                parties.push(Party { name, address: invisible::line(address, findings) });
+            }
+            let Some(left) = room.checked_sub(line.len()) else { break };
+            room = left;
+        }
+        parties
+    }
+
+    /// The ids in a header, without their angle brackets.
+    pub fn ids(&self, name: &str) -> Vec<String> {
+        let value = self.get(name).unwrap_or_default();
+        let ids: Vec<&str> = if value.contains('<') {
+            value.split('<').skip(1).filter_map(|rest| Some(rest.split_once('>')?.0)).collect()
+        } else if value.contains(' ') {
+            value.split(' ').filter(|word| word.contains('@')).collect()
+        } else {
+            vec![&value]
+        };
+        let compact = |id: &str| id.replace(|c: char| c.is_whitespace() || c.is_control(), "");
+        ids.into_iter().map(compact).filter(|id| !id.is_empty()).collect()
+    }
+
+    pub fn date(&self) -> Option<Timestamp> {
+        let value = self.get("date")?;
+        let line = format!("{value}\n");
+        match MessageStream::new(line.as_bytes()).parse_date().as_datetime().filter(|date| date.is_valid()) {
+            Some(date) => Timestamp::from_second(date.to_timestamp()).ok(),
+            None => value.parse().ok(),
+        }
+    }
+
+    /// A header of the form `token; name=value; ...`. One that is absent has an empty token.
+    pub fn parameterised(&self, name: &str) -> Parameterised {
+        Parameterised::parse(&self.get(name).unwrap_or_default())
+    }
+}
+
+fn folded_line_length(raw: &[u8]) -> usize {
+    let mut ends = memchr::memchr_iter(b'\n', raw).map(|at| at + 1);
+    ends.find(|&end| !matches!(raw.get(end), Some(b' ' | b'\t'))).unwrap_or(raw.len())
+}
+
+fn field(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (name, rest) = line.split_at(line.iter().position(|&b| b == b':' || !b.is_ascii_graphic())?);
+    let padding = rest.iter().take_while(|&&b| b == b' ' || b == b'\t').count();
+    rest[padding..].strip_prefix(b":").filter(|_| !name.is_empty()).map(|value| (name, value))
+}
+
+pub struct Parameterised {
+    /// In lower case.
+    pub token: String,
+    parameters: Vec<(String, String)>,
+}
+
+impl Parameterised {
+    fn parse(header: &str) -> Self {
+        let (token, mut rest) = header.split_at(header.find([';', ' ', '\t', '(']).unwrap_or(header.len()));
+        let mut parameters = Vec::new();
+        while let Some((before, after)) = rest.split_once('=') {
+            let name = before.trim_end().rsplit([';', ' ', '\t']).next().unwrap_or_default();
+            let value;
+            (value, rest) = parameter_value(after.trim_start());
+            parameters.push((name.to_ascii_lowercase(), value));
+        }
+        Self { token: token.trim_matches('"').to_ascii_lowercase(), parameters }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A parameter that may be split and encoded by RFC 2231 or, against the rules but often, by RFC 2047.
+    pub fn decoded(&self, name: &str) -> Option<String> {
+        let mut sections: Vec<(u32, bool, &str)> = (self.parameters.iter())
+            .filter_map(|(other, value)| {
+                let suffix = other.strip_prefix(name)?.strip_prefix('*')?;
+                let number = if suffix.is_empty() { 0 } else { suffix.trim_end_matches('*').parse().ok()? };
+                Some((number, other.ends_with('*'), value.as_str()))
+            })
+            .collect();
+        if sections.is_empty() {
+            return self.get(name).map(encoding::words);
+        }
+        sections.sort_by_key(|&(number, ..)| number);
+        let (mut charset, mut bytes) = (None, Vec::new());
+        for (index, (_, escaped, mut value)) in sections.into_iter().enumerate() {
+            if escaped
+                && index == 0
+                && let [label, _language, data] = value.splitn(3, '\'').collect::<Vec<_>>()[..]
+            {
+                (charset, value) = (Some(label), data);
+            }
+            if escaped { bytes.extend(percent_decode_str(value)) } else { bytes.extend(value.bytes()) }
+        }
+        Some(encoding::words(&encoding::text(&bytes, charset)))
+    }
+}
+
+/// The value that `text` starts with, and what follows it.
+fn parameter_value(text: &str) -> (String, &str) {
+    let Some(quoted) = text.strip_prefix('"') else {
+        let (value, rest) = text.split_once(';').unwrap_or((text, ""));
+        return (value.trim_end().to_owned(), rest);
+    };
+    let mut value = String::new();
+    let mut chars = quoted.chars();
+    while let Some(c) = chars.next().filter(|&c| c != '"') {
+        // Any other backslash is part of a Windows path that nobody escaped.
+        let escapes = c == '\\' && chars.as_str().starts_with(['"', '\\']);
+        value.extend(if escapes { chars.next() } else { Some(c) });
+    }
+    (value, chars.as_str())
+}

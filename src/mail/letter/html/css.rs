@@ -1,0 +1,132 @@
+//! The syntax of CSS, as far as hiding text needs it.
+
+/// The desktop window in which mail is taken to be read, in pixels.
+pub const VIEWPORT: f32 = 1000.0;
+pub const DEFAULT_FONT_SIZE: f32 = 16.0;
+
+pub struct Declaration<'a> {
+    pub property: &'a str,
+    pub value: &'a str,
+    pub is_important: bool,
+}
+
+/// `css` in lower case, without comments, and with escaped letters spelled out.
+pub fn normalise(css: &str) -> String {
+    let mut plain = String::with_capacity(css.len());
+    let (mut rest, mut quote) = (css, None);
+    while let Some(at) = rest.bytes().position(|b| b"/\\\"'\n".contains(&b)) {
+        plain.push_str(&rest[..at]);
+        let c = char::from(rest.as_bytes()[at]);
+        rest = &rest[at + 1..];
+        match c {
+            '/' if quote.is_none() && rest.starts_with('*') => {
+                rest = rest[1..].split_once("*/").map_or("", |(_, after)| after);
+            }
+            '\\' => rest = unescape(rest, &mut plain),
+            _ => {
+                quote = next_quote(quote, c as u8);
+                plain.push(c);
+            }
+        }
+    }
+    plain.push_str(rest);
+    plain.make_ascii_lowercase();
+    plain
+}
+
+/// Writes the character that is escaped at the start of `text`, and returns the text after it.
+fn unescape<'a>(text: &'a str, plain: &mut String) -> &'a str {
+    let (hex, rest) = text.split_at(text.bytes().take(6).take_while(u8::is_ascii_hexdigit).count());
+    let (c, rest) = match u32::from_str_radix(hex, 16) {
+        Ok(code) => (char::from_u32(code), rest.strip_prefix([' ', '\t', '\n']).unwrap_or(rest)),
+        Err(_) => (text.chars().next(), &text[text.ceil_char_boundary(1)..]),
+    };
+    plain.extend(c.map(name_char));
+    rest
+}
+
+/// Punctuation that is part of a name, as in the class `sm:hidden`, must not be read as syntax.
+pub fn name_char(c: char) -> char {
+    if c.is_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' }
+}
+
+/// The quote that is open after byte `b`.
+fn next_quote(open: Option<u8>, b: u8) -> Option<u8> {
+    match open {
+        Some(quote) => open.filter(|_| b != quote && b != b'\n'),
+        None => matches!(b, b'"' | b'\'').then_some(b),
+    }
+}
+
+/// Where the first of `wanted` stands outside quotes and brackets.
+pub fn find(css: &str, wanted: &[u8]) -> Option<usize> {
+    let (mut quote, mut depth) = (None, 0usize);
+    css.bytes().position(|b| {
+        let is_free = quote.is_none();
+        let is_found = is_free && depth == 0 && wanted.contains(&b);
+        quote = next_quote(quote, b);
+        match b {
+            b'(' | b'[' | b'{' if is_free => depth += 1,
+            b')' | b']' | b'}' if is_free => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        is_found
+    })
+}
+
+/// The trimmed pieces between `separators` that stand outside quotes and brackets.
+pub fn split<'a>(mut css: &'a str, separators: &'static [u8]) -> impl Iterator<Item = &'a str> {
+    let pieces = std::iter::from_fn(move || {
+        let end = find(css, separators).unwrap_or(css.len());
+        let piece = (!css.is_empty()).then(|| css[..end].trim());
+        css = css.get(end + 1..).unwrap_or_default();
+        piece
+    });
+    pieces.filter(|piece| !piece.is_empty())
+}
+
+pub fn words(value: &str) -> impl Iterator<Item = &str> {
+    split(value, b" \t\r\n,/")
+}
+
+pub fn declarations(block: &str) -> impl Iterator<Item = Declaration<'_>> {
+    split(block, b";").filter_map(|declaration| {
+        let (property, value) = declaration.split_once(':')?;
+        let important = value.strip_suffix("important").and_then(|value| value.trim_end().strip_suffix('!'));
+        Some(Declaration {
+            property: property.trim(),
+            value: important.unwrap_or(value).trim(),
+            is_important: important.is_some(),
+        })
+    })
+}
+
+/// The name and the arguments of `name(arguments)`.
+pub fn function(value: &str) -> Option<(&str, &str)> {
+    value.strip_suffix(')')?.split_once('(')
+}
+
+/// A number or a percentage, where 100% is 1.
+pub fn fraction(value: &str) -> Option<f32> {
+    value.strip_suffix('%').map_or_else(|| value.parse().ok(), |percent| Some(percent.parse::<f32>().ok()? / 100.0))
+}
+
+/// A length in pixels, given the size of the font and what 100% is.
+pub fn length(value: &str, font_size: f32, whole: f32) -> Option<f32> {
+    let value = function(value).filter(|(name, _)| *name == "calc").map_or(value, |(_, sum)| sum.trim());
+    let number = value.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '%');
+    let unit = match &value[number.len()..] {
+        "" | "px" => 1.0,
+        "pt" => 4.0 / 3.0,
+        "em" => font_size,
+        "ex" | "ch" => font_size / 2.0,
+        "rem" | "pc" => DEFAULT_FONT_SIZE,
+        "%" => whole / 100.0,
+        "vw" | "vh" | "vmin" | "vmax" => VIEWPORT / 100.0,
+        "in" => 96.0,
+        "cm" => 37.8,
+        "mm" => 3.78,
+        _ => return None,
+    };
+    Some(number.parse::<f32>().ok()? * unit)
+}

@@ -1,0 +1,202 @@
+//! Writes what is seen of a document as plain text: paragraphs, lists, table rows, `>` quotes and links.
+
+use super::dom::Element;
+use super::style::Style;
+use super::walk::Seen;
+
+const RULE: &str = "________________________________";
+/// Of quote marks, and of list indents.
+const MAX_LEVELS: usize = 12;
+const MAX_URL_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Writer {
+    text: String,
+    /// What is owed before the next word. Nothing is written until one comes.
+    gap: Gap,
+    quote_depth: usize,
+    /// The quote depth of the last word.
+    written_depth: usize,
+    /// The next number of each open list, or `None` for bullets.
+    lists: Vec<Option<u32>>,
+    /// Where the text of each open link starts.
+    links: Vec<usize>,
+    row: Row,
+}
+
+#[derive(Default)]
+struct Gap {
+    newlines: usize,
+    spaces: usize,
+    /// No-break or preserved spaces at the start of a line.
+    indent: usize,
+    is_cell: bool,
+    bullet: Option<String>,
+}
+
+/// A row of data fits on a line. A row that lays out a page does not, and its cells are set as blocks.
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Row {
+    #[default]
+    Empty,
+    OneLine,
+    ManyLines,
+}
+
+impl Writer {
+    pub fn write(&mut self, seen: Seen) {
+        match seen {
+            Seen::Open(element, is_block) => {
+                self.block(spacing(element, is_block));
+                self.open(element);
+            }
+            Seen::Close(element, is_block) => {
+                self.close(element);
+                self.block(spacing(element, is_block));
+            }
+            Seen::Text { text, style } => self.words(text, style),
+        }
+    }
+
+    pub fn finish(self) -> String {
+        self.text
+    }
+
+    fn open(&mut self, element: &Element) {
+        match element.name() {
+            _ if is_quote(element) => self.quote_depth += 1,
+            "br" if !self.gap.is_cell => (self.gap.newlines, self.gap.indent) = (self.gap.newlines + 1, 0),
+            "hr" => self.word(RULE),
+            "a" => self.links.push(self.text.len()),
+            "ul" => self.lists.push(None),
+            "ol" => self.lists.push(element.attribute("start").and_then(|start| start.parse().ok()).or(Some(1))),
+            "li" => {
+                let indent = "  ".repeat(self.lists.len().clamp(1, MAX_LEVELS) - 1);
+                self.gap.bullet = Some(match self.lists.last_mut() {
+                    Some(Some(number)) => format!("{indent}{}. ", std::mem::replace(number, number.saturating_add(1))),
+                    _ => format!("{indent}- "),
+                });
+            }
+            "tr" => self.new_row(),
+            "td" | "th" if self.row == Row::OneLine => self.gap = Gap { is_cell: true, ..Gap::default() },
+            "td" | "th" => self.block(1),
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, element: &Element) {
+        match element.name() {
+            _ if is_quote(element) => self.quote_depth -= 1,
+            "a" => self.link(element.attribute("href").unwrap_or_default().trim()),
+            "ul" | "ol" => _ = self.lists.pop(),
+            "li" => self.gap.bullet = None,
+            "tr" => self.new_row(),
+            _ => {}
+        }
+    }
+
+    fn new_row(&mut self) {
+        (self.row, self.gap.is_cell) = (Row::Empty, false);
+        self.block(1);
+    }
+
+    fn block(&mut self, newlines: usize) {
+        if newlines > 0 && !self.gap.is_cell {
+            // A paragraph of nothing but `&nbsp;` is how Outlook writes an empty line.
+            let is_empty_line = std::mem::take(&mut self.gap.indent) > 0;
+            self.gap.newlines = self.gap.newlines.max(if is_empty_line { 2 } else { newlines });
+        }
+    }
+
+    /// Follows a link's text with its address, unless the text already says it. A link with no text is not seen.
+    fn link(&mut self, url: &str) {
+        let start = self.links.pop().unwrap_or(self.text.len());
+        let Some((scheme, _)) = url.split_once(':').filter(|_| url.len() <= MAX_URL_BYTES) else { return };
+        let is_followable =
+            ["http", "https", "mailto", "tel", "ftp"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        let label = self.text[start..].trim().trim_end_matches('/');
+        let bare = url[scheme.len() + 1..].trim_matches('/');
+        if is_followable
+            && !label.is_empty()
+            && !label.strip_suffix(bare).is_some_and(|before| !before.ends_with(char::is_alphanumeric))
+        {
+            self.text.extend([" (", &url.replace(['\t', '\r', '\n'], "").replace(' ', "%20"), ")"]);
+        }
+    }
+
+    fn words(&mut self, mut text: &str, style: &Style) {
+        while let Some((end, space)) = text.char_indices().find(|(_, c)| c.is_whitespace()) {
+            self.word(&text[..end]);
+            text = &text[end + space.len_utf8()..];
+            match space {
+                '\n' if style.keeps_lines => (self.gap.newlines, self.gap.indent) = (self.gap.newlines + 1, 0),
+                _ if self.gap.newlines > 0 && (style.keeps_spaces || space == '\u{a0}') => self.gap.indent += 1,
+                _ if style.keeps_spaces => self.gap.spaces += 1,
+                _ => self.gap.spaces = 1,
+            }
+        }
+        self.word(text);
+    }
+
+    fn word(&mut self, word: &str) {
+        if word.is_empty() {
+            return;
+        }
+        let gap = std::mem::take(&mut self.gap);
+        let starts_line = gap.newlines > 0 || self.text.is_empty() || self.quote_depth != self.written_depth;
+        if starts_line {
+            self.start_line(&gap);
+        } else if gap.is_cell {
+            self.text.push_str(" | ");
+        } else {
+            self.text.extend(std::iter::repeat_n(' ', gap.spaces));
+        }
+        self.row = match self.row {
+            Row::Empty => Row::OneLine,
+            _ if starts_line => Row::ManyLines,
+            row => row,
+        };
+        self.text.push_str(word);
+    }
+
+    fn start_line(&mut self, gap: &Gap) {
+        let marks = |depth: usize| std::iter::repeat_n('>', depth.min(MAX_LEVELS));
+        if !self.text.is_empty() {
+            self.text.push('\n');
+            if gap.newlines > 1 {
+                self.text.extend(marks(self.quote_depth.min(self.written_depth)).chain(['\n']));
+            }
+        }
+        self.text.extend(marks(self.quote_depth).chain((self.quote_depth > 0).then_some(' ')));
+        match &gap.bullet {
+            Some(bullet) => self.text.push_str(bullet),
+            None => self.text.extend(std::iter::repeat_n(' ', gap.indent)),
+        }
+        self.written_depth = self.quote_depth;
+    }
+}
+
+fn is_quote(element: &Element) -> bool {
+    match element.name() {
+        // Gmail's indent button writes a blockquote without a bar, which is the sender's own text.
+        "blockquote" => {
+            let style = element.attribute("style").unwrap_or_default().replace(' ', "");
+            !(style.contains("border:none") && style.contains("40px"))
+        }
+        "div" => element.classes().any(|class| class.ends_with("yahoo_quoted")),
+        _ => false,
+    }
+}
+
+/// How many newlines set an element apart.
+fn spacing(element: &Element, is_block: bool) -> usize {
+    match element.name() {
+        // Outlook writes each line as a paragraph without margins.
+        "p" if element.classes().any(|class| class.contains("Mso")) => 1,
+        "p" | "h1" | "h2" | "h3" | "h4" | "h5" | "h6" | "pre" => 2,
+        "div" | "blockquote" | "table" | "caption" | "ul" | "ol" | "li" | "dl" | "dt" | "dd" | "hr" | "address"
+        | "article" | "aside" | "center" | "details" | "summary" | "fieldset" | "legend" | "figure" | "figcaption"
+        | "footer" | "form" | "header" | "main" | "nav" | "section" | "option" | "textarea" => 1,
+        name => usize::from(is_block && name != "br"),
+    }
+}

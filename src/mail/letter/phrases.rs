@@ -1,0 +1,144 @@
+//! The words that mail programs and people put around a message, in the languages we know.
+//!
+//! Each list is in lower case, with `|` between its entries.
+
+const REPLY_PREFIXES: &str = "re|aw|antw|sv|odp|r|rif|res|ref|réf|ynt|vá|atb|odg|απ|σχετ|отв|ответ|відп|回复|回覆|答复|答覆|返信|회신|답장|رد|השב|תשובה|bls|trả lời|ตอบกลับ";
+const FORWARD_PREFIXES: &str = "fw|fwd|wg|tr|rv|enc|i|vb|vs|vl|doorst|pd|ilt|i̇lt|továbbítás|fs|trs|πρθ|пересл|пер|\
+    转发|轉寄|轉發|転送|전달|הועבר|إعادة توجيه|chuyển tiếp|ส่งต่อ";
+
+const AUTOMATIC_SUBJECTS: &str = "auto|autoreply|auto-reply|auto reply|auto response|auto-response|autoresponse|\
+    automatic reply|automated reply|automated response|out of office|out of the office|out of office autoreply|\
+    out of office reply|undeliverable|undelivered mail|returned mail|mail delivery failed|delivery failure|\
+    automatische antwort|abwesenheitsnotiz|abwesend|unzustellbar|réponse automatique|non remis|respuesta automática|\
+    no se puede entregar|resposta automática|risposta automatica|non recapitabile|automatisch antwoord|onbestelbaar|\
+    autosvar|automatiskt svar|automatisk svar|automaattinen vastaus|odpowiedź automatyczna|automatyczna odpowiedź|\
+    automatická odpověď|automatikus válasz|otomatik yanıt|răspuns automat|автоматический ответ|автоответ|\
+    автоматична відповідь|αυτόματη απάντηση|自动答复|自动回复|自動回覆|自動応答|自動返信|配信不能|자동 회신|رد تلقائي|תשובה אוטומטית";
+const BOUNCE_SUBJECTS: &str =
+    "delivery status notification|undelivered mail returned to sender|failure notice|out of office autoreply";
+
+const FORWARD_MARKS: &str = "forwarded message|forwarded by|weitergeleitete nachricht|weitergeleiteten nachricht|\
+    message transféré|message réexpédié|mensaje reenviado|mensagem encaminhada|mensagem reencaminhada|\
+    messaggio inoltrato|doorgestuurd bericht|vidarebefordrat|videresendt|välitetty viesti|edelleenlähetetty|\
+    przekazana|przekazanej wiadomości|przekazywanej wiadomości|přeposlaná zpráva|přeposlané zprávy|továbbított|\
+    iletilen ileti|mesaj redirecționat|пересылаемое сообщение|пересланное сообщение|переадресованного сообщения|\
+    перенаправленное сообщение|переслане повідомлення|προωθημένο|转发的邮件|转发邮件|轉寄的郵件|轉寄郵件|\
+    転送されたメッセージ|転送メッセージ|전달된 메시지|הודעה שהועברה|رسالة معاد توجيهها";
+const ORIGINAL_MARKS: &str = "original message|original email|reply message|ursprüngliche nachricht|original-nachricht|\
+    originalnachricht|message d'origine|message d’origine|message original|mail original|mensaje original|\
+    mensagem original|messaggio originale|oorspronkelijk bericht|origineel bericht|ursprungligt meddelande|\
+    originalmeddelande|oprindelig meddelelse|opprinnelig melding|alkuperäinen viesti|oryginalna wiadomość|\
+    wiadomość oryginalna|původní zpráva|původní e-mail|eredeti üzenet|özgün ileti|исходное сообщение|\
+    вихідне повідомлення|αρχικό μήνυμα|原始邮件|邮件原件|原始郵件|回复的原邮件|元のメッセージ|원본 메시지|원본 메일|הודעה מקורית|الرسالة الأصلية";
+
+const WROTE: &str = "wrote|writes|schrieb|a écrit|escribió|escreveu|ha scritto|schreef|geschreven|skrev|kirjoitti|\
+    napisał|pisze|napsal|napísal|napisao|írta|a scris|va escriure|yazdı|menulis|đã viết|писал|пишет|пише|έγραψε|\
+    写道|寫道|書きました|のメール|작성|כתב|מאת|كتب|نوشت|लिखा|เขียนว่า";
+
+const FROM_LABELS: &str = "from|von|de|da|van|från|fra|lähettäjä|od|feladó|kimden|gönderen|de la|dari|từ|от|от кого|від|από|发件人|寄件者|寄件人|差出人|送信者|보낸 사람|보낸사람|מאת|من|จาก";
+const DATE_LABELS: &str = "sent|date|gesendet|datum|envoyé|envoyé le|enviado|enviado el|enviada|enviada em|enviado em|fecha|\
+    data|inviato|verzonden|skickat|sendt|dato|lähetetty|päivämäärä|wysłano|wysłane|odesláno|elküldve|küldve|dátum|\
+    gönderildi|gönderilen|tarih|trimis|dikirim|đã gửi|отправлено|дата|надіслано|στάλθηκε|ημερομηνία|发送时间|日期|时间|\
+    寄件日期|傳送時間|送信日時|日付|日時|보낸 날짜|날짜|נשלח|תאריך|تاريخ الإرسال|تم الإرسال|التاريخ|ส่ง";
+const SUBJECT_LABELS: &str = "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|aihe|temat|předmět|\
+    tárgy|konu|subiect|subjek|chủ đề|тема|θέμα|主题|主旨|件名|제목|נושא|الموضوع|เรื่อง";
+
+const FOOTERS: &str = "sent from|sent with|sent via|get outlook|von meinem|gesendet von|gesendet mit|envoyé de|envoyé depuis|\
+    enviado desde|enviado do|enviado de|inviato da|verzonden vanaf|verstuurd vanaf|skickat från|sendt fra|wysłane z|\
+    отправлено с|отправлено из|发自我的|iphoneから送信|나의 iphone|this email|this e-mail|this message|confidential|disclaimer|\
+    the information|diese e-mail|ce message|este mensaje|you received this|to unsubscribe";
+const CLOSINGS: &str = "regards|best|best regards|kind regards|warm regards|best wishes|cheers|thanks|thank you|many thanks|\
+    sincerely|gruß|grüße|viele grüße|beste grüße|liebe grüße|mit freundlichen grüßen|cordialement|bien cordialement|\
+    bien à vous|saludos|un saludo|atentamente|atenciosamente|cumprimentos|saluti|cordiali saluti|groeten|\
+    met vriendelijke groet|med vänlig hälsning|med venlig hilsen|pozdrawiam|с уважением";
+
+const INLINE_HINTS: &str = "inline|in-line|in line below|answers below|answers are below|answered below|comments below|\
+    responses below|replies below|answers in red|comments in red|below in red|below in blue|antworten unten|\
+    antworten siehe unten|antworten im text|kommentare unten|réponses ci-dessous|réponses en rouge|réponses dans le texte|\
+    respuestas abajo|entre líneas|respostas abaixo|risposte sotto|antwoorden hieronder|ответы ниже|インライン";
+
+fn is_one_of(list: &str, text: &str) -> bool {
+    list.split('|').any(|entry| entry == text)
+}
+
+fn has_one_of(list: &str, text: &str) -> bool {
+    let text = text.to_lowercase();
+    list.split('|').any(|entry| text.contains(entry))
+}
+
+fn starts_with_one_of(list: &str, text: &str) -> bool {
+    let text = text.to_lowercase();
+    list.split('|').any(|entry| text.starts_with(entry))
+}
+
+/// What stands before the first colon, in lower case and without the stars that stand for bold.
+pub fn label(line: &str) -> Option<String> {
+    let (end, _) = line.char_indices().take(32).find(|(_, c)| matches!(c, ':' | '：'))?;
+    Some(line[..end].trim_matches(|c: char| c.is_whitespace() || c == '*').to_lowercase())
+}
+
+/// The outermost prefix of a subject, after any tags that lists and gateways put first.
+fn prefix(mut subject: &str) -> Option<String> {
+    while let Some((tag, rest)) = subject.strip_prefix('[').and_then(|tagged| tagged.split_once(']')) {
+        subject = if tag.contains(": ") { tag } else { rest.trim_start_matches([' ', ':']) };
+    }
+    label(subject).map(|label| label.trim_end_matches(|c: char| c.is_ascii_digit() || "[]().".contains(c)).to_owned())
+}
+
+pub fn is_reply_subject(subject: &str) -> bool {
+    prefix(subject).is_some_and(|prefix| is_one_of(REPLY_PREFIXES, &prefix))
+}
+
+pub fn is_forward_subject(subject: &str) -> bool {
+    subject.ends_with("(fwd)") || prefix(subject).is_some_and(|prefix| is_one_of(FORWARD_PREFIXES, &prefix))
+}
+
+pub fn is_automatic_subject(subject: &str) -> bool {
+    starts_with_one_of(BOUNCE_SUBJECTS, subject)
+        || prefix(subject).is_some_and(|prefix| is_one_of(AUTOMATIC_SUBJECTS, &prefix))
+}
+
+/// `---------- Forwarded message ----------` or `Begin forwarded message:`.
+pub fn is_forward_mark(line: &str) -> bool {
+    (line.starts_with("--") || ends_with_colon(line)) && has_one_of(FORWARD_MARKS, line)
+}
+
+/// `-----Original Message-----`.
+pub fn is_original_mark(line: &str) -> bool {
+    line.starts_with("--") && has_one_of(ORIGINAL_MARKS, line)
+}
+
+pub fn ends_with_colon(line: &str) -> bool {
+    line.ends_with([':', '：'])
+}
+
+pub fn says_wrote(line: &str) -> bool {
+    has_one_of(WROTE, line)
+}
+
+pub fn is_from_label(label: &str) -> bool {
+    is_one_of(FROM_LABELS, label)
+}
+
+pub fn is_date_label(label: &str) -> bool {
+    is_one_of(DATE_LABELS, label)
+}
+
+pub fn is_subject_label(label: &str) -> bool {
+    is_one_of(SUBJECT_LABELS, label)
+}
+
+/// The first line of what a device, a list or a company appends.
+pub fn is_footer(line: &str) -> bool {
+    starts_with_one_of(FOOTERS, line)
+}
+
+/// `Kind regards,`.
+pub fn is_closing(line: &str) -> bool {
+    is_one_of(CLOSINGS, line.to_lowercase().trim_end_matches([',', '.', '!']))
+}
+
+/// `My answers are below, in red.`
+pub fn announces_inline_answers(line: &str) -> bool {
+    has_one_of(INLINE_HINTS, line)
+}

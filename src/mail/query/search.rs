@@ -1,0 +1,212 @@
+//! The search box's language. It has no syntax errors: what is not an operator is text.
+
+use std::iter::Peekable;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use super::{Clause, Field, MAX_DEPTH, Query, QueryError, Term, check_length};
+use crate::mail::fold::{fold, is_unspaced, words};
+
+const MAX_CHARS: usize = 1000;
+/// Shorter prefixes expand to so many words that a search takes seconds.
+pub(super) const MIN_PREFIX: usize = 3;
+const QUOTES: [char; 9] = ['"', '“', '”', '„', '«', '»', '「', '」', '＂'];
+
+/// Parses what a person types into a search box. A date without a time starts at midnight in `zone`.
+pub fn search(text: &str, zone: &TimeZone) -> Result<Query, QueryError> {
+    check_length(text, MAX_CHARS)?;
+    let mut parser = Parser { tokens: Tokens(text).peekable(), zone, depth: 0 };
+    Ok(match parser.sequence(None)? {
+        Some(clause) => clause.into(),
+        None if text.trim().is_empty() => Query::default(),
+        None => Clause::Term(Term::Nothing).into(),
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Token<'a> {
+    Open,
+    Close,
+    Or,
+    And,
+    Not,
+    Operator(Operator),
+    Text { text: &'a str, prefix: bool },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Operator {
+    In(Field),
+    Label,
+    Is,
+    Has,
+    Before,
+    After,
+}
+
+impl Operator {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "from" => Self::In(Field::From),
+            "to" | "cc" => Self::In(Field::To),
+            "subject" => Self::In(Field::Subject),
+            "filename" => Self::In(Field::Filename),
+            "label" => Self::Label,
+            "is" => Self::Is,
+            "has" => Self::Has,
+            "before" => Self::Before,
+            "after" => Self::After,
+            _ => return None,
+        })
+    }
+}
+
+/// The text that is still to be read.
+struct Tokens<'a>(&'a str);
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = Token<'a>;
+
+    fn next(&mut self) -> Option<Token<'a>> {
+        let rest = self.0.trim_start();
+        let first = rest.chars().next()?;
+        let after = &rest[first.len_utf8()..];
+        let (token, rest) = match first {
+            '(' => (Token::Open, after),
+            ')' => (Token::Close, after),
+            '-' if after.starts_with(|c: char| c != '-' && !c.is_whitespace()) => (Token::Not, after),
+            _ => match after.split_once(QUOTES).filter(|_| QUOTES.contains(&first)) {
+                Some((text, rest)) => (Token::Text { text, prefix: rest.starts_with('*') }, rest),
+                None => word(rest),
+            },
+        };
+        self.0 = rest;
+        Some(token)
+    }
+}
+
+fn word(text: &str) -> (Token<'_>, &str) {
+    let (word, rest) =
+        text.split_at(text.find(|c: char| c.is_whitespace() || c == '(' || c == ')').unwrap_or(text.len()));
+    if let Some((name, _)) = word.split_once(':')
+        && let Some(operator) = Operator::named(name)
+        && let value = &text[name.len() + 1..]
+        && !value.trim_start().is_empty()
+    {
+        return (Token::Operator(operator), value);
+    }
+    let token = match word {
+        "OR" | "|" => Token::Or,
+        "AND" => Token::And,
+        "NOT" if !rest.trim_start().is_empty() => Token::Not,
+        _ => Token::Text { text: word, prefix: word.ends_with('*') && !word.starts_with('*') },
+    };
+    (token, rest)
+}
+
+struct Parser<'a> {
+    tokens: Peekable<Tokens<'a>>,
+    zone: &'a TimeZone,
+    depth: usize,
+}
+
+/// `None` stands for a piece with nothing to search for, which is left out.
+type Parsed = Result<Option<Clause>, QueryError>;
+
+impl Parser<'_> {
+    /// Alternatives side by side, up to the closing parenthesis. `OR` binds tighter than a space.
+    fn sequence(&mut self, operator: Option<Operator>) -> Parsed {
+        let mut all = Vec::new();
+        while self.tokens.peek().is_some() {
+            if self.tokens.next_if_eq(&Token::Close).is_some() && self.depth > 0 {
+                break;
+            }
+            let mut any = Vec::from_iter(self.operand(operator)?);
+            while self.tokens.next_if_eq(&Token::Or).is_some() {
+                any.extend(self.operand(operator)?);
+            }
+            all.extend(Clause::grouped(any, Clause::Any));
+        }
+        Ok(Clause::grouped(all, Clause::All))
+    }
+
+    fn operand(&mut self, mut operator: Option<Operator>) -> Parsed {
+        let mut negated = false;
+        let clause = loop {
+            match self.tokens.next_if(|token| !matches!(token, Token::Close | Token::Or)) {
+                Some(Token::Not) => negated = !negated,
+                Some(Token::Operator(inner)) => operator = Some(inner),
+                Some(Token::Open) => break self.group(operator)?,
+                Some(Token::Text { text, prefix }) => break self.term(operator, text, prefix)?,
+                _ => break None,
+            }
+        };
+        Ok(if negated { clause.map(Clause::negated) } else { clause })
+    }
+
+    fn group(&mut self, operator: Option<Operator>) -> Parsed {
+        if self.depth == MAX_DEPTH {
+            return Err(QueryError::TooDeep);
+        }
+        self.depth += 1;
+        let clause = self.sequence(operator)?;
+        self.depth -= 1;
+        Ok(clause)
+    }
+
+    fn term(&self, operator: Option<Operator>, text: &str, prefix: bool) -> Parsed {
+        Ok(Some(match operator {
+            None => return phrase(None, text, prefix),
+            Some(Operator::In(field)) => phrase(Some(field), text, prefix)?.unwrap_or(Term::Nothing.into()),
+            Some(Operator::Label) => Term::Label(text.to_lowercase()).into(),
+            Some(Operator::Is) => state(text)?,
+            Some(Operator::Has) => match text.to_ascii_lowercase().as_str() {
+                "attachment" | "attachments" => Term::HasAttachment.into(),
+                _ => return Err(QueryError::UnknownValue { operator: "has", value: text.into(), known: "attachment" }),
+            },
+            Some(Operator::Before) => Term::Before(instant(text, self.zone)?).into(),
+            Some(Operator::After) => Term::After(instant(text, self.zone)?).into(),
+        }))
+    }
+}
+
+fn phrase(field: Option<Field>, text: &str, prefix: bool) -> Parsed {
+    let folded = fold(text).to_ascii_lowercase();
+    let words: Vec<_> = words(&folded).collect();
+    let Some(last) = words.last() else { return Ok(None) };
+    // A character of an unspaced script is a whole word already.
+    let prefix = prefix && !last.starts_with(is_unspaced);
+    if prefix && last.chars().count() < MIN_PREFIX {
+        return Err(QueryError::ShortPrefix((*last).into()));
+    }
+    Ok(Some(Term::Text { field, words: words.join(" "), prefix }.into()))
+}
+
+fn state(name: &str) -> Result<Clause, QueryError> {
+    Ok(match name.to_ascii_lowercase().as_str() {
+        "unread" => Term::Unread.into(),
+        "read" => Clause::Term(Term::Unread).negated(),
+        "inbound" | "received" => Term::Inbound.into(),
+        "outbound" | "sent" => Clause::Term(Term::Inbound).negated(),
+        "trashed" | "trash" | "deleted" => Term::Trashed.into(),
+        "automated" => Term::Automated.into(),
+        "flagged" => Term::Flagged.into(),
+        _ => {
+            let known = "unread, read, inbound, sent, trashed, automated or flagged";
+            return Err(QueryError::UnknownValue { operator: "is", value: name.into(), known });
+        }
+    })
+}
+
+fn instant(text: &str, zone: &TimeZone) -> Result<Timestamp, QueryError> {
+    let midnight = |_| {
+        Date::strptime("%Y-%m-%d", text.replace('/', "-"))?
+            .to_zoned_datetime(zone.clone())
+            .map(|start| start.timestamp())
+    };
+    // `%Y` would read the 3 of 3/4/26 as a year.
+    let starts_with_year = text.bytes().take_while(u8::is_ascii_digit).count() == 4;
+    text.parse().or_else(midnight).ok().filter(|_| starts_with_year).ok_or_else(|| QueryError::BadDate(text.into()))
+}

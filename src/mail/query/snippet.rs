@@ -1,0 +1,97 @@
+//! The excerpt that shows why a message matched.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
+use unicode_normalization::char::is_combining_mark;
+
+use super::{Clause, Query, Term};
+use crate::mail::fold::{fold, is_ornament, is_unspaced, words};
+use crate::mail::plain::{head, one_line};
+
+const CHARS: usize = 160;
+const CHARS_BEFORE_MATCH: usize = 50;
+
+impl Query {
+    /// About 160 characters on one line, around the first place where `text` has a word or phrase that is asked for.
+    /// Terms that are negated or tied to a header do not count.
+    pub fn snippet(&self, text: &str) -> Option<String> {
+        let mut phrases = Vec::new();
+        self.all.iter().for_each(|clause| collect_phrases(clause, &mut phrases));
+        first_match(&phrases, text).map(|at| excerpt(text, at))
+    }
+}
+
+struct Phrase<'a> {
+    words: Vec<&'a str>,
+    prefix: bool,
+}
+
+impl Phrase<'_> {
+    /// Where this phrase starts, if it ends with the last word of `recent`.
+    fn start(&self, recent: &VecDeque<(usize, Cow<str>)>) -> Option<usize> {
+        let first = recent.len().checked_sub(self.words.len())?;
+        let mut pairs = recent.range(first..).zip(&self.words).rev().enumerate();
+        let same = pairs.all(|(from_end, ((_, word), wanted))| {
+            let word = if self.prefix && from_end == 0 { word.get(..wanted.len()).unwrap_or_default() } else { word };
+            word.eq_ignore_ascii_case(wanted)
+        });
+        recent.get(first).filter(|_| same).map(|(at, _)| *at)
+    }
+}
+
+fn collect_phrases<'a>(clause: &'a Clause, phrases: &mut Vec<Phrase<'a>>) {
+    match clause {
+        Clause::Term(Term::Text { field: None, words: text, prefix }) => {
+            phrases.push(Phrase { words: words(text).collect(), prefix: *prefix });
+        }
+        Clause::Any(members) | Clause::All(members) => {
+            members.iter().for_each(|member| collect_phrases(member, phrases))
+        }
+        Clause::Term(_) | Clause::Not(_) => {}
+    }
+}
+
+fn first_match(phrases: &[Phrase], text: &str) -> Option<usize> {
+    let longest = phrases.iter().map(|phrase| phrase.words.len()).max()?;
+    let mut recent = VecDeque::with_capacity(longest + 1);
+    let mut see = |at, word| {
+        recent.push_back((at, word));
+        if recent.len() > longest {
+            recent.pop_front();
+        }
+        phrases.iter().find_map(|phrase| phrase.start(&recent))
+    };
+    pieces(text).find_map(|(at, piece)| match fold(piece) {
+        Cow::Borrowed(word) => see(at, Cow::Borrowed(word)),
+        Cow::Owned(folded) => words(&folded).find_map(|word| see(at, word.to_owned().into())),
+    })
+}
+
+/// The stretches of `text` that fold on their own, each with its offset: words, and characters of unspaced scripts.
+fn pieces(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let continues = |c: char| match c {
+        '\0'..='\x7f' => c.is_ascii_alphanumeric(),
+        _ => is_combining_mark(c) || is_ornament(c) || (c.is_alphanumeric() && !is_unspaced(c)),
+    };
+    let mut chars = text.char_indices().peekable();
+    std::iter::from_fn(move || {
+        let (start, _) = chars.find(|(_, c)| c.is_alphanumeric())?;
+        while chars.next_if(|&(_, c)| continues(c)).is_some() {}
+        Some((start, &text[start..chars.peek().map_or(text.len(), |&(end, _)| end)]))
+    })
+}
+
+fn excerpt(text: &str, at: usize) -> String {
+    let start = match text[..at].char_indices().nth_back(CHARS_BEFORE_MATCH) {
+        Some((start, _)) => text[start..at].find(char::is_whitespace).map_or(start, |space| start + space),
+        None => 0,
+    };
+    let mut shown = head(&text[start..], CHARS);
+    let more = start + shown.len() < text.len();
+    if more && let Some(space) = shown.rfind(char::is_whitespace).filter(|space| shown.len() - space < 20) {
+        shown = &shown[..space];
+    }
+    let line = one_line(shown).split_whitespace().collect::<Vec<_>>().join(" ");
+    format!("{}{line}{}", if start > 0 { "…" } else { "" }, if more { "…" } else { "" })
+}
