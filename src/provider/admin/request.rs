@@ -1,0 +1,72 @@
+//! A call whose arguments have been checked. Nothing else reaches the executor.
+
+use anyhow::{Context, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reqwest::{
+    Method,
+    header::{HeaderMap, HeaderName},
+};
+use serde_json::{Map, Value};
+
+use super::{Operation, Place, argument, placeholder};
+
+/// It has no `Debug`, since arguments can hold mail.
+pub struct Request {
+    pub(super) operation: &'static Operation,
+    pub(super) segments: Vec<String>,
+    pub(super) query: Vec<(&'static str, String)>,
+    pub(super) headers: HeaderMap,
+    /// By their dotted names.
+    pub(super) fields: Vec<(&'static str, Value)>,
+    pub(super) upload: Option<Vec<u8>>,
+    /// The arguments that are not sent.
+    pub(super) kept: Map<String, Value>,
+}
+
+impl Operation {
+    pub fn request(&'static self, mut given: Map<String, Value>) -> anyhow::Result<Request> {
+        argument::check(&self.arguments, &mut given)?;
+        let fill = |segment| placeholder(segment).map_or_else(|| segment.to_owned(), |name| plain(&given[name]));
+        let mut request = Request {
+            operation: self,
+            segments: self.path.split('/').skip(1).map(fill).collect(),
+            query: Vec::new(),
+            headers: HeaderMap::new(),
+            fields: Vec::new(),
+            upload: None,
+            kept: Map::new(),
+        };
+        for argument in &self.arguments {
+            if let Some(value) = given.remove(argument.name) {
+                request.put(argument.name, argument.place, value).with_context(|| format!("`{}`", argument.name))?;
+            }
+        }
+        let edits = matches!(self.method, Method::PATCH | Method::PUT);
+        ensure!(!edits || !request.fields.is_empty(), "give at least one value to change");
+        for &(place, value) in &self.fixed {
+            request.put("", place, value.into())?;
+        }
+        Ok(request)
+    }
+}
+
+impl Request {
+    fn put(&mut self, argument: &str, place: Place, value: Value) -> anyhow::Result<()> {
+        match place {
+            Place::Path => {}
+            Place::Query(name) => self.query.push((name, plain(&value))),
+            Place::Header(name) => {
+                let value = plain(&value).parse().context("it holds a line break or control character")?;
+                self.headers.insert(name.parse::<HeaderName>()?, value);
+            }
+            Place::Body(name) => self.fields.push((name, value)),
+            Place::Upload => self.upload = Some(BASE64_STANDARD.decode(plain(&value)).context("it is not base64")?),
+            Place::Here => drop(self.kept.insert(argument.to_owned(), value)),
+        }
+        Ok(())
+    }
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

@@ -1,0 +1,110 @@
+//! One message as MIME. SendHQ gives it in pieces: the fields, the bodies, and a download for each attachment.
+
+use mail_builder::{
+    MessageBuilder,
+    headers::{address::Address as Party, date::Date, raw::Raw},
+};
+use mail_parser::{Message, MessageParser};
+use reqwest::{Method, header::CONTENT_TYPE};
+
+use super::wire::{Attachment, Email};
+use crate::{
+    mail::{Address, MAX_MESSAGE_BYTES, Summary, plain::one_line, trust::Evidence},
+    provider::{
+        Fault, Fetched,
+        rest::{Answer, Rest, Turn},
+    },
+};
+
+/// What still fits a message once it is in base64.
+const MAX_ATTACHED_BYTES: usize = MAX_MESSAGE_BYTES / 3 * 2;
+/// The headers that are made from the fields, besides those that describe the content.
+const COMPOSED_HEADERS: &[&str] = &["from", "to", "cc", "reply-to", "subject", "date", "mime-version"];
+
+pub async fn fetch(rest: &Rest, id: &str) -> Result<Fetched, Fault> {
+    let mut answer = rest.read(rest.request(Method::GET, &["emails", id])).await?;
+    let (email, mut turn) = (answer.json::<Email>()?, answer.turn.take());
+    drop(answer);
+    if email.id != id {
+        return Err(Fault::malformed("it is another message than the one asked for"));
+    }
+    let summary = email.summary();
+    let (mut message, mut room) = (compose(&email, &summary), MAX_ATTACHED_BYTES);
+    for attachment in &email.attachments {
+        let name = one_line(attachment.filename.as_deref().unwrap_or("attachment"));
+        message = match download(rest, attachment, &mut turn).await?.filter(|bytes| bytes.len() <= room) {
+            Some(bytes) => {
+                room -= bytes.len();
+                let content_type = attachment.content_type.as_deref().unwrap_or("application/octet-stream");
+                message.attachment(one_line(content_type).into_owned(), name, bytes)
+            }
+            None => {
+                let note = "This attachment could not be copied from the provider.";
+                message.attachment("text/plain", format!("{name}.unavailable.txt"), note)
+            }
+        };
+    }
+    let raw = message.write_to_vec().map_err(Fault::malformed)?;
+    Ok(Fetched { summary, evidence: Evidence::default(), raw, turn })
+}
+
+/// `None` if the provider will not give it, which must not keep the rest of the message from its reader.
+async fn download(rest: &Rest, attachment: &Attachment, turn: &mut Turn) -> Result<Option<Vec<u8>>, Fault> {
+    let Some(id) = &attachment.id else { return Ok(None) };
+    match rest.read_in_turn(rest.request(Method::GET, &["attachments", id]), turn.take()).await {
+        Ok(Answer { headers, body, turn: held }) => {
+            let is_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+            if is_page && attachment.size_bytes.is_some_and(|size| size != body.len()) {
+                return Err(Fault::malformed("it is a web page, not the attachment"));
+            }
+            *turn = held;
+            Ok(Some(body))
+        }
+        Err(Fault { status: Some(300..400 | 402..=404 | 410), .. }) => Ok(None),
+        Err(fault) => Err(fault),
+    }
+}
+
+fn compose<'a>(email: &'a Email, summary: &'a Summary) -> MessageBuilder<'a> {
+    let date = Date::new(summary.created_at.timestamp().as_second());
+    let mut message = MessageBuilder::new().date(date).subject(summary.subject.as_str());
+    let (from, reply_to) = (email.from.as_slice(), email.reply_to.as_slice());
+    for (name, written) in [("From", from), ("To", &email.to), ("Cc", &email.cc), ("Reply-To", reply_to)] {
+        let parties: Vec<_> = written.iter().filter_map(|written| party(written)).collect();
+        if !parties.is_empty() {
+            message = message.header(name, Party::new_list(parties));
+        }
+    }
+
+    // Nothing says that `raw` is there or whole, so it gives only the headers that no field does. Threading and the
+    // detection of automated mail go by them.
+    let source = email.raw.as_deref().and_then(|raw| MessageParser::new().parse_headers(raw));
+    for (name, value) in source.iter().flat_map(Message::headers_raw).filter(|(name, _)| is_kept(name)) {
+        message = message.header(name.to_owned(), Raw::new(one_line(value.trim()).into_owned()));
+    }
+    if source.is_none_or(|source| source.header("Message-ID").is_none()) {
+        // The builder would invent another at each fetch.
+        message = message.message_id(format!("{}@sendhq.invalid", hex::encode(&email.id)));
+    }
+
+    if email.text.is_some() || email.html.is_none() {
+        message = message.text_body(email.text.as_deref().unwrap_or_default());
+    }
+    match &email.html {
+        Some(html) => message.html_body(html.as_str()),
+        None => message,
+    }
+}
+
+fn is_kept(header: &str) -> bool {
+    let name = header.to_ascii_lowercase();
+    name.bytes().all(|byte| byte.is_ascii_graphic())
+        && !name.starts_with("content-")
+        && !COMPOSED_HEADERS.contains(&&*name)
+}
+
+fn party(written: &str) -> Option<Party<'_>> {
+    let address = Address::of(written).ok()?.to_string();
+    let name = written.rsplit_once('<').map(|(name, _)| name.trim().trim_matches('"')).filter(|name| !name.is_empty());
+    Some(Party::new_address(name, address))
+}
