@@ -98,7 +98,8 @@ impl<'a> Headers<'a> {
 
     pub fn date(&self) -> Option<Timestamp> {
         let value = self.get("date")?;
-        let line = format!("{value}\n");
+        // A date that names no zone is taken as UTC.
+        let line = format!("{value} +0000\n");
         match MessageStream::new(line.as_bytes()).parse_date().as_datetime().filter(|date| date.is_valid()) {
             Some(date) => Timestamp::from_second(date.to_timestamp()).ok(),
             None => value.parse().ok(),

@@ -72,6 +72,16 @@ struct Line<'a> {
     depth: usize,
     /// Without them, and trimmed.
     text: &'a str,
+    is_indented: bool,
+}
+
+impl Line<'_> {
+    /// Whether it is quoted in some other way than by `>`: by an indent, `| ` or `Ann> `.
+    fn is_set_off(&self) -> bool {
+        self.is_indented
+            || self.text.starts_with(['|', ':', ']', ')', '#', '%', '»'])
+            || self.text.trim_start_matches(char::is_alphabetic).starts_with('>')
+    }
 }
 
 fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
@@ -80,7 +90,12 @@ fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
         // mbox files escape a line that starts with "From " in the same way.
         let is_quote = line.starts_with('>') && !line.starts_with(">From ");
         let content = if is_quote { line.trim_start_matches(['>', ' ']) } else { line };
-        Some(Line { offset, depth: line[..line.len() - content.len()].matches('>').count(), text: content.trim() })
+        Some(Line {
+            offset,
+            depth: line[..line.len() - content.len()].matches('>').count(),
+            text: content.trim(),
+            is_indented: content.starts_with([' ', '\t']),
+        })
     })
 }
 
@@ -107,14 +122,14 @@ impl Turn<'_> {
         let mut at = 0;
         while at < end {
             if self.is_quoted(at) {
-                let length = (at..end).take_while(|&at| self.is_quoted(at) || self.is_blank(at)).count();
+                let quote = self.quote(at);
                 // Apple Mail puts its mark inside the quote.
-                let first = (at..at + length).find(|&at| !self.is_blank(at)).map(|at| &self.lines[at]);
+                let first = quote.clone().find(|&at| !self.is_blank(at)).map(|at| &self.lines[at]);
                 if first.is_some_and(|line| line.depth == self.depth + 1 && is_forward_mark(line.text)) {
                     return None;
                 }
-                last_quote = Some(at..at + length);
-                at += length;
+                at = quote.end;
+                last_quote = Some(quote);
             } else if is_forward_mark(self.lines[at].text) {
                 return None;
             } else if let Some(opening) = self.unquoted_opening(at) {
@@ -123,6 +138,16 @@ impl Turn<'_> {
                     return None;
                 }
                 let start = self.before_rules(opening.start).max(last_quote.as_ref().map_or(0, |quote| quote.end));
+                // Outlook Express marks the quote as well, so answers may stand in it or below it.
+                if let Some(quote) =
+                    self.next_words(opening.end).filter(|&at| self.is_quoted(at)).map(|at| self.quote(at))
+                {
+                    if self.is_signature(quote.end..end) {
+                        return Some(History { start, body: quote.start, end: quote.end, depth: self.depth + 1 });
+                    }
+                    at = opening.end;
+                    continue;
+                }
                 let earlier =
                     last_quote.and_then(|quote| self.quoted_history(quote, start)).filter(|quote| quote.end == start);
                 return Some(match earlier {
@@ -148,7 +173,7 @@ impl Turn<'_> {
         }
         // Apple Mail and Yahoo put the attribution inside the quote.
         let inside = Turn { lines: &self.lines[quote.clone()], depth, is_reply: self.is_reply };
-        let first = (0..quote.len()).find(|&at| !inside.is_blank(at))?;
+        let first = inside.next_words(0)?;
         let opening = (first..quote.len().min(first + 3)).find_map(|at| match inside.attribution(at, Evidence::Full) {
             Some(start) => Some(start..at + 1),
             None => inside.unquoted_opening(at).filter(|_| self.is_reply),
@@ -168,18 +193,18 @@ impl Turn<'_> {
     /// The lines around `at` that open a previous message which follows without quote marks.
     fn unquoted_opening(&self, at: usize) -> Option<Range<usize>> {
         let text = self.own(at)?;
-        let next = || (at + 1..self.lines.len()).find(|&at| !self.is_blank(at));
+
         if text.len() <= MAX_MARK_BYTES && phrases::is_original_mark(text) {
-            let next = next().filter(|&next| !self.is_quoted(next))?;
+            let next = self.next_words(at + 1)?;
             return Some(at..self.header_block(next).unwrap_or(next));
         }
         if let Some(end) = self.header_block(at) {
             return Some(at..end);
         }
         let start = self.attribution(at, Evidence::Full)?;
-        // Quote marks anywhere near mean that the program uses them, and that the rest is the sender's own.
-        let is_marked =
-            (next()?..self.lines.len()).take(3).any(|at| self.is_quoted(at) || has_odd_quote_mark(self.lines[at].text));
+        // Where the quote is marked in any way, unmarked text below it is the sender's own.
+        let next = &self.lines[self.next_words(at + 1)?..];
+        let is_marked = next[0].is_set_off() || next.iter().take(3).any(|line| line.depth > self.depth);
         (!is_marked).then_some(start..at + 1)
     }
 
@@ -268,6 +293,16 @@ impl Turn<'_> {
         above.filter(|&at| self.own(at).is_some_and(is_rule)).unwrap_or(at)
     }
 
+    /// The quote that starts at `at`, with the empty lines in and after it.
+    fn quote(&self, at: usize) -> Range<usize> {
+        let end = self.lines.len();
+        at..(at..end).find(|&at| !self.is_quoted(at) && !self.is_blank(at)).unwrap_or(end)
+    }
+
+    fn next_words(&self, from: usize) -> Option<usize> {
+        (from..self.lines.len()).find(|&at| !self.is_blank(at))
+    }
+
     fn own(&self, at: usize) -> Option<&str> {
         self.lines.get(at).filter(|line| line.depth <= self.depth).map(|line| line.text)
     }
@@ -297,11 +332,6 @@ fn is_forward_mark(line: &str) -> bool {
 /// "This message is fine by me" starts like a disclaimer, but is a short sentence that a person wrote.
 fn is_boilerplate(line: &str) -> bool {
     line.len() > 60 || !line.ends_with(['.', '!', '?'])
-}
-
-/// Such as `| ` or `Ann> `.
-fn has_odd_quote_mark(line: &str) -> bool {
-    line.starts_with(['|', ':', ']', '»']) || line.trim_start_matches(char::is_alphabetic).starts_with('>')
 }
 
 fn is_rule(line: &str) -> bool {

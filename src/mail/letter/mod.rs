@@ -18,6 +18,7 @@ mod report;
 mod tests;
 mod text;
 
+use std::borrow::Cow;
 use std::panic::catch_unwind;
 
 pub(super) use html::visible_html;
@@ -85,13 +86,15 @@ pub enum Flaw {
     Unreadable,
 }
 
-/// What reading a message ran into along the way.
+/// What reading a message has run into, and how much of its limits it has used.
 #[derive(Default)]
 struct Findings {
     hidden_text: bool,
     flaw: Option<Flaw>,
     /// Parts so far, those of attached messages included.
     parts: usize,
+    /// Steps spent on HTML so far.
+    html_work: usize,
 }
 
 impl Findings {
@@ -150,7 +153,7 @@ pub fn attached_text(raw: &[u8], index: usize) -> Option<String> {
     body::file_text(Part::message(raw, findings).attachments().get(index)?, findings)
 }
 
-fn files<'a>(message: &Part<'a>) -> impl Iterator<Item = (Attachment, std::borrow::Cow<'a, [u8]>)> {
+fn files<'a>(message: &Part<'a>) -> impl Iterator<Item = (Attachment, Cow<'a, [u8]>)> {
     message.attachments().into_iter().enumerate().map(|(index, part)| {
         let bytes = part.bytes();
         let attachment = Attachment {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, Ref, RefCell};
+use std::collections::HashSet;
 use std::ops::Index;
 
 use html5ever::tendril::StrTendril;
@@ -15,6 +16,8 @@ use super::tokens::Tokens;
 const FLAT_DEPTH: u32 = 256;
 const MAX_DEPTH: u32 = 512;
 const MAX_NODES: usize = 500_000;
+/// Names are interned in a table of fixed size, which slows down as it fills.
+const MAX_NAMES: usize = 2000;
 
 pub type NodeId = u32;
 pub const ROOT: NodeId = 0;
@@ -23,6 +26,8 @@ pub struct Dom {
     nodes: Vec<Node>,
     /// False if a limit flattened or cut the document.
     pub is_complete: bool,
+    /// The steps that building it took.
+    pub work: usize,
 }
 
 pub struct Node {
@@ -81,22 +86,25 @@ impl Index<NodeId> for Dom {
 }
 
 impl Dom {
-    pub fn parse(html: &str) -> Self {
+    pub fn parse(html: &str, max_work: usize) -> Self {
         let sink = Sink::default();
         sink.create(Content::Nothing);
         let builder =
             TreeBuilder::new(sink, TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() });
         let sink = &builder.sink;
-        let max_work = 1_000_000 + 16 * html.len();
+        let mut names = HashSet::new();
         let (mut tokens, mut flattened, mut is_complete) = (Tokens(html), Vec::new(), true);
         while let Some(mut token) = tokens.next() {
-            if sink.depth.get() > MAX_DEPTH || sink.work.get() > max_work || sink.nodes.borrow().len() > MAX_NODES {
+            let is_large = sink.nodes.borrow().len() > MAX_NODES || names.len() > MAX_NAMES;
+            if is_large || sink.depth.get() > MAX_DEPTH || sink.work.get() > max_work {
                 is_complete = false;
                 break;
             }
             let mut name = None;
             if let Token::TagToken(tag) = &token {
                 name = Some(tag.name.clone());
+                let used = tag.attrs.iter().map(|attribute| &attribute.name.local).chain([&tag.name]);
+                names.extend(used.filter(|name| name.is_dynamic()).cloned());
                 if sink.depth.get() >= FLAT_DEPTH && can_flatten(tag) {
                     flattened.push(tag.name.clone());
                     is_complete = false;
@@ -116,7 +124,7 @@ impl Dom {
             let _ = builder.process_token(Token::CharacterTokens(raw_text.into()), 0);
         }
         let _ = builder.process_token(Token::EOFToken, 0);
-        Self { nodes: sink.nodes.take(), is_complete }
+        Self { nodes: sink.nodes.take(), is_complete, work: sink.work.get() }
     }
 
     /// In the order of their creation, including any that the builder left out of the tree.
@@ -213,7 +221,9 @@ impl TreeSink for Sink {
 
     fn create_element(&self, name: QualName, attributes: Vec<Attribute>, _: ElementFlags) -> NodeId {
         // The builder copies an unclosed `<a>` or `<font>` into every later paragraph, attributes and all.
-        self.spend(16 + attributes.iter().map(|attribute| 32 + 2 * attribute.value.len()).sum::<usize>());
+        // An image is never copied, and may hold megabytes of data.
+        let copied = attributes.iter().filter(|_| &*name.local != "img");
+        self.spend(16 + copied.map(|attribute| 32 + attribute.value.len()).sum::<usize>());
         self.create(Content::Element(Element { name, attributes }))
     }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use super::css::{self, Declaration};
-use super::dom::{Content, Dom, Element, NodeId};
+use super::dom::{Content, Dom, Element, Node, NodeId};
 use super::selector::{Budget, Selector};
 
 const MAX_RULES: usize = 20_000;
@@ -13,7 +13,7 @@ const MAX_NESTING: usize = 8;
 
 /// The normalised text of each `<style>` that applies on a screen.
 pub fn sources(dom: &Dom) -> Vec<String> {
-    let source = |node: &super::dom::Node| {
+    let source = |node: &Node| {
         let style = node.element().filter(|element| element.name() == "style")?;
         let Content::Text(text) = &dom[node.first_child?].content else { return None };
         let applies = style.attribute("media").is_none_or(|media| applies(&media.to_ascii_lowercase()));
@@ -39,6 +39,10 @@ impl<'a> Sheet<'a> {
         let mut sheet = Self { rules: Vec::new(), by_key: HashMap::new(), budget: Budget(Cell::new(max_steps)) };
         sources.iter().for_each(|source| sheet.add(source, 0));
         sheet
+    }
+
+    pub fn steps_left(&self) -> usize {
+        self.budget.0.get()
     }
 
     fn add(&mut self, mut source: &'a str, nesting: usize) {
@@ -85,7 +89,7 @@ impl<'a> Sheet<'a> {
             matched.dedup();
         }
         let blocks = matched.into_iter().map(|rule| self.rules[rule].block);
-        let blocks = blocks.take_while(|block| self.budget.spend(block.len() / 8));
+        let blocks = blocks.take_while(|block| self.budget.spend(block.len() / 2));
         Some(blocks.flat_map(css::declarations).collect()).filter(|_| self.budget.spend(0))
     }
 }

@@ -21,6 +21,8 @@ pub struct Style {
     pub keeps_lines: bool,
     is_visible: bool,
     is_indented_away: bool,
+    is_clipped: bool,
+    no_line_height: bool,
     font_size: f32,
     opacity: f32,
     colour: Colour,
@@ -43,7 +45,6 @@ pub struct Frame {
     no_height: bool,
     no_max_width: bool,
     no_max_height: bool,
-    no_line_height: bool,
     opacity: Option<f32>,
     background: Option<Colour>,
     has_picture: bool,
@@ -58,21 +59,22 @@ impl Style {
         keeps_lines: false,
         is_visible: true,
         is_indented_away: false,
+        is_clipped: false,
+        no_line_height: false,
         font_size: DEFAULT_FONT_SIZE,
         opacity: 1.0,
         colour: Colour::BLACK,
         backdrop: Some(Colour::WHITE),
     };
 
-    pub fn shows_images(&self) -> bool {
-        !self.is_gone && self.is_visible
+    /// An invisible element still has a place, and may have visible children. An invisible image has neither.
+    pub fn is_drawn(&self, element: &Element) -> bool {
+        !self.is_gone && (self.is_visible || element.name() != "img")
     }
 
     pub fn shows_text(&self) -> bool {
-        self.shows_images()
-            && !self.is_indented_away
-            && self.font_size >= MIN_FONT_SIZE
-            && self.colour.shows_on(self.backdrop)
+        let is_away = self.is_gone || self.is_indented_away || (self.is_clipped && self.no_line_height);
+        !is_away && self.is_visible && self.font_size >= MIN_FONT_SIZE && self.colour.shows_on(self.backdrop)
     }
 
     /// The style of a child `element`, given its properties and their values, weakest first.
@@ -83,6 +85,7 @@ impl Style {
             style.apply(property, value, self);
             frame.apply(property, value, style.font_size);
         }
+        style.is_clipped |= frame.clips;
         style.opacity *= frame.opacity.unwrap_or(1.0);
         style.is_gone |= frame.hides(element) || style.opacity < MIN_OPACITY;
         if frame.has_picture {
@@ -143,6 +146,7 @@ impl Style {
             ("visibility", "hidden" | "collapse") => self.is_visible = false,
             ("visibility", "visible" | "initial") => self.is_visible = true,
             ("text-indent", _) => self.is_indented_away = is_far(value, self.font_size),
+            ("line-height", _) => self.no_line_height = css::length(value, 1.0, 1.0) == Some(0.0),
             ("white-space", _) => {
                 self.keeps_lines = value.starts_with("pre") || value == "break-spaces";
                 self.keeps_spaces = self.keeps_lines && value != "pre-line";
@@ -164,7 +168,6 @@ impl Frame {
             "height" => self.no_height = is_slit(),
             "max-width" => self.no_max_width = is_slit(),
             "max-height" => self.no_max_height = is_slit(),
-            "line-height" => self.no_line_height = css::length(value, font_size, font_size) == Some(0.0),
             "position" => self.is_positioned = value != "static",
             "left" | "top" | "right" | "bottom" | "inset" => {
                 self.is_offset_away |= css::words(value).any(|offset| is_far(offset, font_size));
@@ -213,7 +216,7 @@ impl Frame {
             || is_capped
             || (self.is_positioned && self.is_offset_away)
             || (self.no_width && self.no_height && !matches!(element.name(), "td" | "th" | "table"))
-            || (clips && (self.no_width || self.no_height || self.no_line_height))
+            || (clips && (self.no_width || self.no_height))
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Writer {
     lists: Vec<Option<u32>>,
     /// Where the text of each open link starts.
     links: Vec<usize>,
+    /// The link that opened last holds an image.
+    links_image: bool,
     row: Row,
 }
 
@@ -67,7 +69,11 @@ impl Writer {
             _ if is_quote(element) => self.quote_depth += 1,
             "br" if !self.gap.is_cell => (self.gap.newlines, self.gap.indent) = (self.gap.newlines + 1, 0),
             "hr" => self.word(RULE),
-            "a" => self.links.push(self.text.len()),
+            "a" => {
+                self.links.push(self.text.len());
+                self.links_image = false;
+            }
+            "img" => self.links_image = true,
             "ul" => self.lists.push(None),
             "ol" => self.lists.push(element.attribute("start").and_then(|start| start.parse().ok()).or(Some(1))),
             "li" => {
@@ -108,18 +114,19 @@ impl Writer {
         }
     }
 
-    /// Follows a link's text with its address, unless the text already says it. A link with no text is not seen.
+    /// Follows a link's text with its address, unless the text already says it. An empty link is not seen.
     fn link(&mut self, url: &str) {
         let start = self.links.pop().unwrap_or(self.text.len());
         let Some((scheme, _)) = url.split_once(':').filter(|_| url.len() <= MAX_URL_BYTES) else { return };
         let is_followable =
             ["http", "https", "mailto", "tel", "ftp"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        if is_followable && self.links_image && start == self.text.len() {
+            self.word("[image]");
+        }
         let label = self.text[start..].trim().trim_end_matches('/');
         let bare = url[scheme.len() + 1..].trim_matches('/');
-        if is_followable
-            && !label.is_empty()
-            && !label.strip_suffix(bare).is_some_and(|before| !before.ends_with(char::is_alphanumeric))
-        {
+        let is_spelled_out = label.strip_suffix(bare).is_some_and(|before| !before.ends_with(char::is_alphanumeric));
+        if is_followable && !label.is_empty() && !is_spelled_out {
             self.text.extend([" (", &url.replace(['\t', '\r', '\n'], "").replace(' ', "%20"), ")"]);
         }
     }

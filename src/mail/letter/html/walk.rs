@@ -10,6 +10,10 @@ use super::style::Style;
 use crate::mail::letter::{Findings, Flaw, invisible};
 use crate::mail::plain::head;
 
+/// The steps that the HTML of one message may take, in all and for each byte.
+const MAX_WORK: usize = 40_000_000;
+const WORK_PER_BYTE: usize = 128;
+const MAX_DECLARATIONS: usize = 4096;
 const MAX_ALT_CHARS: usize = 150;
 const MAX_VARIABLE_CHARS: usize = 128;
 
@@ -20,20 +24,27 @@ pub enum Seen<'a> {
     Text { text: &'a str, style: &'a Style },
 }
 
-pub fn visible(html: &str, findings: &mut Findings, mut visit: impl FnMut(Seen)) {
-    let dom = Dom::parse(html);
-    let sources = sheet::sources(&dom);
-    let mut cascade =
-        Cascade { dom: &dom, sheet: Sheet::parse(&sources, 200_000 + 4 * html.len()), variables: HashMap::new() };
+pub fn visible(html: &str, findings: &mut Findings, visit: impl FnMut(Seen)) {
+    // Half for the tree, and half for its styles.
+    let allowance = (WORK_PER_BYTE * (html.len() + 4096)).min(MAX_WORK.saturating_sub(findings.html_work)) / 2;
+    let dom = Dom::parse(html, allowance);
     if !dom.is_complete {
         findings.note(Flaw::ComplexHtml);
     }
+    let sources = sheet::sources(&dom);
+    let mut cascade = Cascade { dom: &dom, sheet: Sheet::parse(&sources, allowance), variables: HashMap::new() };
+    walk(&mut cascade, findings, visit);
+    findings.html_work += dom.work + allowance - cascade.sheet.steps_left();
+}
+
+fn walk(cascade: &mut Cascade, findings: &mut Findings, mut visit: impl FnMut(Seen)) {
+    let dom = cascade.dom;
     let mut open: Vec<(NodeId, &Element, Style, bool)> = Vec::new();
     let mut next = dom[ROOT].first_child;
     loop {
         let Some(id) = next else {
             let Some((id, element, style, is_block)) = open.pop() else { return };
-            if !style.is_gone {
+            if style.is_drawn(element) {
                 visit(Seen::Close(element, is_block));
             }
             next = dom[id].next;
@@ -57,10 +68,10 @@ pub fn visible(html: &str, findings: &mut Findings, mut visit: impl FnMut(Seen))
                 let Some((style, is_block)) = cascade.style(id, element, parent) else {
                     return findings.note(Flaw::ComplexHtml);
                 };
-                if !style.is_gone {
+                if style.is_drawn(element) {
                     visit(Seen::Open(element, is_block));
                 }
-                if let Some(alt) = description(element).filter(|_| style.shows_images()) {
+                if let Some(alt) = description(element).filter(|_| style.is_drawn(element)) {
                     visit(Seen::Text { text: &format!("[{}]", invisible::line(alt, findings)), style: &Style::PAGE });
                 }
                 open.push((id, element, style, is_block));
@@ -103,7 +114,10 @@ impl Cascade<'_> {
         }
         let inline = element.attribute("style").map(css::normalise).unwrap_or_default();
         let mut declarations = self.sheet.declarations(self.dom, id, element)?;
-        declarations.extend(css::declarations(&inline));
+        declarations.extend(css::declarations(&inline).take(MAX_DECLARATIONS));
+        if declarations.len() >= MAX_DECLARATIONS {
+            return None;
+        }
         declarations.sort_by_key(|declaration| declaration.is_important);
         for declaration in declarations.iter().filter(|declaration| declaration.property.starts_with("--")) {
             let value = head(self.resolve(declaration.value), MAX_VARIABLE_CHARS).to_owned();

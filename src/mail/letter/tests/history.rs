@@ -108,6 +108,10 @@ fn answers_among_and_below_quotes_stay() {
     assert_kept(REPLY, &inline);
     assert_eq!(letter(REPLY, format!("{inline}\n\n> Thanks,\n> Depot")).text.trimmed(true), inline);
     assert_kept(REPLY, &format!("{ATTRIBUTION}\n> How many?\n\nThanks!"));
+    assert_kept(REPLY, &format!("Hello,\n\n{OUTLOOK}\n\n> How many?\n\nTwelve."));
+    for mark in ["| ", "    ", "Depot> "] {
+        assert_kept(REPLY, &format!("Hello,\n\n{ATTRIBUTION}\n{mark}How many?\n\nTwelve."));
+    }
     assert_kept(REPLY, &format!("{ATTRIBUTION}\n> Nothing was added to this."));
     assert_kept(REPLY, &format!("My answers are below.\n\n{OUTLOOK}\n\nHow many? TWELVE"));
 }

@@ -13,6 +13,10 @@ fn html_reads_as_text() {
         ("x<pre>if a:\n    b  c</pre>", "x\n\nif a:\n    b  c"),
         ("<a href='https://example.com/?a=1&copy=2'>Pay</a>.", "Pay (https://example.com/?a=1&copy=2)."),
         ("<a href=https://example.com/>example.com</a> <a href=javascript:x>y</a>", "example.com y"),
+        (
+            "<a href=https://example.com><img src=cid:b></a><a href=https://example.org></a>",
+            "[image] (https://example.com)",
+        ),
         ("<a href=https://example.com>myexample.com</a>", "myexample.com (https://example.com)"),
         ("<a href=https://example.com><img src=//example.com/i alt=Shop></a>", "[Shop] (https://example.com)"),
         ("a<img src='data:image/png;base64,AAAA' alt=x><img width=1 height=1 alt=y><!-- z --><script>z</script>", "a"),
@@ -48,6 +52,7 @@ fn hiding_styles_hide() {
         "max-height:0",
         "height:0;overflow:hidden",
         "width:0;height:0",
+        "line-height:0;overflow:hidden",
         "clip:rect(1px,1px,1px,1px)",
         "clip-path:inset(50%)",
         "transform:rotate(1deg) scale(0)",

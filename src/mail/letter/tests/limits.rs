@@ -44,7 +44,8 @@ fn html_is_bounded_and_reveals_nothing_at_its_limits() {
     assert_eq!((deep.text.whole(), deep.flaw), ("deep", Some(Flaw::ComplexHtml)));
 
     let slow_selector = format!("<style>i {}{{color:red}}</style>{}", "div ".repeat(50), "<div>".repeat(200));
-    for hostile in ["<div class=a>".repeat(50_000), slow_selector] {
+    let names = (0..5000).map(|n| format!("<br attribute{n}>")).collect();
+    for hostile in ["<div class=a>".repeat(50_000), slow_selector, names] {
         let letter = html_letter(&format!("top{hostile}<p hidden>secret"));
         assert_eq!((letter.text.whole(), letter.flaw), ("top", Some(Flaw::ComplexHtml)));
     }

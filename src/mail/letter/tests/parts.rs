@@ -21,6 +21,13 @@ fn headers_are_decoded() {
         (letter.message_id.unwrap(), letter.in_reply_to.unwrap()),
         ("3@example.com".into(), "2@example.com".into())
     );
+    for (date, utc) in [
+        ("5 Jan 2027 09:12:00", "09:12"),
+        ("5 Jan 27 09:12:00 EST", "14:12"),
+        ("Tue, 5 Jan 2027 09:12:00 -0130 (X)", "10:42"),
+    ] {
+        assert_eq!(read(&raw(&format!("Date: {date}"), "")).date.unwrap().to_string(), format!("2027-01-05T{utc}:00Z"));
+    }
     assert_eq!(letter.references, ["1@example.com", "2@example.com"]);
     assert_eq!(read(b"Subject: \xc4\xc1\nContent-Type: text/plain; charset=koi8-r\n\n").subject, "да");
 }
