@@ -1,0 +1,28 @@
+//! Attachments as local files. The path is ours alone: a name from mail lends it at most a plain extension.
+
+use std::path::{Path, PathBuf};
+
+use crate::{files, mail::letter::Attachment};
+
+#[derive(Clone)]
+pub struct Attachments(pub PathBuf);
+
+impl Attachments {
+    pub fn save(&self, message: i64, attachment: &Attachment, bytes: &[u8]) -> anyhow::Result<PathBuf> {
+        let extension = attachment.filename.as_ref().and_then(|name| Path::new(name).extension()?.to_str());
+        let extension =
+            extension.filter(|text| (1..=8).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric()));
+        let path = self.folder(message).join(format!("{}.{}", attachment.index, extension.unwrap_or("bin")));
+        files::write_private(&path, bytes)?;
+        Ok(path)
+    }
+
+    pub fn remove(&self, message: i64) {
+        // Most messages have no folder.
+        let _ = std::fs::remove_dir_all(self.folder(message));
+    }
+
+    fn folder(&self, message: i64) -> PathBuf {
+        self.0.join(message.to_string())
+    }
+}

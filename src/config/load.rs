@@ -1,0 +1,163 @@
+//! From the file, the flags and the environment to one checked `Config`.
+
+use std::{io::ErrorKind, net::SocketAddr, path::Path, sync::Arc};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Account, Caps, Config, Mcp, Notify, Retention, Route, Sends};
+use crate::{files, secrets::Secret};
+
+/// What flags and the environment add to the file. Each replaces the entry of the same name.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub accounts: Vec<Account>,
+    /// Leaves the file's accounts alone, so that no real mail reaches a throw-away mirror, and notifies nobody.
+    pub is_sandbox: bool,
+    pub route: Option<Route>,
+    /// For the route named `default`, or else the only one: a token is not handed to endpoints at large.
+    pub forward_token: Option<Secret>,
+    pub http: Option<SocketAddr>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    account: Vec<Spanned<Account>>,
+    forward: Vec<Spanned<Route>>,
+    http: Option<Spanned<SocketAddr>>,
+    mcp: Mcp,
+    caps: Caps,
+    sends: Sends,
+    retention: Retention,
+    notify: Notify,
+}
+
+/// A file that does not exist is an empty one.
+pub fn load(path: &Path, overrides: &Overrides) -> anyhow::Result<Config> {
+    let text = match files::read_text(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        text => text.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let config = parse(&text, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())?;
+    overrides.apply(config)
+}
+
+/// Errors name the line, the key and the cause. They never quote the line, which may hold a misplaced key.
+pub fn parse(text: &str, folder: &Path) -> anyhow::Result<Config> {
+    let line = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+    let line_of = |error: &toml::de::Error| line(error.span().map_or(0, |span| span.start));
+
+    let document = toml::Deserializer::parse(text).map_err(|e| anyhow!("line {}: {}", line_of(&e), e.message()))?;
+    let file: File = serde_path_to_error::deserialize(document).map_err(|error| {
+        let key = error.path().to_string().replace(".$__serde_spanned_private_value", "");
+        anyhow!("line {}: {key}: {}", line_of(error.inner()), error.inner().message())
+    })?;
+
+    let File { account, forward, http, mcp, caps, sends, retention, notify } = file;
+    let mut config = Config { mcp, caps, sends, retention, notify, ..Config::default() };
+    for entry in account {
+        let place = format!("line {}: account {:?}", line(entry.span().start), entry.get_ref().name.as_str());
+        add_account(&mut config, entry.into_inner(), folder).context(place)?;
+    }
+    for entry in forward {
+        let place = format!("line {}: forward {:?}", line(entry.span().start), entry.get_ref().name.as_str());
+        add_route(&mut config, entry.into_inner(), folder).context(place)?;
+    }
+    if let Some(http) = http {
+        config.http = Some(loopback(*http.get_ref()).with_context(|| format!("line {}", line(http.span().start)))?);
+    }
+    for path in config.sends.attach_from.iter_mut().chain(&mut config.mcp.socket) {
+        *path = files::resolve(path, folder);
+    }
+    Ok(config)
+}
+
+fn add_account(config: &mut Config, mut account: Account, folder: &Path) -> anyhow::Result<()> {
+    ensure!(config.accounts.iter().all(|other| other.name != account.name), "`name` is taken by an earlier account");
+    account.check()?;
+    account.key_file = account.key_file.map(|path| files::resolve(&path, folder));
+    config.accounts.push(account);
+    Ok(())
+}
+
+fn add_route(config: &mut Config, mut route: Route, folder: &Path) -> anyhow::Result<()> {
+    ensure!(config.route(route.name.as_str()).is_none(), "`name` is taken by an earlier route");
+    for path in [&mut route.token_file, &mut route.secret_file, &mut route.instructions_file].into_iter().flatten() {
+        *path = files::resolve(path, folder);
+    }
+    if let Some(path) = &route.instructions_file {
+        ensure!(route.instructions.is_none(), "set `instructions` or `instructions_file`, not both");
+        let text = files::read_text(path).with_context(|| format!("`instructions_file`: {}", path.display()))?;
+        route.instructions = Some(text.replace("\r\n", "\n"));
+    }
+    let variable = route.name.as_str().to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    route.token = Secret::from_env(&format!("RESTANTE_FORWARD_TOKEN_{variable}"))?;
+    route.check()?;
+    config.routes.push(Arc::new(route));
+    Ok(())
+}
+
+fn loopback(address: SocketAddr) -> anyhow::Result<SocketAddr> {
+    if !address.ip().is_loopback() {
+        bail!("http: {address} is not loopback; use 127.0.0.1, and `ssh -L` from other machines");
+    }
+    Ok(address)
+}
+
+impl Overrides {
+    fn apply(&self, mut config: Config) -> anyhow::Result<Config> {
+        config.accounts.retain(|account| !account.logged_out && !self.is_sandbox);
+        config.notify.desktop &= !self.is_sandbox;
+        for account in &self.accounts {
+            account.check().with_context(|| format!("account {:?}", account.name.as_str()))?;
+            config.accounts.retain(|other| other.name != account.name);
+            config.accounts.push(account.clone());
+        }
+        if let Some(route) = &self.route {
+            route.check().context("--forward")?;
+            config.routes.retain(|other| other.name != route.name);
+            config.routes.insert(0, Arc::new(route.clone()));
+        }
+        let is_alone = config.routes.len() == 1;
+        let route = config.routes.iter_mut().find(|route| is_alone || route.name.as_str() == Route::DEFAULT_NAME);
+        if let Some((route, token)) = route.zip(self.forward_token.as_ref()) {
+            Arc::make_mut(route).token = Some(token.clone());
+        }
+        config.http = self.http.map(loopback).transpose()?.or(config.http);
+        Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        format!("{:#}", parse(text, Path::new("/")).unwrap_err())
+    }
+
+    #[test]
+    fn errors_name_line_key_and_cause() {
+        let route = "[[forward]]\nname = 'a'\nurl = 'http://127.0.0.1:1/v1/responses'\n";
+        for (text, expected) in [
+            (format!("{route}reply = 'always'"), "line 4: forward[0].reply: unknown variant `always`"),
+            (format!("{route}allow = ['example.org']"), "line 4: forward[0].allow[0]: \"example.org\" is not one"),
+            (format!("{route}deadline = 'soon'"), "line 4: forward[0].deadline: \"soon\" is not a length of time"),
+            (format!("{route}{route}"), "line 4: forward \"a\": `name` is taken"),
+            (route.replace("127.0.0.1", "example.com"), "line 1: forward \"a\": `url` is not loopback"),
+            ("\n[[account]]\nname = 'a'\nurl = 'http://example.com'".into(), "line 2: account \"a\": `url` is plain"),
+            ("http = '0.0.0.0:80'".into(), "line 1: http: 0.0.0.0:80 is not loopback"),
+        ] {
+            assert!(error(&text).starts_with(expected), "{}", error(&text));
+        }
+    }
+
+    #[test]
+    fn a_misplaced_key_is_not_quoted() {
+        for text in ["[[account]]\nname = 'a'\napi_key = 'planted'", "[[account]]\napi_key = planted"] {
+            assert!(!error(text).contains("planted"), "{}", error(text));
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The config file as plain, checked values. Each module is handed its own part.
+
+mod account;
+pub mod edit;
+mod load;
+mod places;
+mod route;
+
+use std::{fmt, marker::PhantomData, net::SocketAddr, path::PathBuf, str::FromStr, sync::Arc};
+
+pub use account::{Account, Vendor};
+use anyhow::ensure;
+use bytesize::ByteSize;
+pub use load::{Overrides, load, parse};
+pub use places::Places;
+pub use route::{Dialect, Format, History, ReplyMode, Route};
+use serde::{Deserialize, Deserializer, de};
+use url::Url;
+
+use crate::{
+    mail::Address,
+    time::{DAY, Period},
+};
+
+/// The config in force, which changes while the daemon runs.
+pub type Live = tokio::sync::watch::Receiver<Arc<Config>>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    pub accounts: Vec<Account>,
+    pub routes: Vec<Arc<Route>>,
+    pub http: Option<SocketAddr>,
+    pub mcp: Mcp,
+    pub caps: Caps,
+    pub sends: Sends,
+    pub retention: Retention,
+    pub notify: Notify,
+}
+
+impl Config {
+    pub fn account(&self, name: &str) -> Option<&Account> {
+        self.accounts.iter().find(|account| account.name.as_str() == name)
+    }
+
+    pub fn route(&self, name: &str) -> Option<&Arc<Route>> {
+        self.routes.iter().find(|route| route.name.as_str() == name)
+    }
+}
+
+/// Puts the agent's socket where a container or another user can reach it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mcp {
+    pub socket: Option<PathBuf>,
+    pub group: Option<String>,
+}
+
+/// The most automatic replies that go out without a person.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Caps {
+    pub thread_per_hour: u32,
+    pub sender_per_hour: u32,
+    pub mailbox_per_day: u32,
+}
+
+impl Default for Caps {
+    fn default() -> Caps {
+        Caps { thread_per_hour: 10, sender_per_hour: 30, mailbox_per_day: 500 }
+    }
+}
+
+/// Rules for the mail that an agent sends with its tools.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sends {
+    pub review: Review,
+    pub expire_after: Period,
+    pub on_expiry: Expiry,
+    /// The folders from which files may be attached by path.
+    pub attach_from: Vec<PathBuf>,
+}
+
+impl Default for Sends {
+    fn default() -> Sends {
+        Sends { review: Review::Never, expire_after: Period(7 * DAY), on_expiry: Expiry::Reject, attach_from: vec![] }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Review {
+    Never,
+    NewRecipients,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Expiry {
+    Reject,
+    Approve,
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub max_age: Option<Period>,
+    pub max_size: Option<ByteSize>,
+}
+
+/// How the owner hears that something waits for them.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Notify {
+    pub desktop: bool,
+    /// A program and its arguments.
+    pub command: Vec<String>,
+    pub mail: Option<Address>,
+    /// The least time between two notifications.
+    pub every: Period,
+    /// How long something must have been broken to be worth one.
+    pub after: Period,
+}
+
+impl Default for Notify {
+    fn default() -> Notify {
+        let quarter_hour = Period(std::time::Duration::from_mins(15));
+        Notify { desktop: true, command: vec![], mail: None, every: quarter_hour, after: quarter_hour }
+    }
+}
+
+/// The name of an account or route. It also names a credential file, so it is kept plain.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+impl Name {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Name {
+    type Err = anyhow::Error;
+    fn from_str(text: &str) -> anyhow::Result<Name> {
+        let plain = text.chars().all(|c| c.is_alphanumeric() || "-_.@".contains(c));
+        ensure!(plain && (1..=64).contains(&text.len()), "a name is 1 to 64 letters, digits, '-', '_', '.' or '@'");
+        Ok(Name(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = anyhow::Error;
+    fn try_from(text: String) -> anyhow::Result<Name> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+fn check_url(url: &Url) -> anyhow::Result<()> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "`url` must start with http:// or https://");
+    ensure!(url.username().is_empty() && url.password().is_none(), "`url` must not hold a user name or password");
+    Ok(())
+}
+
+/// Takes `"a"` for `["a"]`, and keeps the item's own error, which an untagged enum would hide.
+pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    struct Items<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Items<T> {
+        type Value = Vec<T>;
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a string or a list of strings")
+        }
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+            T::deserialize(de::value::StrDeserializer::new(text)).map(|item| vec![item])
+        }
+        fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+            Vec::deserialize(de::value::SeqAccessDeserializer::new(items))
+        }
+    }
+    deserializer.deserialize_any(Items(PhantomData))
+}

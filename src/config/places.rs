@@ -1,0 +1,61 @@
+//! Where the files are.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use directories::{BaseDirs, ProjectDirs};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Places {
+    pub config: PathBuf,
+    /// Holds the mirror, saved attachments and the secrets that we generate.
+    pub data: PathBuf,
+    /// Holds the sockets and the lock.
+    pub run: PathBuf,
+}
+
+impl Places {
+    /// `RESTANTE_HOME` if it is set, else the platform's places.
+    pub fn find() -> anyhow::Result<Places> {
+        if let Some(home) = std::env::var_os("RESTANTE_HOME").filter(|home| !home.is_empty()) {
+            return Ok(Places::in_home(&crate::files::resolve(home.as_ref(), &std::env::current_dir()?)));
+        }
+        let (user, project) = BaseDirs::new()
+            .zip(ProjectDirs::from("", "", "restante"))
+            .context("cannot find your home folder; set HOME or RESTANTE_HOME")?;
+        Ok(Places {
+            config: project.config_dir().join("config.toml"),
+            data: project.data_dir().to_owned(),
+            // From HOME alone: MCP hosts strip every other variable from the bridge's environment.
+            run: user.home_dir().join(".local/state/restante"),
+        })
+    }
+
+    pub fn in_home(home: &Path) -> Places {
+        Places { config: home.join("config.toml"), data: home.to_owned(), run: home.to_owned() }
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.data.join("mail.db")
+    }
+
+    pub fn attachments(&self) -> PathBuf {
+        self.data.join("attachments")
+    }
+
+    pub fn http_token(&self) -> PathBuf {
+        self.data.join("http-token")
+    }
+
+    pub fn webhook_secret(&self) -> PathBuf {
+        self.data.join("webhook-secret")
+    }
+
+    pub fn mcp_socket(&self) -> PathBuf {
+        self.run.join("mcp.sock")
+    }
+
+    pub fn control_socket(&self) -> PathBuf {
+        self.run.join("control.sock")
+    }
+}

@@ -1,0 +1,198 @@
+//! A route: which mail goes to which local endpoint, and what becomes of the answer.
+
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::ensure;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Name, one_or_many};
+use crate::{
+    mail::{Address, Label, Pattern, Summary},
+    net,
+    secrets::{Secret, Source},
+    time::{MINUTE, Period},
+};
+
+/// About 2,500 tokens in any script, which leaves room for the answer in a 4,096-token context.
+const SMALL_MODEL_BYTES: usize = 8000;
+const MIN_CONTEXT_BYTES: usize = 2000;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    pub name: Name,
+    pub url: Url,
+    pub format: Option<Format>,
+    /// Lets `url` be another machine.
+    #[serde(default)]
+    pub remote: bool,
+    pub token_file: Option<PathBuf>,
+    #[serde(default)]
+    pub token_in_keychain: bool,
+    /// From a flag or the environment; never from the file.
+    #[serde(skip)]
+    pub token: Option<Secret>,
+    /// Signs the `event` format, in place of the secret that we generate.
+    pub secret_file: Option<PathBuf>,
+
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub mailbox: Vec<Pattern>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub from: Vec<Pattern>,
+    pub subject: Option<String>,
+    pub label: Option<Label>,
+    pub conversation: Option<String>,
+
+    #[serde(default, deserialize_with = "some_patterns")]
+    pub allow: Option<Vec<Pattern>>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub answer_automated: Vec<Pattern>,
+    pub reply: Option<ReplyMode>,
+
+    pub model: Option<String>,
+    pub instructions: Option<String>,
+    pub instructions_file: Option<PathBuf>,
+    #[serde(default)]
+    pub history: History,
+    pub attachments: Option<Dialect>,
+    pub context_bytes: Option<usize>,
+    pub max_output_tokens: Option<NonZeroU32>,
+
+    pub concurrency: Option<NonZeroUsize>,
+    pub deadline: Option<Period>,
+    pub attempts: Option<NonZeroU32>,
+}
+
+fn some_patterns<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Pattern>>, D::Error> {
+    one_or_many(deserializer).map(Some)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Format {
+    Responses,
+    Message,
+    Event,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReplyMode {
+    Auto,
+    Review,
+    Never,
+}
+
+/// Who remembers the thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum History {
+    #[default]
+    Send,
+    /// The endpoint does, under a session key.
+    Session,
+    None,
+}
+
+/// How an endpoint takes files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    /// Text files inline, and nothing else.
+    Text,
+    /// Also images, as `image_url`.
+    Images,
+    /// Also PDFs, as `file_data`.
+    Openai,
+    /// Images and PDFs, as a `source` object.
+    Openclaw,
+}
+
+impl Route {
+    /// The name of the route that flags give.
+    pub const DEFAULT_NAME: &str = "default";
+
+    pub fn new(name: Name, url: Url) -> Route {
+        let table =
+            toml::Table::from_iter([("name".into(), name.as_str().into()), ("url".into(), url.as_str().into())]);
+        table.try_into().expect("every other field has a default")
+    }
+
+    pub fn format(&self) -> Format {
+        let by_path = self.url.path().trim_end_matches('/').ends_with("/v1/responses");
+        self.format.unwrap_or(if by_path { Format::Responses } else { Format::Message })
+    }
+
+    /// Whether this route's answers can become mail.
+    pub fn replies(&self) -> bool {
+        self.format() == Format::Responses && self.reply != Some(ReplyMode::Never)
+    }
+
+    /// Who is heard besides the owner. Webhooks mail nothing back, so by default they hear everyone.
+    pub fn allowed(&self) -> &[Pattern] {
+        match (&self.allow, self.format()) {
+            (Some(patterns), _) => patterns,
+            (None, Format::Responses) => &[],
+            (None, Format::Message | Format::Event) => &[Pattern::Anyone],
+        }
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.concurrency.map_or(if self.format() == Format::Responses { 2 } else { 32 }, NonZeroUsize::get)
+    }
+
+    pub fn deadline(&self) -> Duration {
+        self.deadline.map_or(if self.format() == Format::Responses { 15 * MINUTE } else { MINUTE }, |period| period.0)
+    }
+
+    pub fn attempts(&self) -> u32 {
+        self.attempts.map_or(5, NonZeroU32::get)
+    }
+
+    pub fn context_bytes(&self) -> usize {
+        self.context_bytes.unwrap_or(SMALL_MODEL_BYTES)
+    }
+
+    pub fn token_source(&self) -> Source {
+        let (name, keychain) = (format!("forward-{}", self.name), self.token_in_keychain);
+        Source { name, given: self.token.clone(), file: self.token_file.clone(), keychain }
+    }
+
+    pub fn matches(&self, mailbox: &Address, summary: &Summary, labels: &[String]) -> bool {
+        let sender = summary.sender();
+        let is_from = |pattern: &Pattern| sender.as_ref().map_or(*pattern == Pattern::Anyone, |s| pattern.matches(s));
+        (self.mailbox.is_empty() || self.mailbox.iter().any(|pattern| pattern.matches(mailbox)))
+            && (self.from.is_empty() || self.from.iter().any(is_from))
+            && self.subject.as_ref().is_none_or(|part| summary.subject.to_lowercase().contains(&part.to_lowercase()))
+            && self.label.as_ref().is_none_or(|wanted| labels.iter().any(|label| label == wanted.as_str()))
+            && self.conversation.as_ref().is_none_or(|wanted| summary.conversation_id.as_ref() == Some(wanted))
+    }
+
+    pub fn check(&self) -> anyhow::Result<()> {
+        super::check_url(&self.url)?;
+        ensure!(
+            self.remote || net::is_loopback(&self.url),
+            "`url` is not loopback; to send mail to another machine, set `remote = true` on a route in the config"
+        );
+        ensure!(
+            self.format() == Format::Responses || matches!(self.reply, None | Some(ReplyMode::Never)),
+            "`reply` needs the responses format; the {} format mails nothing back",
+            self.format()
+        );
+        ensure!(self.context_bytes() >= MIN_CONTEXT_BYTES, "`context_bytes` must be at least {MIN_CONTEXT_BYTES}");
+        let instructions = self.instructions.as_ref().map_or(0, String::len);
+        ensure!(
+            instructions + MIN_CONTEXT_BYTES <= self.context_bytes(),
+            "the instructions ({instructions} bytes) leave no room for mail in `context_bytes` ({}); \
+             raise it if the model can take more",
+            self.context_bytes()
+        );
+        Ok(())
+    }
+}

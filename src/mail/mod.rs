@@ -1,0 +1,32 @@
+//! Mail as values: addresses, parsing, agent-facing text, trust and search syntax. No I/O, no clock.
+
+mod address;
+pub mod fold;
+pub mod letter;
+pub mod markup;
+mod outgoing;
+pub mod plain;
+pub mod query;
+mod summary;
+pub mod trust;
+
+pub use address::{Address, Pattern};
+pub use outgoing::{File, Outgoing, Purpose, Receipt, Template};
+pub use summary::{Change, Direction, Label, Sending, Summary};
+
+/// The largest message that is mirrored or imported. Providers stop at 10 MiB of content, which MIME inflates.
+pub const MAX_MESSAGE_BYTES: usize = 40 << 20;
+
+/// How much of a message's text is shown unless more is asked for.
+pub const SHOWN_CHARS: usize = 20_000;
+
+/// A window's text, saying so where it was cut.
+pub fn with_cut_marked(window: &plain::Window) -> String {
+    match window.next_offset {
+        Some(next) => format!(
+            "{}\n[cut at {next} of {} characters; the rest is at offset {next}]",
+            window.text, window.total_chars
+        ),
+        None => window.text.to_owned(),
+    }
+}

@@ -1,0 +1,190 @@
+//! Mail on its way out, before any provider has shaped it.
+
+use anyhow::{Context, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Address, Summary, letter::Letter, plain::one_line};
+use crate::time::Time;
+
+const MAX_RECIPIENTS: usize = 50;
+const MAX_SUBJECT_CHARS: usize = 2000;
+const MAX_BODY_CHARS: usize = 1 << 20;
+
+/// Always complete: a reply names its recipients and subject even where the provider derives them, so that what
+/// is checked and reviewed is what goes out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outgoing {
+    pub purpose: Purpose,
+    pub to: Vec<String>,
+    pub cc: Vec<String>,
+    pub bcc: Vec<String>,
+    pub reply_to: Vec<String>,
+    pub subject: String,
+    pub text: String,
+    pub html: Option<String>,
+    pub files: Vec<File>,
+    pub template: Option<Template>,
+    pub conversation_id: Option<String>,
+    pub send_at: Option<Time>,
+}
+
+/// Carries the provider's id of the message that is answered or passed on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    #[default]
+    New,
+    Reply(String),
+    Forward(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    pub filename: String,
+    pub content_type: String,
+    /// Standard base64.
+    pub data: String,
+}
+
+impl File {
+    pub fn new(filename: String, content_type: String, bytes: &[u8]) -> File {
+        File { filename, content_type, data: BASE64_STANDARD.encode(bytes) }
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.data.trim_end_matches('=').len() * 3 / 4
+    }
+}
+
+/// A template kept at the provider, named by one of `id` and `alias`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Template {
+    pub id: Option<String>,
+    pub alias: Option<String>,
+    pub data: Option<serde_json::Map<String, serde_json::Value>>,
+}
+
+impl Outgoing {
+    pub const MAX_BYTES: usize = 10 << 20;
+    pub const MAX_FILES: usize = 10;
+
+    pub fn reply(parent: &Summary, text: String) -> Outgoing {
+        Outgoing {
+            purpose: Purpose::Reply(parent.id.clone()),
+            to: parent.reply_recipients(),
+            subject: prefixed("Re:", &parent.subject),
+            text,
+            ..Outgoing::default()
+        }
+    }
+
+    pub fn forward(parent: &Summary, comment: String) -> Outgoing {
+        let (purpose, subject) = (Purpose::Forward(parent.id.clone()), prefixed("Fwd:", &parent.subject));
+        Outgoing { purpose, subject, text: comment, ..Outgoing::default() }
+    }
+
+    /// Copies in the parent's other recipients, as "reply all" does.
+    pub fn add_everyone(&mut self, parent: &Summary, mailbox: &Address) {
+        for address in parent.recipients().filter_map(|recipient| Address::of(recipient).ok()) {
+            if address != *mailbox && !address.is_among(self.recipients()) {
+                self.cc.push(address.to_string());
+            }
+        }
+    }
+
+    pub fn quote(&mut self, parent: &Summary, letter: &Letter) {
+        let sender = parent.header_from.as_deref().unwrap_or("the sender");
+        self.text += &format!("\n\nOn {}, {sender} wrote:\n", date_line(parent.created_at));
+        self.text.extend(letter.text.whole().lines().flat_map(|line| ["> ", line, "\n"]));
+    }
+
+    /// Turns a forward into new mail that holds the original, for a provider that cannot forward it itself.
+    pub fn enclose(&mut self, parent: &Summary, letter: &Letter, files: Vec<File>) {
+        self.purpose = Purpose::New;
+        self.html = None;
+        self.text += &format!(
+            "\n\n---------- Forwarded message ----------\nFrom: {}\nDate: {}\nSubject: {}\nTo: {}\n\n{}",
+            parent.header_from.as_deref().unwrap_or_default(),
+            date_line(parent.created_at),
+            parent.subject,
+            parent.to.join(", "),
+            letter.text.whole(),
+        );
+        self.files.extend(files);
+    }
+
+    pub fn recipients(&self) -> impl Iterator<Item = &String> {
+        self.to.iter().chain(&self.cc).chain(&self.bcc)
+    }
+
+    /// Refuses now what a provider would refuse later, when the caller may be gone.
+    pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(!self.to.is_empty(), "the message has no recipient in `to`");
+        if self.template.is_none() {
+            ensure!(!self.subject.trim().is_empty(), "`subject` is required");
+            ensure!(!self.text.trim().is_empty() || matches!(self.purpose, Purpose::Forward(_)), "`text` is required");
+        }
+        self.check_parts()
+    }
+
+    /// Checks what is there, which for a draft need not be everything.
+    pub fn check_parts(&self) -> anyhow::Result<()> {
+        ensure!(self.recipients().count() <= MAX_RECIPIENTS, "a message takes at most {MAX_RECIPIENTS} recipients");
+        for recipient in self.recipients().chain(&self.reply_to) {
+            Address::of(recipient)?;
+        }
+        ensure!(self.subject.chars().count() <= MAX_SUBJECT_CHARS, "`subject` is over {MAX_SUBJECT_CHARS} characters");
+        header_value("subject", &self.subject)?;
+        header_value("conversation_id", self.conversation_id.as_deref().unwrap_or_default())?;
+
+        let html = self.html.as_deref().unwrap_or_default();
+        for (name, body) in [("text", self.text.as_str()), ("html", html)] {
+            ensure!(body.chars().count() <= MAX_BODY_CHARS, "`{name}` is over {MAX_BODY_CHARS} characters");
+            ensure!(!body.contains('\0'), "`{name}` holds a NUL character");
+        }
+        ensure!(self.files.len() <= Self::MAX_FILES, "a message takes at most {} attachments", Self::MAX_FILES);
+        let size = self.subject.len() + self.text.len() + html.len();
+        let size = size + self.files.iter().map(File::size_bytes).sum::<usize>();
+        ensure!(size <= Self::MAX_BYTES, "the message is {size} bytes with its attachments; the limit is 10 MiB");
+        for file in &self.files {
+            header_value("filename", &file.filename)?;
+            header_value("content_type", &file.content_type)?;
+            BASE64_STANDARD.decode(&file.data).with_context(|| format!("{:?} is not valid base64", file.filename))?;
+        }
+        Ok(())
+    }
+}
+
+fn header_value(name: &str, value: &str) -> anyhow::Result<()> {
+    ensure!(!value.contains(|c: char| c.is_control() && c != '\t'), "`{name}` holds a line break or control character");
+    Ok(())
+}
+
+fn prefixed(prefix: &str, subject: &str) -> String {
+    let subject: String = one_line(subject.trim()).chars().take(MAX_SUBJECT_CHARS - 8).collect();
+    match subject.get(..prefix.len()) {
+        Some(start) if start.eq_ignore_ascii_case(prefix) => subject,
+        _ if subject.is_empty() => format!("{prefix} your message"),
+        _ => format!("{prefix} {subject}"),
+    }
+}
+
+fn date_line(time: Time) -> String {
+    time.timestamp().strftime("%a, %-d %b %Y at %H:%M UTC").to_string()
+}
+
+/// A provider's word that it has taken a send.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub status: String,
+    pub message_id: String,
+    pub provider_message_id: Option<String>,
+    pub sent_as: Option<String>,
+    pub method: Option<String>,
+    pub approval_expires_at: Option<Time>,
+    pub scheduled_at: Option<Time>,
+}

@@ -1,0 +1,136 @@
+//! What a provider says of a message without its body, and the changes that can be made to one.
+
+use std::str::FromStr;
+
+use anyhow::ensure;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::Address;
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    #[default]
+    Inbound,
+    Outbound,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub id: String,
+    pub direction: Direction,
+    /// By the provider's clock.
+    pub created_at: Time,
+    /// The bare From address; `None` unless there is exactly one.
+    pub header_from: Option<String>,
+    pub envelope_from: Option<String>,
+    pub verified_domain: Option<String>,
+    pub to: Vec<String>,
+    pub cc: Vec<String>,
+    pub reply_to: Vec<String>,
+    pub subject: String,
+    pub conversation_id: Option<String>,
+    pub size_bytes: Option<u64>,
+    pub unread: bool,
+    /// `None` where the source does not speak of labels and trash, which then stay as they are.
+    pub labels: Option<Vec<String>>,
+    pub deleted_at: Option<Time>,
+    /// Why the provider flagged it, if it did.
+    pub flag: Option<String>,
+    pub sending: Sending,
+}
+
+impl Summary {
+    pub fn sender(&self) -> Option<Address> {
+        self.header_from.as_deref()?.parse().ok()
+    }
+
+    pub fn recipients(&self) -> impl Iterator<Item = &String> {
+        self.to.iter().chain(&self.cc)
+    }
+
+    /// Who gets a plain reply. The sender chooses `Reply-To`, and no verdict covers it.
+    pub fn reply_recipients(&self) -> Vec<String> {
+        match self.direction {
+            Direction::Outbound => self.to.clone(),
+            Direction::Inbound if self.reply_to.is_empty() => self.header_from.iter().cloned().collect(),
+            Direction::Inbound => self.reply_to.clone(),
+        }
+    }
+}
+
+/// How an outbound message is faring, in the provider's words, which are an open set.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sending {
+    pub delivery_status: Option<String>,
+    pub delivery_detail: Option<String>,
+    pub review_status: Option<String>,
+    pub sent_as: Option<String>,
+    pub scheduled_at: Option<Time>,
+}
+
+impl Sending {
+    pub fn is_in_review(&self) -> bool {
+        self.review_status.as_deref() == Some("pending_review")
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.delivery_status.as_deref(), Some("bounced" | "failed"))
+            || matches!(self.review_status.as_deref(), Some("review_rejected" | "review_expired_rejected"))
+    }
+
+    /// Whether no further news is expected.
+    pub fn is_settled(&self) -> bool {
+        self.has_failed() || matches!(self.delivery_status.as_deref(), Some("delivered" | "complained"))
+    }
+}
+
+/// A label's name, in the one spelling that every provider takes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(description = "")]
+pub struct Label(String);
+
+impl Label {
+    /// Starts the labels that a provider sets for itself.
+    pub const RESERVED: &str = "e2a:";
+
+    pub fn is_reserved(&self) -> bool {
+        self.0.starts_with(Label::RESERVED)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Label {
+    type Err = anyhow::Error;
+    fn from_str(text: &str) -> anyhow::Result<Label> {
+        let name = text.trim().to_ascii_lowercase();
+        let well_formed = name.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c));
+        ensure!(well_formed && (1..=64).contains(&name.len()), "a label is 1 to 64 of a-z, 0-9, ':', '_' and '-'");
+        Ok(Label(name))
+    }
+}
+
+impl TryFrom<String> for Label {
+    type Error = anyhow::Error;
+    fn try_from(text: String) -> anyhow::Result<Label> {
+        text.parse()
+    }
+}
+
+/// A change to a message: made here at once, and at the provider when it can be reached.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Labels { add: Vec<Label>, remove: Vec<Label> },
+    Trash,
+    Restore,
+    Read(bool),
+}
