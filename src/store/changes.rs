@@ -1,0 +1,76 @@
+//! Label, trash and read changes: made here at once, and queued for the provider.
+
+use anyhow::Result;
+
+use super::{Db, Key, Message, Topic, Tx, column::Json};
+use crate::{mail::Change, time::Time};
+
+#[derive(Clone, Debug)]
+pub struct PendingChange {
+    pub id: i64,
+    pub message: Message,
+    pub change: Change,
+    pub failures: u32,
+    pub due_at: Time,
+}
+
+impl Db {
+    /// The oldest change of each message of an account, soonest due first. Trashing waits for a reply that is
+    /// still here, because the provider takes none to a trashed message.
+    pub fn next_changes(&self, account: &str, limit: u32) -> Result<Vec<PendingChange>> {
+        let sql = "SELECT change.id, change.message, change.change, failures, due_at FROM change
+                   CROSS JOIN message ON key = change.message CROSS JOIN mailbox ON mailbox.id = message.mailbox
+                   WHERE account = ? AND NOT EXISTS (
+                       SELECT 1 FROM change earlier WHERE earlier.message = change.message AND earlier.id < change.id)
+                     AND NOT (change.change = '\"trash\"' AND EXISTS (
+                       SELECT 1 FROM outbox WHERE parent = change.message AND state IN ('queued', 'review', 'parked')))
+                   ORDER BY due_at, change.id LIMIT ?";
+        let rows = self.all(sql, (account, limit), |row| {
+            Ok((row.get(0)?, row.get(1)?, row.get::<_, Json<Change>>(2)?.0, row.get(3)?, row.get(4)?))
+        })?;
+        let pending = |(id, key, change, failures, due_at)| {
+            Ok(PendingChange { id, message: self.message(key)?, change, failures, due_at })
+        };
+        rows.into_iter().map(pending).collect()
+    }
+
+    pub fn pending_changes(&self) -> Result<u32> {
+        self.count("SELECT count(*) FROM change", [])
+    }
+
+    /// Whether what the provider said at `time` may lack a change of ours.
+    pub(super) fn changed_since(&self, key: Key, time: Time) -> Result<bool> {
+        let sql = "SELECT 1 FROM message WHERE key = ?1
+                   AND (changed_at BETWEEN ?2 AND ?3 OR EXISTS (SELECT 1 FROM change WHERE message = ?1))";
+        self.exists(sql, (key, time, Time::now()))
+    }
+}
+
+impl Tx {
+    /// Makes the change, and queues it too if the provider keeps such things.
+    pub fn change(&self, key: Key, change: &Change, provider_keeps: bool) -> Result<()> {
+        match change {
+            Change::Labels { add, remove } => {
+                self.add_labels(key, add.iter().map(|label| label.as_str()), false)?;
+                remove.iter().try_for_each(|label| self.remove_label(key, label.as_str()))?;
+            }
+            Change::Trash => self.set_trashed(key, Some(Time::now()))?,
+            Change::Restore => self.set_trashed(key, None)?,
+            Change::Read(read) => drop(self.set_unread(key, !read)?),
+        }
+        if provider_keeps {
+            self.run("INSERT INTO change (message, change) VALUES (?, ?)", (key, serde_json::to_string(change)?))?;
+            self.nudge(Topic::Changes);
+        }
+        Ok(())
+    }
+
+    pub fn finish_change(&self, pending: &PendingChange) -> Result<()> {
+        self.run("DELETE FROM change WHERE id = ?", [pending.id])?;
+        self.run("UPDATE message SET changed_at = ? WHERE key = ?", (Time::now(), pending.message.key)).map(drop)
+    }
+
+    pub fn defer_change(&self, id: i64, until: Time) -> Result<()> {
+        self.run("UPDATE change SET failures = failures + 1, due_at = ? WHERE id = ?", (until, id)).map(drop)
+    }
+}

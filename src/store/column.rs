@@ -1,0 +1,77 @@
+//! How our types stand in columns.
+
+use rusqlite::{
+    Row,
+    types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
+
+use super::{Author, DeliveryState, Key, MailboxId, Origin, Reason, SendState};
+use crate::{
+    mail::{Address, Label, trust::Trust},
+    time::Time,
+};
+
+/// A value kept as JSON. Its default is kept as NULL.
+pub struct Json<T>(pub T);
+
+impl<T: Serialize + Default + PartialEq> ToSql for Json<&T> {
+    fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
+        if *self.0 == T::default() {
+            return column.assign_null();
+        }
+        let json = serde_json::to_string(self.0).map_err(|e| rusqlite::Error::ToSqlConversionFailure(e.into()))?;
+        json.to_sql(column)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_slice(value.as_bytes()?).map(Json).map_err(FromSqlError::other)
+    }
+}
+
+pub fn json<T: DeserializeOwned + Default>(row: &Row, index: usize) -> rusqlite::Result<T> {
+    Ok(row.get::<_, Option<Json<T>>>(index)?.map(|json| json.0).unwrap_or_default())
+}
+
+/// 64 bits that stand for `parts`, and that nobody can make collide with another's.
+pub fn digest(parts: &[&[u8]]) -> i64 {
+    let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
+    hash[..8].iter().fold(0, |number, &byte| number << 8 | i64::from(byte))
+}
+
+macro_rules! as_integer {
+    ($($name:ident),*) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
+                self.0.to_sql(column)
+            }
+        }
+        impl FromSql for $name {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                value.as_i64().map($name)
+            }
+        }
+    )*};
+}
+as_integer!(Time, Key, MailboxId);
+
+macro_rules! as_text {
+    ($text:expr => $($name:ident),*) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
+                let text: fn(&$name) -> &str = $text;
+                text(self).to_sql(column)
+            }
+        }
+        impl FromSql for $name {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                value.as_str()?.parse().map_err(|_| FromSqlError::InvalidType)
+            }
+        }
+    )*};
+}
+as_text!(|word| word.into() => Origin, Trust, DeliveryState, Reason, Author, SendState);
+as_text!(|name| name.as_str() => Address, Label);

@@ -1,0 +1,224 @@
+//! Bodies: the raw message, kept whole, and all that is derived from it.
+
+use std::cell::RefCell;
+
+use anyhow::{Context, Result};
+use rusqlite::params;
+use sha2::{Digest, Sha256};
+use zstd::bulk::{Compressor, Decompressor};
+
+use super::{
+    Db, Key, Mailbox, Message, Origin, Topic, Tx,
+    column::{Json, digest, json},
+    threads::Token,
+};
+use crate::{
+    mail::{
+        Address, Direction, Summary,
+        fold::fold,
+        letter::{self, Letter, Party},
+        plain::{one_line, window},
+        trust::{self, Evidence, Trust},
+    },
+    time::{DAY, Time},
+};
+
+const PREVIEW_CHARS: usize = 120;
+/// Bounds the memory that one message can take in the indexer.
+const INDEXED_BYTES: usize = 1 << 20;
+/// The first and the last so many references place a message; a header may hold thousands.
+const REFERENCES_AT_EACH_END: usize = 25;
+
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+/// A message parsed and compressed. This is the slow part of storing one, so it is done before the write.
+pub struct Content {
+    letter: Letter,
+    compressed: Vec<u8>,
+    size_bytes: u32,
+    /// Folded for the index: what is new in it, and that with the turn it quotes.
+    indexed: [String; 2],
+}
+
+impl Content {
+    pub fn of(raw: &[u8]) -> Result<Content> {
+        let letter = letter::read(raw);
+        let indexed = [true, false].map(|parent_held| {
+            let text = letter.text.trimmed(parent_held);
+            fold(&text[..text.floor_char_boundary(INDEXED_BYTES)]).into_owned()
+        });
+        let compressed = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(raw))?;
+        Ok(Content { letter, compressed, size_bytes: raw.len().try_into()?, indexed })
+    }
+
+    /// For mail that no provider has described. Its id comes from its bytes, so importing it again adds nothing.
+    pub fn imported(raw: &[u8], mailbox: &Address) -> Result<(Summary, Content)> {
+        let content = Content::of(raw)?;
+        let letter = &content.letter;
+        let addresses = |parties: &[Party]| parties.iter().map(|party| party.address.clone()).collect();
+        let mut summary = Summary {
+            id: format!("imp_{}", hex::encode(&Sha256::digest(raw)[..10])),
+            // Mail with no date, or one in the future, would otherwise stand above all new mail.
+            created_at: letter.date.map(Time::from).filter(|&date| date < Time::now() + DAY).unwrap_or_default(),
+            header_from: letter.from.as_ref().map(|party| party.address.clone()),
+            to: addresses(&letter.to),
+            cc: addresses(&letter.cc),
+            reply_to: addresses(&letter.reply_to),
+            ..Summary::default()
+        };
+        if summary.sender().as_ref() == Some(mailbox) {
+            summary.direction = Direction::Outbound;
+        }
+        Ok((summary, content))
+    }
+}
+
+pub struct Body {
+    pub raw: Vec<u8>,
+    pub evidence: Evidence,
+}
+
+impl Db {
+    pub fn body(&self, key: Key) -> Result<Option<Body>> {
+        let found = self.first("SELECT evidence, raw FROM body WHERE message = ?", [key], |row| {
+            Ok((json(row, 0)?, decompress(row.get_ref(1)?.as_blob()?)))
+        })?;
+        found.map(|(evidence, raw)| Ok(Body { raw: raw?, evidence })).transpose()
+    }
+
+    pub fn evidence(&self, key: Key) -> Result<Evidence> {
+        Ok(self.first("SELECT evidence FROM body WHERE message = ?", [key], |row| json(row, 0))?.unwrap_or_default())
+    }
+
+    /// Whether the same mail was stored before. A forged copy cannot stand in for a proven one.
+    pub fn is_second_copy(&self, message: &Message) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM message this JOIN message other INDEXED BY message_thread ON other.thread = this.thread
+                   WHERE this.key = ? AND other.fingerprint = this.fingerprint AND other.trust = this.trust
+                     AND ifnull(other.arrival, 0) < this.arrival";
+        self.exists(sql, [message.key])
+    }
+
+    pub fn last_arrival(&self) -> Result<Time> {
+        Ok(self.value("SELECT max(arrival) FROM message WHERE arrival IS NOT NULL", [])?.unwrap_or_default())
+    }
+}
+
+fn decompress(frame: &[u8]) -> Result<Vec<u8>> {
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().context("a stored body is damaged")?;
+    let size = usize::try_from(size)?.min(2 * crate::mail::MAX_MESSAGE_BYTES);
+    DECOMPRESSOR
+        .with_borrow_mut(|decompressor| decompressor.decompress(frame, size))
+        .context("a stored body is damaged")
+}
+
+impl Tx {
+    /// Stores a fetched message, threads, files and indexes it. Returns it if this is its first body.
+    pub fn store_fetched(
+        &self,
+        mailbox: &Mailbox,
+        summary: &Summary,
+        evidence: &Evidence,
+        content: &Content,
+        as_of: Time,
+    ) -> Result<Option<Message>> {
+        let Some((key, _)) = self.upsert(mailbox, summary, as_of)? else { return Ok(None) };
+        let before = self.message(key)?;
+        let was_queued = self.run("DELETE FROM fetch WHERE message = ?", [key])? > 0;
+        if was_queued {
+            self.nudge(Topic::Deliveries);
+        }
+        match (before.has_body, was_queued) {
+            (true, false) => return Ok(None),
+            (true, true) => drop(self.run("DELETE FROM search WHERE rowid = ?", [key])?),
+            (false, _) => {}
+        }
+        let trust = trust::judge(summary, evidence, &mailbox.address, mailbox.owner.as_ref());
+        let next_arrival = Time::now().max(Time(self.last_arrival()?.0 + 1));
+        let arrival = (before.origin == Origin::Owed).then(|| before.arrival.unwrap_or(next_arrival));
+        self.store_content(mailbox, key, summary, content, evidence, (trust, arrival))?;
+        self.nudge(Topic::Mail);
+        if before.has_body { Ok(None) } else { self.message(key).map(Some) }
+    }
+
+    /// False if it was there already.
+    pub fn store_imported(&self, mailbox: &Mailbox, summary: &Summary, content: &Content) -> Result<bool> {
+        if self.exists("SELECT 1 FROM message WHERE id = ? AND mailbox = ?", (&summary.id, mailbox.id))? {
+            return Ok(false);
+        }
+        let key = self.insert(mailbox.id, summary, Origin::Imported)?;
+        self.store_content(mailbox, key, summary, content, &Evidence::default(), (Trust::Unverified, None))?;
+        Ok(true)
+    }
+
+    fn store_content(
+        &self,
+        mailbox: &Mailbox,
+        key: Key,
+        summary: &Summary,
+        content: &Content,
+        evidence: &Evidence,
+        (trust, arrival): (Trust, Option<Time>),
+    ) -> Result<()> {
+        let letter = &content.letter;
+        let token = |id: &String| Token::of_message(mailbox.id, id);
+        let own = letter.message_id.as_ref().map(token);
+        let parent = letter.in_reply_to.as_ref().or(letter.references.last()).map(token);
+        let subject = if letter.subject.is_empty() { &summary.subject } else { &letter.subject };
+        let preview = window(letter.text.trimmed(true), 0, 2 * PREVIEW_CHARS).text;
+        let preview = one_line(preview).split_whitespace().collect::<Vec<_>>().join(" ");
+        self.run(
+            "UPDATE message SET subject = ?, size_bytes = ?, trust = ?, automated = ?, attachments = ?, preview = ?,
+                                arrival = ?, token = ?, parent_token = ?, fingerprint = ? WHERE key = ?",
+            params![
+                subject,
+                content.size_bytes,
+                trust,
+                letter.automated,
+                u32::try_from(letter.attachments.len())?,
+                window(&preview, 0, PREVIEW_CHARS).text,
+                arrival,
+                own.map(|token| token.0),
+                parent.map(|token| token.0),
+                (trust != Trust::Unverified || arrival.is_some()).then(|| fingerprint(summary, letter)).flatten(),
+                key,
+            ],
+        )?;
+        self.run("INSERT OR REPLACE INTO body VALUES (?, ?, ?)", (key, Json(evidence), &content.compressed))?;
+
+        let references = &letter.references;
+        let (first, rest) = references.split_at(references.len().min(REFERENCES_AT_EACH_END));
+        let last = &rest[rest.len().saturating_sub(REFERENCES_AT_EACH_END)..];
+        let thread = self.join_thread(key, own, first.iter().chain(last).map(token).chain(parent))?;
+        self.file(mailbox, key, thread, summary, subject)?;
+
+        let parent_held = content.indexed[0].len() == content.indexed[1].len() || self.holds_parent(key)?;
+        let text = &content.indexed[usize::from(!parent_held)];
+        let files: Vec<_> = letter.attachments.iter().filter_map(|file| file.filename.as_deref()).collect();
+        let sender = names_and_addresses(&letter.from, &summary.header_from);
+        let recipients = names_and_addresses(letter.to.iter().chain(&letter.cc), summary.recipients());
+        self.run(
+            "INSERT INTO search (rowid, subject, sender, recipients, files, text) VALUES (?, ?, ?, ?, ?, ?)",
+            (key, fold(subject), fold(&sender), fold(&recipients), fold(&files.join("\n")), text),
+        )?;
+        Ok(())
+    }
+}
+
+/// The addresses are the provider's, which are the ones that are shown.
+fn names_and_addresses<'a>(
+    parties: impl IntoIterator<Item = &'a Party>,
+    addresses: impl IntoIterator<Item = &'a String>,
+) -> String {
+    let names = parties.into_iter().filter_map(|party| party.name.as_ref());
+    names.chain(addresses).map(String::as_str).collect::<Vec<_>>().join("\n")
+}
+
+fn fingerprint(summary: &Summary, letter: &Letter) -> Option<i64> {
+    let (sender, id) = (summary.sender()?, letter.message_id.as_ref()?);
+    let sizes: Vec<u8> = letter.attachments.iter().flat_map(|file| file.size_bytes.to_le_bytes()).collect();
+    Some(digest(&[sender.as_str().as_bytes(), id.as_bytes(), letter.text.whole().as_bytes(), &sizes]))
+}

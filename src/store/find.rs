@@ -1,0 +1,271 @@
+//! Listing and searching: one query compiled to SQL, driven by whichever index keeps it from growing with the
+//! mailbox. Typed text reaches SQLite only as a bound value, and FTS5 only inside quotes.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use rusqlite::{ErrorCode, params_from_iter, types::Value};
+
+use super::{Db, Key, MailboxId, Message};
+use crate::{
+    mail::query::{Clause, Field, Query, Term},
+    time::Time,
+};
+
+const DEADLINE: Duration = Duration::from_secs(5);
+/// Ranking every hit of a common word takes a second at a million messages.
+const RANKED_HITS: u32 = 1000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the search took over {} s; narrow it with a rarer word or a date", DEADLINE.as_secs())]
+pub struct TooSlow;
+
+thread_local! {
+    /// When the search that this thread is running began.
+    static STARTED: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// SQLite asks this now and then, and stops the statement if so.
+pub(super) fn is_overdue() -> bool {
+    STARTED.get().is_some_and(|started| started.elapsed() > DEADLINE)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    /// Each goes on from a key, exclusive.
+    Newest(Option<Key>),
+    Oldest(Option<Key>),
+    /// Among the newest hits, less so many.
+    Relevance {
+        skip: u32,
+    },
+    /// As bodies were stored, after this one.
+    Arrival(Time),
+}
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub mailboxes: Vec<MailboxId>,
+    /// The trash is left out unless the query speaks of it.
+    pub query: Query,
+    pub thread: Option<Key>,
+    /// Leaves out mail in a bucket.
+    pub inbox_only: bool,
+    pub order: Order,
+    pub limit: u32,
+}
+
+impl Selection {
+    pub fn new(mailboxes: Vec<MailboxId>, all: Vec<Clause>, order: Order, limit: u32) -> Selection {
+        Selection { mailboxes, query: Query { all }, thread: None, inbox_only: false, order, limit }
+    }
+}
+
+impl Db {
+    pub fn find(&self, selection: &Selection) -> Result<Vec<Message>> {
+        let (sql, values) = compile(selection);
+        STARTED.set(Some(Instant::now()));
+        let keys = self.values(&sql, params_from_iter(values));
+        STARTED.set(None);
+        let code = keys.as_ref().err().and_then(|error| error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
+        if code == Some(ErrorCode::OperationInterrupted) {
+            return Err(TooSlow.into());
+        }
+        self.messages(keys?)
+    }
+}
+
+pub(super) fn list_of(mailboxes: &[MailboxId]) -> String {
+    mailboxes.iter().map(|id| id.0.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+#[derive(Default)]
+struct Bindings(Vec<Value>);
+
+impl Bindings {
+    fn bind(&mut self, value: impl Into<Value>) -> String {
+        self.0.push(value.into());
+        format!("?{}", self.0.len())
+    }
+}
+
+fn compile(selection: &Selection) -> (String, Vec<Value>) {
+    let mut sql = Bindings::default();
+    let clauses = &selection.query.all;
+    // A waiter looks at a few new messages, so it probes the index for each and is never driven by it.
+    let (text, others) = match selection.order {
+        Order::Arrival(_) => (None, clauses.iter().collect()),
+        _ => split_text(clauses),
+    };
+    let (source, key) = driver(selection, text.as_deref(), &mut sql);
+
+    let mut tests = vec![format!("m.mailbox IN ({})", list_of(&selection.mailboxes))];
+    for clause in others {
+        tests.push(predicate(clause, &mut sql));
+        match clause {
+            Clause::Term(Term::After(time)) => tests.push(format!("{key} >= {}", sql.bind(Key::at((*time).into()).0))),
+            Clause::Term(Term::Before(time)) => {
+                tests.push(format!("{key} < {}", sql.bind(Key::at(Time::from(*time) + Key::DRIFT).0)));
+            }
+            _ => {}
+        }
+    }
+    if !clauses.iter().any(speaks_of_trash) {
+        tests.push("m.deleted_at IS NULL".into());
+    }
+    if let Some(thread) = selection.thread {
+        tests.push(format!("m.thread = {}", sql.bind(thread.0)));
+    }
+    if selection.inbox_only {
+        let in_bucket =
+            "SELECT 1 FROM label CROSS JOIN label_setting USING (name) WHERE message = m.key AND skip_inbox";
+        tests.push(format!("NOT EXISTS ({in_bucket})"));
+    }
+    tests.extend(match selection.order {
+        Order::Newest(Some(before)) => Some(format!("{key} < {}", sql.bind(before.0))),
+        Order::Oldest(Some(after)) => Some(format!("{key} > {}", sql.bind(after.0))),
+        Order::Arrival(after) => Some(format!("m.arrival > {}", sql.bind(after.0))),
+        _ => None,
+    });
+
+    let (rows, limit) = (format!("FROM {source} WHERE {}", tests.join(" AND ")), sql.bind(selection.limit));
+    let statement = match selection.order {
+        Order::Oldest(_) => format!("SELECT m.key {rows} ORDER BY {key} LIMIT {limit}"),
+        Order::Arrival(_) => format!("SELECT m.key {rows} ORDER BY m.arrival LIMIT {limit}"),
+        Order::Newest(_) => format!("SELECT m.key {rows} ORDER BY {key} DESC LIMIT {limit}"),
+        Order::Relevance { skip } => format!(
+            "SELECT key FROM (SELECT m.key, {} AS score {rows} ORDER BY {key} DESC LIMIT {RANKED_HITS})
+             ORDER BY score, key DESC LIMIT {limit} OFFSET {}",
+            if text.is_some() { "bm25(search, 5, 3, 2, 3, 1)" } else { "0" },
+            sql.bind(skip),
+        ),
+    };
+    (statement, sql.0)
+}
+
+/// The outermost table, and its column that holds the key.
+fn driver(selection: &Selection, text: Option<&str>, sql: &mut Bindings) -> (String, &'static str) {
+    let by_index = |name: &str| (format!("message m INDEXED BY message_{name}"), "m.key");
+    if let Some(text) = text {
+        let source = format!("search({}) CROSS JOIN message m ON m.key = search.rowid", sql.bind(text.to_owned()));
+        return (source, "search.rowid");
+    }
+    if selection.thread.is_some() {
+        return by_index("thread");
+    }
+    if let Order::Arrival(_) = selection.order {
+        return by_index("arrival");
+    }
+    let clauses = &selection.query.all;
+    let has = |wanted: fn(&Clause) -> bool| clauses.iter().any(wanted);
+    let label = clauses.iter().find_map(|clause| match clause {
+        Clause::Term(Term::Label(name)) => Some(name),
+        _ => None,
+    });
+    match label {
+        _ if has(|clause| matches!(clause, Clause::Term(Term::Trashed))) => by_index("trashed"),
+        _ if has(|clause| matches!(clause, Clause::Term(Term::Unread))) => by_index("unread"),
+        Some(name) => {
+            let name = sql.bind(name.to_lowercase());
+            (
+                format!("label l INDEXED BY label_name CROSS JOIN message m ON l.name = {name} AND m.key = l.message"),
+                "l.message",
+            )
+        }
+        None if has(is_outbound) => by_index("outbound"),
+        None => by_index("mailbox"),
+    }
+}
+
+fn is_outbound(clause: &Clause) -> bool {
+    matches!(clause, Clause::Not(inner) if matches!(**inner, Clause::Term(Term::Inbound)))
+}
+
+fn speaks_of_trash(clause: &Clause) -> bool {
+    match clause {
+        Clause::Term(term) => matches!(term, Term::Trashed),
+        Clause::Not(inner) => speaks_of_trash(inner),
+        Clause::Any(clauses) | Clause::All(clauses) => clauses.iter().any(speaks_of_trash),
+    }
+}
+
+/// As much of a conjunction as one FTS5 expression can say, and the rest. FTS5 has "a NOT b" but no bare "NOT b".
+fn split_text(clauses: &[Clause]) -> (Option<String>, Vec<&Clause>) {
+    let (mut wanted, mut unwanted, mut others) = (Vec::new(), String::new(), Vec::new());
+    for clause in clauses {
+        if let Some(text) = expression(clause) {
+            wanted.push(text);
+        } else if let Clause::Not(inner) = clause
+            && let Some(text) = expression(inner)
+        {
+            unwanted += &format!(" NOT {text}");
+        } else {
+            others.push(clause);
+        }
+    }
+    if wanted.is_empty() {
+        return (None, clauses.iter().collect());
+    }
+    (Some(format!("(({}){unwanted})", wanted.join(" AND "))), others)
+}
+
+/// The clause as an FTS5 expression, if it is about text alone.
+fn expression(clause: &Clause) -> Option<String> {
+    match clause {
+        Clause::Term(Term::Text { field, words, prefix }) => {
+            let column = field.as_ref().map_or("", |field| match field {
+                Field::From => "sender:",
+                Field::To => "recipients:",
+                Field::Subject => "subject:",
+                Field::Filename => "files:",
+            });
+            Some(format!("{column}\"{}\"{}", words.replace(['"', '\0'], " "), if *prefix { "*" } else { "" }))
+        }
+        Clause::Any(clauses) if !clauses.is_empty() => {
+            Some(format!("({})", clauses.iter().map(expression).collect::<Option<Vec<_>>>()?.join(" OR ")))
+        }
+        Clause::All(clauses) => {
+            let (text, others) = split_text(clauses);
+            text.filter(|_| others.is_empty())
+        }
+        _ => None,
+    }
+}
+
+fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
+    if let Some(text) = expression(clause) {
+        return format!("EXISTS (SELECT 1 FROM search({}) hit WHERE hit.rowid = m.key)", sql.bind(text));
+    }
+    let mut joined = |clauses: &[Clause], word: &str, empty: &str| match clauses {
+        [] => empty.to_owned(),
+        _ => format!("({})", clauses.iter().map(|clause| predicate(clause, sql)).collect::<Vec<_>>().join(word)),
+    };
+    match clause {
+        Clause::Any(clauses) => joined(clauses, " OR ", "0"),
+        Clause::All(clauses) => joined(clauses, " AND ", "1"),
+        Clause::Not(_) if is_outbound(clause) => "m.outbound".into(),
+        Clause::Not(inner) => format!("NOT ({})", predicate(inner, sql)),
+        Clause::Term(term) => match term {
+            Term::Unread => "m.unread".into(),
+            Term::Inbound => "NOT m.outbound".into(),
+            Term::Trashed => "m.deleted_at IS NOT NULL".into(),
+            Term::Automated => "m.automated IS 1".into(),
+            Term::Flagged => "m.flag IS NOT NULL".into(),
+            Term::HasAttachment => "ifnull(m.attachments, 0) > 0".into(),
+            Term::Before(time) => format!("m.created_at < {}", sql.bind(time.as_microsecond())),
+            Term::After(time) => format!("m.created_at >= {}", sql.bind(time.as_microsecond())),
+            Term::FromContains(part) => format!("has_part(m.header_from, {})", sql.bind(part.to_lowercase())),
+            Term::SubjectContains(part) => format!("has_part(m.subject, {})", sql.bind(part.to_lowercase())),
+            Term::Label(name) => {
+                format!(
+                    "EXISTS (SELECT 1 FROM label WHERE message = m.key AND name = {})",
+                    sql.bind(name.to_lowercase())
+                )
+            }
+            Term::Text { .. } | Term::Nothing => "0".into(),
+        },
+    }
+}

@@ -1,0 +1,187 @@
+//! All SQL, a file per noun, behind two doors: `read` and `write`. Each runs a closure off the async threads.
+//! No transaction spans a network call.
+
+mod changes;
+mod column;
+mod content;
+mod controls;
+mod deliveries;
+mod drafts;
+mod fetches;
+mod find;
+mod labels;
+mod mailboxes;
+mod messages;
+mod open;
+mod outbox;
+mod reason;
+mod threads;
+mod upkeep;
+mod writer;
+
+use std::{
+    cell::Cell,
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::{Arc, mpsc},
+};
+
+use anyhow::{Context, Result};
+pub use changes::PendingChange;
+pub use column::digest;
+pub use content::{Body, Content};
+pub use controls::Event;
+pub use deliveries::{Delivery, DeliveryState};
+pub use drafts::Draft;
+pub use fetches::{Fetch, Need};
+pub use find::{Order, Selection, TooSlow};
+pub use labels::{LabelRule, LabelSummary, RuleTest};
+pub use mailboxes::{Backlog, Mailbox, MailboxId};
+pub use messages::{Key, Message, Origin};
+pub use open::check_file;
+pub use outbox::{Author, NewSend, OutboxEntry, SendState};
+use parking_lot::Mutex;
+pub use reason::Reason;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use tokio::sync::{Semaphore, watch};
+
+use crate::health::Health;
+
+const READERS: usize = 4;
+
+/// What a commit can wake. A nudge carries nothing: the table is the queue.
+#[derive(Clone, Copy, strum::EnumCount)]
+pub enum Topic {
+    Fetches,
+    Changes,
+    Deliveries,
+    Outbox,
+    /// Something that a caller may be waiting for: a body, or news of a send.
+    Mail,
+    /// Something now waits for a person.
+    Pending,
+    /// Any commit at all.
+    Anything,
+}
+
+type Topics = [watch::Sender<()>; <Topic as strum::EnumCount>::COUNT];
+
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    writer: mpsc::Sender<writer::Order>,
+    idle_readers: Mutex<Vec<Db>>,
+    reader_turns: Arc<Semaphore>,
+    topics: Topics,
+}
+
+impl Store {
+    pub fn open(path: &Path, health: Health) -> Result<Store> {
+        let connection = open::for_writing(path)?;
+        let topics = Topics::default();
+        let writer = writer::spawn(connection, topics.clone(), health)?;
+        let reader_turns = Arc::new(Semaphore::new(READERS));
+        Ok(Store(Arc::new(Shared { path: path.into(), writer, idle_readers: Mutex::default(), reader_turns, topics })))
+    }
+
+    /// Runs `query` on one snapshot.
+    pub async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
+        let turn = self.0.reader_turns.clone().acquire_owned().await?;
+        let shared = self.0.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            let idle = shared.idle_readers.lock().pop();
+            let db = idle.map_or_else(|| open::for_reading(&shared.path).map(Db), Ok)?;
+            db.run("BEGIN", [])?;
+            let result = query(&db);
+            if db.run("COMMIT", []).is_ok() {
+                shared.idle_readers.lock().push(db);
+            }
+            result
+        });
+        task.await.context("a read of the mirror panicked")?
+    }
+
+    /// Runs `change` whole or not at all, and returns once it is on disk. Writes that queue up share a commit.
+    pub async fn write<T: Send + 'static>(&self, change: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
+        writer::submit(&self.0.writer, change).await
+    }
+
+    pub fn watch(&self, topic: Topic) -> watch::Receiver<()> {
+        self.0.topics[topic as usize].subscribe()
+    }
+
+    /// For news that comes with no commit.
+    pub fn nudge(&self, topic: Topic) {
+        self.0.topics[topic as usize].send_replace(());
+    }
+
+    /// Hands the space that a write has freed back to the file system.
+    pub async fn shrink(&self) {
+        writer::between_commits(&self.0.writer, writer::Order::Checkpoint).await;
+    }
+
+    /// Leaves the database as one file.
+    pub async fn close(&self) {
+        self.0.idle_readers.lock().clear();
+        writer::between_commits(&self.0.writer, writer::Order::Stop).await;
+    }
+}
+
+/// A connection that reads.
+pub struct Db(Connection);
+
+/// A connection inside a write transaction.
+pub struct Tx {
+    db: Db,
+    nudged: Cell<u8>,
+}
+
+impl Deref for Tx {
+    type Target = Db;
+    fn deref(&self) -> &Db {
+        &self.db
+    }
+}
+
+impl Tx {
+    /// Wakes the topic's watchers once this transaction has committed.
+    pub fn nudge(&self, topic: Topic) {
+        self.nudged.set(self.nudged.get() | 1 << topic as u8);
+    }
+}
+
+type Mapped<T> = rusqlite::Result<T>;
+
+impl Db {
+    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn first<T>(&self, sql: &str, params: impl Params, map: impl FnOnce(&Row) -> Mapped<T>) -> Result<Option<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_row(params, map).optional()?)
+    }
+
+    fn all<T>(&self, sql: &str, params: impl Params, map: impl FnMut(&Row) -> Mapped<T>) -> Result<Vec<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_map(params, map)?.collect::<Mapped<_>>()?)
+    }
+
+    /// The first column of the first row; `None` for no row or for NULL.
+    fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.first(sql, params, |row| row.get(0))?.flatten())
+    }
+
+    fn values<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.all(sql, params, |row| row.get(0))
+    }
+
+    fn count(&self, sql: &str, params: impl Params) -> Result<u32> {
+        Ok(self.value(sql, params)?.unwrap_or(0))
+    }
+
+    fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.0.prepare_cached(sql)?.exists(params)?)
+    }
+}

@@ -1,0 +1,87 @@
+//! Opening the database. A file that is not ours, is damaged or is newer is left exactly as it is.
+
+use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, functions::FunctionFlags};
+
+const SCHEMA: &str = include_str!("../../schema.sql");
+const APPLICATION_ID: i64 = 0x7273_7465;
+const VERSION: i64 = 1;
+
+pub fn for_writing(path: &Path) -> Result<Connection> {
+    let open = || -> Result<Connection> {
+        // SQLite would create it for all to read, and gives its journals the same mode.
+        OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let is_new = is_new(&connection)?;
+        if is_new {
+            connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")?;
+        }
+        // `fullfsync` is what makes a commit durable on macOS.
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+             PRAGMA journal_size_limit = 16777216",
+        )?;
+        if is_new {
+            connection.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT"))?;
+        }
+        Ok(connection)
+    };
+    open().map_err(explain).with_context(|| format!("cannot open the mirror {}", path.display()))
+}
+
+pub fn for_reading(path: &Path) -> Result<Connection> {
+    connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// Reads every page of a database, which may be in use, and changes nothing.
+pub fn check_file(path: &Path) -> Result<()> {
+    let check = || -> Result<()> {
+        let connection = for_reading(path)?;
+        is_new(&connection)?;
+        let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        ensure!(verdict == "ok", damaged(verdict));
+        Ok(())
+    };
+    check().map_err(explain)
+}
+
+fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {
+    let mut connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.progress_handler(10_000, Some(super::find::is_overdue))?;
+    connection.set_prepared_statement_cache_capacity(128);
+    // Else SQLite prepares a statement again whenever a bound value might allow another plan.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    // LIKE folds only ASCII. The second argument is in lower case already.
+    connection.create_scalar_function("has_part", 2, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
+        let (text, part) = (call.get_raw(0).as_str().unwrap_or_default(), call.get_raw(1).as_str().unwrap_or_default());
+        Ok(text.to_lowercase().contains(part))
+    })?;
+    Ok(connection)
+}
+
+fn is_new(connection: &Connection) -> Result<bool> {
+    let number = |sql: &str| connection.query_row(sql, [], |row| row.get::<_, i64>(0));
+    let tables = number("SELECT count(*) FROM sqlite_schema")?;
+    match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
+        (APPLICATION_ID, VERSION) => Ok(false),
+        (0, 0) if tables == 0 => Ok(true),
+        (APPLICATION_ID, version) if version > VERSION => bail!(
+            "it was written by a newer restante (format {version}; this one reads {VERSION}). \
+             It has not been changed; upgrade restante"
+        ),
+        _ => bail!("it is another program's database. It has not been changed; move it away or set RESTANTE_HOME"),
+    }
+}
+
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code) {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(error.to_string()),
+        _ => error,
+    }
+}
+
+fn damaged(cause: String) -> anyhow::Error {
+    anyhow!("it is damaged ({cause}). It has not been changed; restore a backup, or move it away to mirror afresh")
+}

@@ -1,0 +1,118 @@
+//! Threads: messages that name a common Message-ID or conversation id, in whatever order they arrive.
+
+use anyhow::Result;
+
+use super::{Db, Key, MailboxId, Message, Topic, Tx, column::digest};
+use crate::time::Time;
+
+#[derive(Clone, Copy)]
+pub(super) struct Token(pub i64);
+
+impl Token {
+    pub fn of_message(mailbox: MailboxId, id: &str) -> Token {
+        Token(digest(&[&mailbox.0.to_le_bytes(), b"message", id.as_bytes()]))
+    }
+
+    fn of_conversation(mailbox: MailboxId, id: &str) -> Token {
+        Token(digest(&[&mailbox.0.to_le_bytes(), b"conversation", id.as_bytes()]))
+    }
+}
+
+impl Db {
+    /// The newest `limit` messages of a thread, oldest first.
+    pub fn thread(&self, thread: Key, before: Option<Key>, limit: u32) -> Result<Vec<Message>> {
+        let sql = "SELECT key FROM message WHERE thread = ? AND key < ? ORDER BY key DESC LIMIT ?";
+        let mut messages = self.messages(self.values(sql, (thread, before.unwrap_or(Key(i64::MAX)), limit))?)?;
+        messages.sort_by_key(|message| (message.summary.created_at, message.key));
+        Ok(messages)
+    }
+
+    pub fn conversation_thread(&self, mailbox: MailboxId, conversation_id: &str) -> Result<Option<Key>> {
+        self.linked_thread(Token::of_conversation(mailbox, conversation_id))
+    }
+
+    fn linked_thread(&self, token: Token) -> Result<Option<Key>> {
+        self.value("SELECT thread FROM link JOIN message ON key = link.message WHERE link.token = ?", [token.0])
+    }
+
+    /// Whether we hold the message that this one answers. The Message-ID of our own mail is not shown to us, so
+    /// an answer to it is known by the conversation that the provider put it in.
+    pub fn holds_parent(&self, key: Key) -> Result<bool> {
+        let sql = "SELECT 1 FROM message this WHERE this.key = ? AND (
+                     EXISTS (SELECT 1 FROM link JOIN message parent ON parent.key = link.message
+                             WHERE link.token = this.parent_token AND parent.token = link.token)
+                     OR this.conversation_id IS NOT NULL AND EXISTS (
+                             SELECT 1 FROM message ours INDEXED BY message_thread
+                             WHERE ours.thread = this.thread AND ours.key < this.key AND ours.outbound))";
+        self.exists(sql, [key])
+    }
+
+    /// Mail of this mailbox that says it answers `parent`, whoever sent it through the provider.
+    pub fn sent_replies(&self, parent: Key) -> Result<Vec<Message>> {
+        let sql = "SELECT reply.key FROM message parent
+                   JOIN message reply INDEXED BY message_thread ON reply.thread = parent.thread
+                   WHERE parent.key = ? AND reply.outbound AND reply.parent_token = parent.token";
+        self.messages(self.values(sql, [parent])?)
+    }
+
+    /// The newest live message of each thread, newest first.
+    pub fn thread_heads(
+        &self,
+        mailboxes: &[MailboxId],
+        (since, until): (Option<Time>, Option<Time>),
+        before: Option<Key>,
+        limit: u32,
+    ) -> Result<Vec<Message>> {
+        let sql = format!(
+            "SELECT key FROM message head INDEXED BY message_mailbox
+             WHERE mailbox IN ({}) AND key >= ? AND key < ? AND created_at >= ? AND created_at < ?
+               AND deleted_at IS NULL
+               AND NOT EXISTS (SELECT 1 FROM message later INDEXED BY message_thread
+                               WHERE later.thread = head.thread AND later.key > head.key AND later.deleted_at IS NULL)
+             ORDER BY key DESC LIMIT ?",
+            super::find::list_of(mailboxes)
+        );
+        let (since, until) = (since.unwrap_or(Time(i64::MIN)), until.unwrap_or(Time(i64::MAX)));
+        let before = before.unwrap_or(Key(i64::MAX)).min(Key::at(until + Key::DRIFT));
+        self.messages(self.values(&sql, (Key::at(since), before, since, until, limit))?)
+    }
+}
+
+impl Tx {
+    pub(super) fn join_conversation(&self, mailbox: MailboxId, key: Key, id: Option<&str>) -> Result<()> {
+        let Some(id) = id else { return Ok(()) };
+        self.join_thread(key, None, [Token::of_conversation(mailbox, id)]).map(drop)
+    }
+
+    /// Merges the message's thread with that of every token, and returns the result.
+    pub(super) fn join_thread(
+        &self,
+        key: Key,
+        own: Option<Token>,
+        named: impl IntoIterator<Item = Token>,
+    ) -> Result<Key> {
+        let mut thread = self.value("SELECT thread FROM message WHERE key = ?", [key])?.unwrap_or(key);
+        for (token, is_own) in own.map(|token| (token, true)).into_iter().chain(named.into_iter().map(|t| (t, false))) {
+            let linked = self.linked_thread(token)?;
+            if let Some(other) = linked {
+                thread = self.merge_threads(thread, other)?;
+            }
+            if is_own || linked.is_none() {
+                self.run("INSERT OR REPLACE INTO link VALUES (?, ?)", (token.0, key))?;
+            }
+        }
+        Ok(thread)
+    }
+
+    /// A message that is alone moves to the other thread, so that a long thread is not rewritten for each arrival.
+    pub(super) fn merge_threads(&self, ours: Key, other: Key) -> Result<Key> {
+        if ours == other {
+            return Ok(ours);
+        }
+        let is_alone = !self.exists("SELECT 1 FROM message WHERE thread = ? LIMIT 1 OFFSET 1", [ours])?;
+        let (kept, dropped) = if is_alone { (other, ours) } else { (ours, other) };
+        self.run("UPDATE message SET thread = ? WHERE thread = ?", (kept, dropped))?;
+        self.nudge(Topic::Mail);
+        Ok(kept)
+    }
+}

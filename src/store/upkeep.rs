@@ -1,0 +1,81 @@
+//! Work on the database as a whole: making everything due, retention and backups.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::{Db, Key, Topic, Tx};
+use crate::time::{DAY, Time};
+
+impl Db {
+    /// The bytes in use, without free pages.
+    pub fn size_bytes(&self) -> Result<u64> {
+        let sql = "SELECT (page_count - freelist_count) * page_size
+                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        Ok(self.value::<i64>(sql, [])?.unwrap_or(0).unsigned_abs())
+    }
+
+    /// Copies this snapshot into the empty file at `path`.
+    pub fn back_up(&self, path: &Path) -> Result<()> {
+        let mut copy = rusqlite::Connection::open(path)?;
+        rusqlite::backup::Backup::new(&self.0, &mut copy)?.step(-1).context("cannot write the backup")?;
+        Ok(copy.close().map_err(|(_, error)| error)?)
+    }
+}
+
+impl Tx {
+    /// Ends every backoff, and has capped mail looked at again. A start, a wake and a reconnect all do this.
+    pub fn make_everything_due(&self) -> Result<()> {
+        for sql in [
+            "UPDATE fetch SET due_at = 0 WHERE due_at > 0",
+            "UPDATE change SET due_at = 0 WHERE due_at > 0",
+            "UPDATE outbox SET due_at = 0 WHERE state NOT IN ('sent', 'rejected') AND due_at > 0",
+            "UPDATE delivery SET due_at = NULL WHERE state = 'waiting' AND due_at IS NOT NULL",
+            "UPDATE delivery SET due_at = 0 WHERE state = 'held' AND due_at IS NOT NULL",
+        ] {
+            self.run(sql, [])?;
+        }
+        [Topic::Fetches, Topic::Changes, Topic::Outbox, Topic::Deliveries].into_iter().for_each(|t| self.nudge(t));
+        Ok(())
+    }
+
+    /// Removes up to `limit` of the oldest messages from before `before` and returns their keys. Mail that is owed,
+    /// held, being changed or waiting for its reply to go out stays, and so does the mark of a thread that is held.
+    pub fn prune(&self, before: Time, limit: u32) -> Result<Vec<Key>> {
+        let sql = "SELECT key FROM message WHERE key < ?1 AND NOT (origin = 'owed' AND trust IS NULL)
+                     AND NOT EXISTS (SELECT 1 FROM delivery WHERE message = key AND state IN ('waiting', 'held', 'parked'))
+                     AND NOT EXISTS (SELECT 1 FROM outbox WHERE parent = message.key AND state NOT IN ('sent', 'rejected'))
+                     AND NOT EXISTS (SELECT 1 FROM change WHERE message = key)
+                     AND NOT EXISTS (SELECT 1 FROM thread_mark WHERE message = key)
+                   ORDER BY key LIMIT ?2";
+        let keys: Vec<Key> = self.values(sql, (Key::at(before), limit))?;
+        for key in &keys {
+            for sql in [
+                "INSERT OR IGNORE INTO pruned SELECT mailbox, id FROM message WHERE key = ? AND origin != 'imported'",
+                "UPDATE mailbox SET messages = messages - 1 WHERE id = (SELECT mailbox FROM message WHERE key = ?)",
+                "DELETE FROM search WHERE rowid = ?",
+                "DELETE FROM body WHERE message = ?",
+                "DELETE FROM label WHERE message = ?",
+                "DELETE FROM fetch WHERE message = ?",
+                "DELETE FROM delivery WHERE message = ?",
+                "DELETE FROM event WHERE message = ?",
+                "UPDATE outbox SET parent = NULL WHERE parent = ?",
+                "DELETE FROM message WHERE key = ?",
+            ] {
+                self.run(sql, [key])?;
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Drops what pruned mail has left behind, and gives the space back.
+    pub fn compact(&self) -> Result<()> {
+        self.run("DELETE FROM link WHERE NOT EXISTS (SELECT 1 FROM message WHERE key = link.message)", [])?;
+        // The caps count the last day's replies, and a repeated tool call must find its key.
+        let sends = "DELETE FROM outbox WHERE state IN ('sent', 'rejected') AND created_at < ? AND parent IS NULL
+                       AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = provider_id)";
+        self.run(sends, [Time::now() - 2 * DAY])?;
+        self.run("INSERT INTO search (search) VALUES ('optimize')", [])?;
+        self.all("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)
+    }
+}
