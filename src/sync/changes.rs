@@ -1,0 +1,66 @@
+//! Takes label, trash and read changes to the provider, in order for each message.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::{
+    health::{Health, Link},
+    provider::{Fault, FaultKind, Session},
+    queue::{Batch, Work},
+    retry::backoff,
+    store::{Key, PendingChange, Topic, Tx},
+    time::Time,
+};
+
+const AT_ONCE: usize = 4;
+/// A 404 may be an outage, so it is believed only after this many.
+const NOT_FOUND_TRIES: u32 = 5;
+
+pub struct ChangePusher {
+    pub session: Arc<Session>,
+    pub health: Health,
+}
+
+impl Work for ChangePusher {
+    type Ticket = Key;
+    type Job = PendingChange;
+    type Outcome = (PendingChange, Result<(), Fault>);
+
+    const TOPIC: Topic = Topic::Changes;
+
+    fn take(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
+        if self.session.mailboxes.iter().all(|mailbox| self.health.link(mailbox.as_str()) == Link::Offline) {
+            return Ok(());
+        }
+        for pending in tx.next_changes(self.session.account.name.as_str(), 2 * AT_ONCE as u32)? {
+            let key = pending.message.key;
+            if batch.running.len() < AT_ONCE && !batch.running.contains(&key) && batch.is_due(pending.due_at) {
+                batch.start(key, pending);
+            }
+        }
+        Ok(())
+    }
+
+    async fn attempt(&self, pending: PendingChange) -> Self::Outcome {
+        let message = &pending.message;
+        let result = self.session.provider.apply(&message.address, &message.summary.id, &pending.change).await;
+        (pending, result)
+    }
+
+    fn record(&self, tx: &Tx, (pending, result): &Self::Outcome) -> Result<()> {
+        let Err(fault) = result else { return tx.finish_change(pending) };
+        let is_final = match fault.kind {
+            FaultKind::NotFound => pending.failures >= NOT_FOUND_TRIES,
+            FaultKind::Unauthorized | FaultKind::Blocked => false,
+            _ => !fault.is_transient(),
+        };
+        if is_final {
+            tracing::warn!(id = pending.message.summary.id, "a change was refused: {}", fault.brief());
+            tx.record(pending.message.key, "", &format!("the provider refused a change: {fault}"))?;
+            return tx.finish_change(pending);
+        }
+        let wait = backoff(pending.failures + 1).max(fault.retry_after.unwrap_or_default());
+        tx.defer_change(pending.id, Time::now() + wait)
+    }
+}
