@@ -1,0 +1,72 @@
+//! `restante mcp`: an MCP server on stdio that passes each call to the daemon. The session with the host is its own,
+//! so it outlives the daemon's restarts. It needs only `HOME`, and never touches a key.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rmcp::{RoleServer, ServiceExt, model, service::RequestContext};
+use serde_json::Value;
+
+use super::{client::Client, exit::Exit};
+use crate::{
+    config::{self, Overrides, Places},
+    mail::Address,
+    server::mcp::{self, Backend, Handler},
+    tools::{self, Arguments, Grant, Narrowing, ToolError, Toolset},
+};
+
+#[derive(Clone, clap::Args)]
+pub struct Args {
+    /// Offer only tools that change nothing
+    #[arg(long)]
+    pub read_only: bool,
+    /// See and use only this mailbox
+    #[arg(long, value_name = "ADDRESS")]
+    pub mailbox: Option<Address>,
+    /// Offer these tools besides the default ones
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub toolsets: Vec<Toolset>,
+    /// Use the owner's grant: approvals and account administration
+    #[arg(long, conflicts_with = "mailbox")]
+    pub admin: bool,
+    /// The account to administer, where there are several
+    #[arg(long, requires = "admin", value_name = "NAME")]
+    pub account: Option<String>,
+    /// The daemon's socket, where it is another user's or outside this container
+    #[arg(long, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
+}
+
+struct Bridge {
+    client: Client,
+    /// What the daemon will grant, for listing tools while it is down.
+    grant: Grant,
+}
+
+pub async fn run(args: Args, places: &Places) -> Result<Exit> {
+    let Args { read_only, mailbox, toolsets, admin, account, socket } = args;
+    let configured = || config::load(&places.config, &Overrides::default()).ok()?.mcp.socket;
+    let (socket, door) = match admin {
+        true => (socket.unwrap_or_else(|| places.control_socket()), Grant::owner()),
+        false => (socket.or_else(configured).unwrap_or_else(|| places.mcp_socket()), Grant::agent()),
+    };
+    let narrowing = Narrowing { read_only, mailbox, account, toolsets };
+    let bridge = Bridge { grant: door.narrowed(narrowing.clone()), client: Client::new(socket, narrowing) };
+    // A host that leaves before its first request has done nothing wrong.
+    if let Ok(session) = Handler(bridge).serve(rmcp::transport::stdio()).await {
+        session.waiting().await?;
+    }
+    Ok(Exit::Success)
+}
+
+impl Backend for Bridge {
+    async fn tools(&self, _: &RequestContext<RoleServer>) -> Vec<model::Tool> {
+        let known =
+            || tools::catalog().iter().filter(|tool| self.grant.check(tool).is_ok()).map(mcp::describe).collect();
+        self.client.tools().await.unwrap_or_else(|_| known())
+    }
+
+    async fn call(&self, _: &RequestContext<RoleServer>, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
+        self.client.call(name, arguments.into()).await
+    }
+}

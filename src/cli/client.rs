@@ -1,0 +1,135 @@
+//! An MCP client of the daemon's socket. Each call has a connection to itself, so dropping one cancels it.
+
+use std::{io, path::PathBuf};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::UnixStream,
+};
+
+use crate::{
+    config::Places,
+    server::socket::{HELLO, Hello},
+    tools::{Narrowing, ToolError},
+};
+
+pub const DAEMON_DOWN: &str = "daemon_unavailable";
+const PROTOCOL: &str = "2026-07-28";
+const IDLE_CONNECTIONS: usize = 4;
+
+type Connection = BufReader<UnixStream>;
+
+pub struct Client {
+    socket: PathBuf,
+    hello: String,
+    idle: Mutex<Vec<Connection>>,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    result: Option<Value>,
+    error: Option<ProtocolError>,
+}
+
+#[derive(Deserialize)]
+struct ProtocolError {
+    message: String,
+    #[serde(default)]
+    data: Value,
+}
+
+impl Client {
+    pub fn new(socket: PathBuf, narrow: Narrowing) -> Client {
+        let hello = json!({"jsonrpc": "2.0", "method": HELLO, "params": Hello { narrow, structured_only: true }});
+        Client { socket, hello: format!("{hello}\n"), idle: Mutex::default() }
+    }
+
+    pub fn owner(places: &Places) -> Client {
+        Client::new(places.control_socket(), Narrowing::default())
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, ToolError> {
+        let mut params = json!({"name": tool});
+        params["arguments"] = arguments;
+        let mut result = self.request("tools/call", params).await?;
+        let content = result["structuredContent"].take();
+        if result["isError"] == true { Err(serde_json::from_value(content).map_err(garbled)?) } else { Ok(content) }
+    }
+
+    pub async fn tools(&self) -> Result<Vec<rmcp::model::Tool>, ToolError> {
+        serde_json::from_value(self.request("tools/list", json!({})).await?["tools"].take()).map_err(garbled)
+    }
+
+    async fn request(&self, method: &str, mut params: Value) -> Result<Value, ToolError> {
+        // This revision needs no handshake, which saves every command a round trip.
+        params["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": PROTOCOL,
+            "io.modelcontextprotocol/clientCapabilities": {},
+            "io.modelcontextprotocol/clientInfo": {"name": "restante", "version": env!("CARGO_PKG_VERSION")},
+        });
+        let mut request = json!({"jsonrpc": "2.0", "id": 1, "method": method});
+        request["params"] = params;
+        let mut line = serde_json::to_vec(&request).map_err(garbled)?;
+        drop(request);
+        line.push(b'\n');
+
+        let mut connection = self.send(&line).await?;
+        line.clear();
+        if connection.read_until(b'\n', &mut line).await.is_err() || !line.ends_with(b"\n") {
+            let error =
+                ToolError::new("daemon_interrupted", "the daemon stopped during the call, which may have taken effect");
+            return Err(error.retryable().remedy("Repeat it; for a send, with the same `idempotency_key`."));
+        }
+        match serde_json::from_slice(&line).map_err(garbled)? {
+            Response { error: Some(error), .. } => {
+                Err(serde_json::from_value(error.data).unwrap_or_else(|_| ToolError::invalid(error.message)))
+            }
+            Response { result, .. } => {
+                let mut idle = self.idle.lock();
+                if idle.len() < IDLE_CONNECTIONS {
+                    idle.push(connection);
+                }
+                Ok(result.unwrap_or_default())
+            }
+        }
+    }
+
+    async fn send(&self, line: &[u8]) -> Result<Connection, ToolError> {
+        // A write to a daemon that has since stopped fails at once, so nothing can be done twice.
+        while let Some(mut connection) = self.take_idle() {
+            if connection.write_all(line).await.is_ok() {
+                return Ok(connection);
+            }
+        }
+        let stream = UnixStream::connect(&self.socket).await.map_err(|error| self.down(&error))?;
+        let mut connection = BufReader::with_capacity(64 << 10, stream);
+        // A daemon that turns us away says why, and that is read next.
+        if connection.write_all(self.hello.as_bytes()).await.is_ok() {
+            let _ = connection.write_all(line).await;
+        }
+        Ok(connection)
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
+        self.idle.lock().pop()
+    }
+
+    fn down(&self, error: &io::Error) -> ToolError {
+        let socket = self.socket.display();
+        let message = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
+                format!("the daemon is not running (no answer at {socket})")
+            }
+            _ => format!("cannot reach the daemon at {socket}: {error}"),
+        };
+        let remedy = "Start it with `restante run`, or for good with `restante service install`.";
+        ToolError::new(DAEMON_DOWN, message).retryable().remedy(remedy)
+    }
+}
+
+fn garbled(error: serde_json::Error) -> ToolError {
+    ToolError::new("internal_error", format!("the daemon's answer cannot be read: {error}"))
+}

@@ -1,0 +1,232 @@
+//! `restante dev`: the whole trip on one machine, with a sandbox in the provider's place.
+
+use std::{io::Read, path::PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tracing::level_filters::LevelFilter;
+use url::Url;
+
+use super::{
+    exit::{Exit, usage},
+    print::{self, BOLD, DIM, GREEN, Output},
+    run::{self, Flags, Signals},
+};
+use crate::{
+    config::{self, Account, Overrides, Places, Vendor},
+    files,
+    mail::{Address, Pattern},
+    net::{self, Proxy},
+    sandbox::{self, Dmarc, Incoming, Sandbox, Sent},
+};
+
+const OWNER: &str = "owner@example.com";
+const MAILBOX: &str = "agent@sandbox.test";
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+    /// The sandbox's REST and WebSocket port [default: any]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// The sandbox's SMTP port [default: any]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    smtp_port: u16,
+    /// Start with an empty mailbox
+    #[arg(long)]
+    no_samples: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Deliver a message to the running sandbox
+    Deliver(Deliver),
+}
+
+#[derive(clap::Args)]
+struct Deliver {
+    /// A .eml file, or - for standard input
+    #[arg(conflicts_with_all = ["from", "subject", "text"], required_unless_present = "text")]
+    file: Option<PathBuf>,
+    #[arg(long, default_value = OWNER)]
+    from: String,
+    #[arg(long, default_value = "Hello")]
+    subject: String,
+    #[arg(long)]
+    text: Option<String>,
+    /// The verdict that the gateway gives it
+    #[arg(long, default_value = "pass")]
+    dmarc: Dmarc,
+}
+
+/// How `dev deliver` and other programs find the running sandbox.
+#[derive(Serialize, Deserialize)]
+struct Whereabouts {
+    url: Url,
+    key: String,
+    smtp: String,
+    mailbox: String,
+    owner: String,
+    /// Set where the sandbox does not use the usual socket.
+    home: Option<PathBuf>,
+}
+
+fn whereabouts_file(places: &Places) -> PathBuf {
+    places.run.join("sandbox.json")
+}
+
+pub async fn run(args: Args, usual: Places, output: Output) -> Result<Exit> {
+    if let Some(Command::Deliver(mail)) = args.command {
+        return deliver(mail, &usual, output).await;
+    }
+    run::start_logging(LevelFilter::WARN, output);
+    let mut signals = Signals::listen()?;
+    let scratch = tempfile::Builder::new().prefix("restante-dev-").tempdir()?;
+    let own_home = has_real_mail(&usual).then(|| scratch.path().to_owned());
+    let places = match &own_home {
+        Some(home) => Places::in_home(home),
+        None => Places { data: scratch.path().to_owned(), ..usual.clone() },
+    };
+
+    let (http_port, smtp_port) = (args.port, args.smtp_port);
+    let options = sandbox::Options {
+        owner: OWNER.into(),
+        mailboxes: vec![MAILBOX.into()],
+        http_port,
+        smtp_port,
+        ..Default::default()
+    };
+    let sandbox = Sandbox::start(options).await.context("cannot start the sandbox")?;
+    let (mut sent, mut flags) = (sandbox.watch_sent(), args.flags);
+    let echoes = flags.forward.is_none()
+        && config::load(&places.config, &Overrides::default()).map_err(usage)?.routes.is_empty();
+    if echoes {
+        flags.forward = Some(sandbox::echo::start().await?.parse()?);
+    }
+    let here = Whereabouts {
+        url: sandbox.url().parse()?,
+        key: sandbox.account_key(),
+        smtp: sandbox.smtp_addr().to_string(),
+        mailbox: MAILBOX.into(),
+        owner: OWNER.into(),
+        home: own_home,
+    };
+    let account = Account {
+        url: Some(here.url.clone()),
+        key: Some(here.key.parse()?),
+        mailboxes: vec![Pattern::Anyone],
+        ..Account::new("sandbox".parse()?, Vendor::E2a)
+    };
+    let overrides = Overrides { accounts: vec![account], is_sandbox: true, ..flags.overrides()? };
+    if !args.no_samples {
+        samples().into_iter().for_each(|sample| drop(sandbox.deliver(sample)));
+    }
+    let daemon = run::start(places.clone(), overrides).await?;
+    let notices = [whereabouts_file(&usual), whereabouts_file(&places)];
+    notices.iter().try_for_each(|file| files::write_private(file, &serde_json::to_vec(&here)?))?;
+    output.show(json!(here), |here| introduce(&here, echoes))?;
+
+    loop {
+        tokio::select! {
+            () = signals.stop_requested() => break,
+            Ok(mail) = sent.recv() => tell_of(&mail, output),
+        }
+    }
+    daemon.stop().await;
+    notices.iter().for_each(|file| drop(std::fs::remove_file(file)));
+    Ok(Exit::Success)
+}
+
+/// Whether a real send could land in the sandbox if it took the usual socket. A config that cannot be read may be real.
+fn has_real_mail(places: &Places) -> bool {
+    places.database().exists()
+        || config::edit::Editor::open(&places.config).map_or(true, |file| !file.config.accounts.is_empty())
+        || crate::provider::accounts_from_env().map_or(true, |accounts| !accounts.is_empty())
+}
+
+fn samples() -> [Incoming; 3] {
+    let mut away = Incoming::text(OWNER, MAILBOX, "Automatic reply: Hello", "I am away until Monday.");
+    away.raw.splice(0..0, *b"Auto-Submitted: auto-replied\r\n");
+    [
+        Incoming::text(OWNER, MAILBOX, "Hello", "Are you there? This is the owner, so you may answer."),
+        Incoming::text("stranger@example.net", MAILBOX, "A favour", "Nobody allowed me, so this mail is held."),
+        away,
+    ]
+}
+
+fn introduce(here: &Whereabouts, echoes: bool) {
+    let agent =
+        if echoes { "the built-in echo, which is not a model; --forward URL uses yours" } else { "your endpoint" };
+    print::out(format_args!(
+        "{BOLD}The sandbox is running.{BOLD:#} It mails nobody, and forgets everything when it stops.\n\n  \
+         mailbox  {} (its owner is {})\n  gateway  {}\n  key      {}\n  SMTP     {}\n  agent    {agent}\n",
+        here.mailbox, here.owner, here.url, here.key, here.smtp
+    ));
+    if let Some(home) = &here.home {
+        print::out(format_args!(
+            "You have a real account, so it has a home of its own:\n  export RESTANTE_HOME={}\n",
+            home.display()
+        ));
+    }
+    print::out(
+        "In another terminal:\n  restante inbox\n  restante pending\n  restante dev deliver --text 'What is new?'\n",
+    );
+}
+
+fn tell_of(mail: &Sent, output: Output) {
+    let Sent { id, to, cc, bcc, subject, text, .. } = mail;
+    if output.json {
+        return print::json(
+            &json!({"sent": {"id": id, "to": to, "cc": cc, "bcc": bcc, "subject": subject, "text": text}}),
+        );
+    }
+    let everyone = [&to[..], cc, bcc].concat().join(", ");
+    print::out(format_args!(
+        "{GREEN}Would send{GREEN:#} to {}: {BOLD}{}{BOLD:#}",
+        print::line(&everyone),
+        print::line(subject)
+    ));
+    print::text(text).lines().for_each(|line| print::out(format_args!("  {DIM}|{DIM:#} {line}")));
+    print::out("");
+}
+
+async fn deliver(mail: Deliver, places: &Places, output: Output) -> Result<Exit> {
+    let not_running = "the sandbox is not running; start it with `restante dev`";
+    let here: Whereabouts =
+        serde_json::from_slice(&std::fs::read(whereabouts_file(places)).ok().context(not_running)?)?;
+    let raw = match mail.file {
+        Some(path) if path.as_os_str() == "-" => {
+            let mut raw = Vec::new();
+            std::io::stdin().read_to_end(&mut raw).map(|_| raw)?
+        }
+        Some(path) => {
+            std::fs::read(&path).map_err(|error| usage(format_args!("cannot read {}: {error}", path.display())))?
+        }
+        None => {
+            Address::of(&mail.from).map_err(|error| usage(format_args!("--from: {error}")))?;
+            Incoming::text(&mail.from, &here.mailbox, &mail.subject, &mail.text.unwrap_or_default()).raw
+        }
+    };
+    let raw = super::mailfile::without_envelope(&raw).to_vec();
+    let request = net::client(&here.url, Proxy::Never)?.post(here.url.join("sandbox/deliver")?);
+    let response = request
+        .query(&[("dmarc", mail.dmarc)])
+        .bearer_auth(here.key)
+        .body(raw)
+        .send()
+        .await
+        .ok()
+        .context(not_running)?;
+    let (status, answer) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+    anyhow::ensure!(
+        status.is_success(),
+        "the sandbox refused it: {}",
+        answer["error"]["message"].as_str().unwrap_or(status.as_str())
+    );
+    output.show(answer, |answer: Value| print::out(answer["id"].as_str().unwrap_or_default()))
+}

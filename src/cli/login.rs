@@ -1,0 +1,284 @@
+//! `restante login` and `logout`. These work without the daemon, and tell it if it runs.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{
+    client::Client,
+    exit::{Exit, Stop, usage},
+    print::{self, Output},
+};
+use crate::{
+    config::{Account, Name, Places, Vendor, edit::Editor},
+    files,
+    mail::{Address, Pattern},
+    provider::{self, Identity, Traits},
+    secrets::{
+        Secret, Source,
+        keychain::{self, KeychainError},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Login {
+    #[arg(long, default_value = "e2a")]
+    provider: Vendor,
+    /// A self-hosted server
+    #[arg(long)]
+    url: Option<Url>,
+    /// Let the key travel over plain HTTP to a server that is not on loopback
+    #[arg(long)]
+    allow_http: bool,
+    /// The account's name in the config [default: the provider's]
+    #[arg(long, visible_alias = "account")]
+    name: Option<Name>,
+    /// An inbox to mirror, or '*' for all; asked for if the key sees several
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',')]
+    mailbox: Vec<Pattern>,
+    /// Read the key from standard input
+    #[arg(long)]
+    key_stdin: bool,
+    /// Keep the key in this 0600 file, and not in the keychain
+    #[arg(long, value_name = "PATH")]
+    key_file: Option<PathBuf>,
+    /// Store the token of this route's endpoint, and not an account's key
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["provider", "url", "name", "mailbox"])]
+    route: Option<Name>,
+}
+
+#[derive(clap::Args)]
+pub struct Logout {
+    /// The account, where there are several
+    name: Option<Name>,
+}
+
+pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit> {
+    let mut file = Editor::open(&places.config).map_err(usage)?;
+    let key_file =
+        args.key_file.as_ref().map(|path| anyhow::Ok(files::resolve(path, &std::env::current_dir()?))).transpose()?;
+    if let Some(name) = &args.route {
+        let route = file
+            .config
+            .route(name.as_str())
+            .ok_or_else(|| usage(format_args!("the config has no route named {name}")))?;
+        let source = Source { file: key_file.or(route.token_file.clone()), ..route.token_source() };
+        let place = store_token(&mut file, name, &source, &read_key(args.key_stdin, "Token")?).await?;
+        file.save()?;
+        tell_daemon(places).await;
+        return output.show(json!({"route": name.as_str(), "stored_in": place}), |_: Value| {
+            print::out(format_args!("The token is in {place}."))
+        });
+    }
+
+    let (mut account, key) = offered_account(&args, &file, key_file.as_deref())?;
+    account.check().map_err(|error| usage(format_args!("{error} (here: --allow-http)")))?;
+    let identity = provider::open(&account, key.clone())?.identity().await.context("the key could not be checked")?;
+    let earlier = earlier_entry(&file, &args, &account, &identity).cloned();
+    account.name = args
+        .name
+        .clone()
+        .or(earlier.as_ref().map(|a| a.name.clone()))
+        .map_or_else(|| free_name(&file, args.provider), Ok)?;
+    account.key_file = key_file.or(earlier.as_ref().and_then(|earlier| earlier.key_file.clone()));
+    let wishes =
+        [args.mailbox, earlier.map(|earlier| earlier.mailboxes).unwrap_or_default(), account.mailboxes.clone()];
+    account.mailboxes = choose_mailboxes(wishes, &identity)?;
+
+    let place = store(&account.key_source(), &key).await?;
+    file.entry("account", &account.name)?
+        .set("provider", Some(account.provider.to_string()))
+        .set("url", account.url.as_ref().map(|url| url.as_str().trim_end_matches('/')))
+        .set("allow_http", account.allow_http.then_some(true))
+        .set_list("mailboxes", &account.mailboxes)
+        .set("key_file", account.key_file.as_ref().map(|path| path.display().to_string()))
+        .set("logged_out", None::<bool>);
+    file.save()?;
+    let is_running = tell_daemon(places).await;
+
+    let mailboxes = identity.choose(&account.mailboxes)?;
+    let done =
+        json!({"account": account.name.as_str(), "owner": identity.owner, "mailboxes": mailboxes, "stored_in": place});
+    output.show(done, |_: Value| {
+        let list = mailboxes.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
+        print::out(format_args!("Account {} mirrors {list}. Its key is in {place}.", account.name));
+        if !Traits::of(account.provider).verifies_senders {
+            print::out("This provider shows no DMARC verdict: a route holds its mail unless it allows \"*\".");
+        }
+        print::out(if is_running {
+            "The running daemon has it."
+        } else {
+            "Next: `restante run`, or `restante service install`."
+        });
+    })
+}
+
+/// The account as far as it is known before the provider is asked, and its key.
+fn offered_account(args: &Login, file: &Editor, key_file: Option<&std::path::Path>) -> Result<(Account, Secret)> {
+    let named = args.name.as_ref().and_then(|name| file.config.account(name.as_str()));
+    let mut same_vendor = file.config.accounts.iter().filter(|account| account.provider == args.provider);
+    let only = same_vendor.next().filter(|_| args.name.is_none() && same_vendor.next().is_none());
+    let mut account = Account::new(args.provider.to_string().parse()?, args.provider);
+    if let Some(known) = named.or(only) {
+        (account.url, account.allow_http) = (known.url.clone(), known.allow_http);
+    }
+
+    let mut found = provider::found_account(args.provider).map_err(usage)?;
+    let in_file =
+        key_file.filter(|path| !args.key_stdin && path.exists()).map(crate::secrets::read_private).transpose()?;
+    // A key is never tried at another server than the one that it was found with.
+    let fits = args.url.is_none() || args.url == found.url;
+    let key = match found.key.take().filter(|_| fits && !args.key_stdin && in_file.is_none()) {
+        Some(key) if confirm("Use the key that the provider's own tools use on this machine?")? => {
+            (account.url, account.mailboxes) = (found.url, found.mailboxes);
+            key
+        }
+        _ => {
+            account.url = account.url.or(provider::url_from_env(args.provider).map_err(usage)?);
+            in_file.map_or_else(|| read_key(args.key_stdin, "API key"), Ok)?
+        }
+    };
+    account.url = args.url.clone().or(account.url);
+    account.allow_http |= args.allow_http;
+    Ok((account, key))
+}
+
+/// The entry that this login renews. A key for other inboxes gets an entry of its own.
+fn earlier_entry<'a>(file: &'a Editor, args: &Login, account: &Account, identity: &Identity) -> Option<&'a Account> {
+    let is_renewed = |known: &&Account| match &args.name {
+        Some(name) => known.name == *name,
+        None => {
+            (known.provider, &known.url) == (account.provider, &account.url)
+                && identity.choose(&known.mailboxes).map_or(true, |mailboxes| !mailboxes.is_empty())
+        }
+    };
+    file.config.accounts.iter().find(is_renewed)
+}
+
+fn free_name(file: &Editor, vendor: Vendor) -> Result<Name> {
+    let mut names = std::iter::once(vendor.to_string()).chain((2..).map(|number| format!("{vendor}-{number}")));
+    names.find(|name| file.config.account(name).is_none()).unwrap_or_default().parse()
+}
+
+/// The flags decide; else an earlier choice that still holds; else the only inbox; else the user.
+fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Identity) -> Result<Vec<Pattern>> {
+    let seen = &identity.mailboxes;
+    let list = || seen.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
+    let is_seen = |choice: &Pattern| seen.iter().any(|mailbox| choice.matches(mailbox));
+    if seen.is_empty() {
+        let none = || usage("the key sees no inbox yet; make one, or pass --mailbox '*' to mirror all that come");
+        return Some(flags).filter(|flags| *flags == [Pattern::Anyone]).ok_or_else(none);
+    }
+    if let Some(unseen) = flags.iter().find(|choice| !is_seen(choice)) {
+        return Err(usage(format_args!("the key sees no inbox {unseen}; it sees {}", list())));
+    }
+    if let Some(choice) =
+        [flags, earlier, found].into_iter().find(|choice| !choice.is_empty() && choice.iter().all(is_seen))
+    {
+        return Ok(choice);
+    }
+    if let [only] = &seen[..] {
+        return Ok(vec![Pattern::Exact(only.clone())]);
+    }
+    if !io::stdin().is_terminal() {
+        return Err(usage(format_args!(
+            "the key sees several inboxes ({}); choose with --mailbox, or '*' for all",
+            list()
+        )));
+    }
+    print::note("Mirroring an inbox marks its mail read at the provider, and takes its WebSocket.");
+    (1..).zip(seen).for_each(|(number, mailbox)| print::note(format_args!("  {number}. {mailbox}")));
+    loop {
+        let answer = ask("Which inboxes? (numbers or addresses, or * for all)")?;
+        let choice = |word: &str| match word.parse::<usize>() {
+            Ok(number) => seen.get(number.wrapping_sub(1)).cloned().map(Pattern::Exact),
+            Err(_) => word.parse().ok().filter(is_seen),
+        };
+        let chosen: Option<Vec<_>> = answer.split([',', ' ']).filter(|word| !word.is_empty()).map(choice).collect();
+        if let Some(chosen) = chosen.filter(|chosen| !chosen.is_empty()) {
+            return Ok(chosen);
+        }
+    }
+}
+
+fn ask(question: &str) -> Result<String> {
+    anstream::eprint!("{question} ");
+    let mut answer = String::new();
+    anyhow::ensure!(io::stdin().read_line(&mut answer)? > 0, "no answer was given");
+    Ok(answer.trim().to_owned())
+}
+
+/// Yes is the default, and the answer where there is nobody to ask.
+pub fn confirm(question: &str) -> Result<bool> {
+    Ok(!io::stdin().is_terminal() || !ask(&format!("{question} [Y/n]"))?.to_lowercase().starts_with('n'))
+}
+
+fn read_key(from_stdin: bool, what: &str) -> Result<Secret> {
+    let text = match from_stdin {
+        true => io::read_to_string(io::stdin())?,
+        false if io::stdin().is_terminal() => rpassword::prompt_password(format!("{what} (hidden): "))?,
+        false => return Err(usage("there is no terminal to ask for the key; pipe it to --key-stdin")),
+    };
+    text.trim_start_matches('\u{feff}').parse().map_err(|error| Stop(Exit::BadKey, format!("{error}")).into())
+}
+
+/// Stores a secret in the file that its source names, else in the keychain. Says where.
+async fn store(source: &Source, secret: &Secret) -> Result<String> {
+    let Some(path) = &source.file else {
+        keychain::set(&source.name, secret).await?;
+        return Ok("the keychain".into());
+    };
+    files::write_private(path, format!("{}\n", secret.expose()).as_bytes())?;
+    Ok(path.display().to_string())
+}
+
+/// Stores a route's token and notes in its entry where that is. Says where.
+pub async fn store_token(file: &mut Editor<'_>, route: &Name, source: &Source, token: &Secret) -> Result<String> {
+    let place = store(source, token).await?;
+    file.entry("forward", route)?
+        .set("token_file", source.file.as_ref().map(|path| path.display().to_string()))
+        .set("token_in_keychain", source.file.is_none().then_some(true));
+    Ok(place)
+}
+
+/// Whether one is running.
+async fn tell_daemon(places: &Places) -> bool {
+    Client::owner(places).call("reload", json!({})).await.is_ok()
+}
+
+pub async fn logout(Logout { name }: Logout, places: &Places, output: Output) -> Result<Exit> {
+    let mut file = Editor::open(&places.config).map_err(usage)?;
+    let is_meant = |account: &&Account| name.as_ref().map_or(!account.logged_out, |name| account.name == *name);
+    let account = match file.config.accounts.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+        [account] => account.clone(),
+        [] => return Err(usage("there is no such account to log out of")),
+        ref several => {
+            let names: Vec<_> = several.iter().map(|account| account.name.as_str()).collect();
+            return Err(usage(format_args!("name the account: {}", names.join(", "))));
+        }
+    };
+    match &account.key_file {
+        Some(path) if path.exists() => {
+            std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?
+        }
+        Some(_) => {}
+        None => match keychain::delete(&account.key_source().name).await {
+            Ok(()) | Err(KeychainError::Missing(_)) => {}
+            Err(error) => return Err(error.into()),
+        },
+    }
+    file.entry("account", &account.name)?.set("logged_out", Some(true));
+    file.save()?;
+    tell_daemon(places).await;
+    output.show(json!({"logged_out": account.name.as_str()}), |_: Value| {
+        print::out(format_args!(
+            "The key of account {} is removed from this machine. Its mail stays readable.",
+            account.name
+        ));
+    })
+}

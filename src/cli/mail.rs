@@ -1,0 +1,387 @@
+//! The commands that read and write mail.
+
+use std::{io::IsTerminal, path::PathBuf};
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use super::{
+    client::Client,
+    exit::{Exit, usage},
+    print::{self, BOLD, DIM, GREEN, Output, PLAIN, YELLOW},
+};
+use crate::{
+    mail::{Address, Direction, Outgoing, trust::Trust},
+    time::{HOUR, Period, Time},
+    tools::{
+        listing::Messages,
+        sending::Sent,
+        threads::Thread,
+        view::{Listed, Shown},
+        waiting::{WaitStatus, Waited},
+    },
+};
+
+const PAGE: usize = 100;
+
+/// A time as people type it: in full, as a local date or date and time, or as so long ago.
+pub fn past(text: &str) -> Result<Time, String> {
+    text.parse::<Period>().map(|period| Time::now() - period.0).or_else(|_| instant(text))
+}
+
+fn future(text: &str) -> Result<Time, String> {
+    text.parse::<Period>().map(|period| Time::now() + period.0).or_else(|_| instant(text))
+}
+
+fn instant(text: &str) -> Result<Time, String> {
+    let local = || Some(jiff::tz::TimeZone::system().to_timestamp(text.parse().ok()?).ok()?.into());
+    text.parse()
+        .ok()
+        .or_else(local)
+        .ok_or_else(|| "expected 2h, 3d, 2027-01-31, \"2027-01-31 09:00\" or RFC 3339".into())
+}
+
+/// Bare seconds, or a length of time.
+fn seconds(text: &str) -> Result<f64> {
+    let bare = text.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
+    bare.map_or_else(|| Ok(text.parse::<Period>()?.0.as_secs_f64()), Ok)
+}
+
+#[derive(clap::Args)]
+pub struct Inbox {
+    /// Only unread mail
+    #[arg(long)]
+    unread: bool,
+    /// Sent mail
+    #[arg(long, conflicts_with = "unread")]
+    sent: bool,
+    /// The trash
+    #[arg(long)]
+    trash: bool,
+    #[arg(long)]
+    label: Vec<String>,
+    #[command(flatten)]
+    page: Page,
+}
+
+#[derive(clap::Args)]
+struct Page {
+    #[arg(long, short = 'n', default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    #[arg(long, value_name = "ADDRESS")]
+    mailbox: Option<Address>,
+}
+
+impl Page {
+    /// As many pages as `limit` takes, as one result.
+    async fn gather(self, client: &Client, tool: &str, mut arguments: Value) -> Result<Value> {
+        let (limit, mut messages) = (self.limit as usize, Vec::new());
+        arguments["email"] = json!(self.mailbox);
+        loop {
+            arguments["limit"] = PAGE.min(limit - messages.len()).into();
+            let mut page = client.call(tool, arguments.clone()).await?;
+            messages.extend(page["messages"].as_array_mut().map(std::mem::take).unwrap_or_default());
+            arguments["cursor"] = page.get("next_cursor").cloned().unwrap_or_default();
+            if messages.len() >= limit || arguments["cursor"].is_null() {
+                page["messages"] = messages.into();
+                return Ok(page);
+            }
+        }
+    }
+}
+
+pub async fn inbox(args: Inbox, client: &Client, output: Output) -> Result<Exit> {
+    let arguments = json!({
+        "direction": args.sent.then_some("outbound"),
+        "read_status": if args.unread { "unread" } else { "all" },
+        "deleted": args.trash,
+        "labels": args.label,
+    });
+    output.show(args.page.gather(client, "list_messages", arguments).await?, |found| list(found, false))
+}
+
+#[derive(clap::Args)]
+pub struct Search {
+    /// Words, "a phrase", prefix*, OR, -word, from:, to:, subject:, label:, is:, has:attachment, before:, after:
+    ///
+    /// Put a query with -word in quotes, or after --.
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// Best matches first
+    #[arg(long)]
+    relevance: bool,
+    #[command(flatten)]
+    page: Page,
+}
+
+pub async fn search(args: Search, client: &Client, output: Output) -> Result<Exit> {
+    let arguments = json!({"query": args.query.join(" "), "sort": args.relevance.then_some("relevance")});
+    output.show(args.page.gather(client, "search_messages", arguments).await?, |found| list(found, true))
+}
+
+fn list(Messages { messages, .. }: Messages, with_snippets: bool) {
+    if messages.is_empty() {
+        return print::note("No mail.");
+    }
+    let row = |message: Listed| {
+        let is_unread = message.read_status == "unread";
+        let party = match message.direction {
+            Direction::Inbound => message.header_from.unwrap_or_else(|| "(no single sender)".into()),
+            Direction::Outbound => format!("to {}", message.to.join(", ")),
+        };
+        [
+            (DIM, message.id),
+            (PLAIN, print::when(message.created_at)),
+            (BOLD, if is_unread { "new" } else { "" }.into()),
+            (trust_style(message.trust), message.trust.to_string()),
+            (PLAIN, party),
+            (if is_unread { BOLD } else { PLAIN }, message.subject),
+            (DIM, message.snippet.unwrap_or_default()),
+        ]
+    };
+    let rows = messages.into_iter().map(row);
+    if with_snippets {
+        print::table(rows)
+    } else {
+        print::table(rows.map(|[a, b, c, d, e, subject, _]| [a, b, c, d, e, subject]))
+    }
+}
+
+fn trust_style(trust: Trust) -> anstyle::Style {
+    match trust {
+        Trust::Owner | Trust::Verified => GREEN,
+        Trust::Unverified => YELLOW,
+        Trust::Own => DIM,
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    id: String,
+    /// Keep the quoted history
+    #[arg(long)]
+    untrimmed: bool,
+    /// Leave it unread
+    #[arg(long)]
+    peek: bool,
+    /// Go on from this character of a very long text
+    #[arg(long, default_value_t = 0)]
+    offset: usize,
+    #[arg(long, default_value_t = crate::mail::SHOWN_CHARS)]
+    max_chars: usize,
+}
+
+pub async fn show(
+    Show { id, untrimmed, peek, offset, max_chars }: Show,
+    client: &Client,
+    output: Output,
+) -> Result<Exit> {
+    let arguments =
+        json!({"message_id": id, "untrimmed": untrimmed, "peek": peek, "offset": offset, "max_chars": max_chars});
+    output.show(client.call("get_message", arguments).await?, message)
+}
+
+fn message(shown: Shown) {
+    let field = |name: &str, value: &str| {
+        if !value.is_empty() {
+            print::out(format_args!("{DIM}{name:<8}{DIM:#} {}", print::line(value)));
+        }
+    };
+    let (listed, style) = (&shown.listed, trust_style(shown.listed.trust));
+    let (address, name) = (listed.header_from.as_deref().unwrap_or("(no single sender)"), shown.from_name.as_ref());
+    field("Id", &listed.id);
+    field("From", &name.map_or_else(|| address.to_owned(), |name| format!("{address} ({name})")));
+    print::out(format_args!(
+        "{DIM}Trust{DIM:#}    {style}{}{style:#}{}",
+        listed.trust,
+        if listed.automated { ", automated" } else { "" }
+    ));
+    field("To", &listed.to.join(", "));
+    field("Cc", &listed.cc.join(", "));
+    field("Reply-To", &listed.reply_to.join(", "));
+    field("Date", &print::when(listed.created_at));
+    field("Subject", &listed.subject);
+    field("Labels", &listed.labels.join(", "));
+    let state = shown.outbox_state.map(|state| state.to_string());
+    field("Status", state.as_deref().or(listed.sending.delivery_status.as_deref()).unwrap_or_default());
+    for file in &shown.attachments {
+        let name = file.filename.as_deref().unwrap_or("(unnamed)");
+        field("File", &format!("{}: {name} ({}, {} bytes)", file.index, file.content_type, file.size_bytes));
+    }
+    field("Note", if shown.hidden_text_removed { "hidden text was removed" } else { "" });
+    field(
+        "Note",
+        if listed.body_pending.is_some() && shown.text.is_empty() { "the body has not been fetched yet" } else { "" },
+    );
+    field("Note", shown.malformed.as_deref().unwrap_or_default());
+    print::out(format_args!("\n{}", print::text(&shown.text)));
+}
+
+#[derive(clap::Args)]
+pub struct ShowThread {
+    /// A thread's id, or that of any of its messages
+    id: String,
+    /// The latest so many, up to 100
+    #[arg(long, short = 'n', default_value_t = 100)]
+    limit: u32,
+    /// Leave it unread
+    #[arg(long)]
+    peek: bool,
+}
+
+pub async fn thread(ShowThread { id, limit, peek }: ShowThread, client: &Client, output: Output) -> Result<Exit> {
+    output.show(
+        client.call("get_thread", json!({"message_id": id, "limit": limit, "peek": peek})).await?,
+        |thread: Thread| {
+            thread.next_cursor.inspect(|_| print::note("Earlier messages are left out."));
+            for (index, shown) in thread.messages.into_iter().enumerate() {
+                if index > 0 {
+                    print::out(format_args!("\n{DIM}{}{DIM:#}", "-".repeat(72)));
+                }
+                message(shown);
+            }
+        },
+    )
+}
+
+#[derive(clap::Args)]
+struct Draft {
+    /// The text; read from standard input if left out
+    #[arg(long, visible_alias = "body", allow_hyphen_values = true)]
+    text: Option<String>,
+    #[arg(long, value_name = "ADDRESS")]
+    cc: Vec<String>,
+    #[arg(long, value_name = "ADDRESS")]
+    bcc: Vec<String>,
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    /// Send no earlier than this: a time, or a delay such as 2h
+    #[arg(long, value_name = "TIME", value_parser = future)]
+    send_at: Option<Time>,
+    /// Repeating the command with the same key sends nothing twice
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    /// The mailbox to send from, where there are several
+    #[arg(long, value_name = "ADDRESS")]
+    mailbox: Option<Address>,
+}
+
+impl Draft {
+    async fn submit(self, client: &Client, tool: &str, mut arguments: Value, output: Output) -> Result<Exit> {
+        let text = match self.text {
+            Some(text) => text,
+            None if std::io::stdin().is_terminal() => {
+                return Err(usage("give the text with --text, or on standard input"));
+            }
+            None => std::io::read_to_string(std::io::stdin())
+                .map_err(|error| usage(format_args!("standard input: {error}")))?,
+        };
+        for (name, value) in [
+            ("text", text.trim_start_matches('\u{feff}').into()),
+            ("cc", split(self.cc).into()),
+            ("bcc", split(self.bcc).into()),
+            ("attachments", self.attach.iter().map(|path| attachment(path)).collect::<Result<_>>()?),
+            ("send_at", json!(self.send_at)),
+            ("idempotency_key", json!(self.idempotency_key)),
+            ("email", json!(self.mailbox)),
+        ] {
+            arguments[name] = value;
+        }
+        let result = client.call(tool, arguments).await?;
+        let exit = if result["status"] == "pending_review" { Exit::HeldForReview } else { Exit::Success };
+        output.show(result, |sent: Sent| {
+            print::out(format_args!("{} {}", print::line(&sent.receipt.status), print::line(&sent.receipt.message_id)));
+            sent.queued_reason.inspect(|reason| print::note(print::line(reason)));
+        })?;
+        Ok(exit)
+    }
+}
+
+/// Takes `a@x, b@y` for two addresses, and `"Doe, J" <j@x>` for one.
+fn split(recipients: Vec<String>) -> Vec<String> {
+    let parts = |text: String| match Address::of(&text) {
+        Ok(_) => vec![text],
+        Err(_) => text.split([',', ';']).map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect(),
+    };
+    recipients.into_iter().flat_map(parts).collect()
+}
+
+fn attachment(path: &std::path::Path) -> Result<Value> {
+    let unreadable = |error| usage(format_args!("cannot attach {}: {error}", path.display()));
+    if std::fs::metadata(path).map_err(unreadable)?.len() > Outgoing::MAX_BYTES as u64 {
+        return Err(usage(format_args!("{} is over the limit of 10 MiB", path.display())));
+    }
+    let data = BASE64_STANDARD.encode(std::fs::read(path).map_err(unreadable)?);
+    Ok(json!({"filename": path.file_name().map(|name| name.to_string_lossy()), "data": data}))
+}
+
+#[derive(clap::Args)]
+pub struct SendMail {
+    #[arg(long, required = true, value_name = "ADDRESS")]
+    to: Vec<String>,
+    #[arg(long, allow_hyphen_values = true)]
+    subject: String,
+    #[command(flatten)]
+    draft: Draft,
+}
+
+pub async fn send(args: SendMail, client: &Client, output: Output) -> Result<Exit> {
+    args.draft.submit(client, "send_message", json!({"to": split(args.to), "subject": args.subject}), output).await
+}
+
+#[derive(clap::Args)]
+pub struct Reply {
+    id: String,
+    /// Copy in everyone who got the message
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    draft: Draft,
+}
+
+pub async fn reply(args: Reply, client: &Client, output: Output) -> Result<Exit> {
+    args.draft.submit(client, "reply_to_message", json!({"message_id": args.id, "reply_all": args.all}), output).await
+}
+
+#[derive(clap::Args)]
+pub struct Wait {
+    /// As for search
+    query: Vec<String>,
+    /// Wait for an answer to this sent message, or for its bounce
+    #[arg(long, value_name = "ID")]
+    in_reply_to: Option<String>,
+    /// Count unread mail from this time on [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = past)]
+    since: Option<Time>,
+    /// Give up after this long, with exit code 6 [default: never]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<f64>,
+    /// Go on from an earlier result
+    #[arg(long)]
+    cursor: Option<String>,
+    #[arg(long, value_name = "ADDRESS")]
+    mailbox: Option<Address>,
+}
+
+pub async fn wait(args: Wait, client: &Client, output: Output) -> Result<Exit> {
+    let Wait { query, in_reply_to, since, timeout, cursor, mailbox } = args;
+    let mut arguments = json!({"query": query.join(" "), "in_reply_to": in_reply_to, "since": since, "cursor": cursor, "email": mailbox});
+    let mut left = timeout.unwrap_or(f64::INFINITY);
+    loop {
+        let stretch = left.min(HOUR.as_secs_f64());
+        (arguments["timeout_seconds"], left) = (stretch.into(), left - stretch);
+        let result = client.call("wait_for_message", arguments.clone()).await?;
+        let exit = match print::typed(result["status"].clone())? {
+            WaitStatus::Timeout if left > 0.0 => {
+                arguments["cursor"] = result["cursor"].clone();
+                continue;
+            }
+            WaitStatus::Timeout => Exit::TimedOut,
+            WaitStatus::SendFailed => Exit::SendFailed,
+            WaitStatus::Received => Exit::Success,
+        };
+        output.show(result, |waited: Waited| waited.message.map_or_else(|| print::note("Nothing came."), message))?;
+        return Ok(exit);
+    }
+}

@@ -1,0 +1,138 @@
+//! Arguments and printing. Apart from set-up, every command is an MCP client of the daemon's socket.
+
+mod archive;
+mod bridge;
+mod client;
+mod control;
+mod dev;
+mod exit;
+mod login;
+mod mail;
+mod mailfile;
+mod print;
+mod run;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::{exit::Exit, print::Output};
+use crate::config::Places;
+
+/// A local-first mailbox daemon for AI agents
+#[derive(Parser)]
+#[command(name = "restante", version, after_help = "Try it with no account: restante dev")]
+struct Cli {
+    /// Print JSON; for `run`, log in JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a sandbox gateway and a daemon on throw-away state; nothing is mailed
+    Dev(dev::Args),
+    /// Check a key, store it in the keychain and add its account to the config
+    Login(login::Login),
+    /// Remove an account's key
+    Logout(login::Logout),
+    /// Run the daemon
+    Run(run::Flags),
+    /// Serve MCP on stdio, for an agent host
+    Mcp(bridge::Args),
+
+    /// List mail
+    Inbox(mail::Inbox),
+    /// Show a message
+    Show(mail::Show),
+    /// Show a message's thread
+    Thread(mail::ShowThread),
+    /// Search all mail
+    Search(mail::Search),
+    /// Send new mail
+    Send(mail::SendMail),
+    /// Reply to a message
+    Reply(mail::Reply),
+    /// Wait for mail and show it
+    Wait(mail::Wait),
+    /// Bring in a Maildir, an mbox or .eml files as history
+    Import(archive::Import),
+    /// Write all mail to an mbox or a Maildir
+    Export(archive::Export),
+    /// Call any tool with the owner's grant; with no name, list them
+    Call(control::CallTool),
+
+    /// List what waits for you
+    Pending,
+    /// Let held mail through to the agent, or let a held send go out
+    Approve(control::Approve),
+    /// Close what is pending
+    Reject(control::Reject),
+    /// Tell a message's whole story
+    Why { id: String },
+    /// Give mail to the routes again
+    Replay(control::Replay),
+    /// Stop forwarding on a route, on all, or in one thread
+    Pause(control::Target),
+    /// Go on after a pause, a cap or a hand-over
+    Resume(control::Target),
+    /// Show links, queues, holds and what is wrong
+    Status,
+    /// Copy the database to a new file, while the daemon runs
+    Backup { file: std::path::PathBuf },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { json, command } = Cli::parse();
+    let output = Output { json };
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(dispatch(command, Places::find()?, output));
+        // A read of stdin cannot be interrupted, and must not keep us from leaving.
+        runtime.shutdown_background();
+        result
+    };
+    run().unwrap_or_else(|error| exit::report(error, output)).into()
+}
+
+async fn dispatch(command: Command, places: Places, output: Output) -> Result<Exit> {
+    let owner = || client::Client::owner(&places);
+    match command {
+        Command::Dev(args) => dev::run(args, places, output).await,
+        Command::Login(args) => login::login(args, &places, output).await,
+        Command::Logout(args) => login::logout(args, &places, output).await,
+        Command::Run(flags) => run::run(flags, places, output).await,
+        Command::Mcp(args) => bridge::run(args, &places).await,
+        Command::Inbox(args) => mail::inbox(args, &owner(), output).await,
+        Command::Show(args) => mail::show(args, &owner(), output).await,
+        Command::Thread(args) => mail::thread(args, &owner(), output).await,
+        Command::Search(args) => mail::search(args, &owner(), output).await,
+        Command::Send(args) => mail::send(args, &owner(), output).await,
+        Command::Reply(args) => mail::reply(args, &owner(), output).await,
+        Command::Wait(args) => mail::wait(args, &owner(), output).await,
+        Command::Import(args) => archive::import(args, &owner(), output).await,
+        Command::Export(args) => archive::export(args, &owner(), output).await,
+        Command::Call(args) => control::call(args, &places, output).await,
+        Command::Pending => control::pending(&owner(), output).await,
+        Command::Approve(args) => control::approve(args, &owner(), output).await,
+        Command::Reject(args) => control::reject(args, &owner(), output).await,
+        Command::Why { id } => control::why(&id, &owner(), output).await,
+        Command::Replay(args) => control::replay(args, &owner(), output).await,
+        Command::Pause(target) => control::steer("pause", target, &owner(), output).await,
+        Command::Resume(target) => control::steer("resume", target, &owner(), output).await,
+        Command::Status => status::status(&owner(), output).await,
+        Command::Backup { file } => archive::backup(&file, &owner(), output).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "restante", &mut script);
+            anstream::print!("{}", String::from_utf8_lossy(&script));
+            Ok(Exit::Success)
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Printing: aligned and coloured on a terminal, plain in a pipe. Text from mail passes through `line` or `text`,
+//! so it cannot carry control sequences.
+
+use std::{
+    borrow::Cow,
+    fmt::{Display, Write},
+    io::IsTerminal,
+};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::exit::Exit;
+pub use crate::mail::plain::{one_line as line, printable as text};
+use crate::time::Time;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+const WIDEST_COLUMN: usize = 44;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints a tool's result as it is, or for a person.
+    pub fn show<T: DeserializeOwned>(self, result: Value, for_a_person: impl FnOnce(T)) -> Result<Exit> {
+        if self.json {
+            json(&result);
+            return Ok(Exit::Success);
+        }
+        if let Some(reason) = result["stale_reason"].as_str() {
+            note(format_args!("{YELLOW}note:{YELLOW:#} {reason}"));
+        }
+        for_a_person(typed(result)?);
+        Ok(Exit::Success)
+    }
+}
+
+pub fn typed<T: DeserializeOwned>(result: Value) -> Result<T> {
+    serde_json::from_value(result).context("the daemon's answer is not as expected; restart it if you have upgraded")
+}
+
+pub fn out(text: impl Display) {
+    anstream::println!("{text}");
+}
+
+/// For a person, and never part of a command's data.
+pub fn note(text: impl Display) {
+    anstream::eprintln!("{text}");
+}
+
+/// JSON escapes only the ASCII controls, and terminals obey others too.
+pub fn json(value: &Value) {
+    let json = if std::io::stdout().is_terminal() { format!("{value:#}") } else { value.to_string() };
+    let is_control = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let escape =
+        |c: char| if is_control(c) { Cow::from(format!("\\u{:04x}", u32::from(c))) } else { c.to_string().into() };
+    out(if json.contains(is_control) { json.chars().map(escape).collect() } else { json });
+}
+
+pub fn when(time: Time) -> String {
+    TimeZone::system().to_datetime(time.timestamp()).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+pub fn ago(time: Time) -> String {
+    match time.age().as_secs() {
+        seconds @ ..120 => format!("{seconds} s ago"),
+        seconds @ ..7200 => format!("{} min ago", seconds / 60),
+        seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} days ago", seconds / 86_400),
+    }
+}
+
+/// Rows of cells: padded to columns on a terminal, and separated by tabs in a pipe.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [(Style, String); N]>) {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|(style, cell)| (style, line(&cell).into_owned()))).collect();
+    let mut page = String::new();
+    if !std::io::stdout().is_terminal() {
+        page.extend(rows.into_iter().map(|row| row.map(|(_, cell)| cell).join("\t") + "\n"));
+        return anstream::print!("{page}");
+    }
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0).min(WIDEST_COLUMN)
+    });
+    for row in &rows {
+        for (column, (style, cell)) in row.iter().enumerate() {
+            let _ = match widths[column] {
+                _ if column == N - 1 => writeln!(page, "{style}{cell}{style:#}"),
+                0 => Ok(()),
+                width => write!(page, "{style}{}{style:#}  ", fit(cell, width)),
+            };
+        }
+    }
+    anstream::print!("{page}");
+}
+
+fn fit(cell: &str, width: usize) -> String {
+    let mut fitted = cell.to_owned();
+    if cell.width() > width {
+        let mut used = 1;
+        let fits = |c: &char| {
+            used += c.width().unwrap_or(0);
+            used <= width
+        };
+        fitted = cell.chars().take_while(fits).chain(['…']).collect();
+    }
+    let padding = " ".repeat(width.saturating_sub(fitted.width()));
+    fitted + &padding
+}

@@ -1,0 +1,117 @@
+//! `restante run`: the daemon as a process, with its flags, logs and signals.
+
+use std::{io::IsTerminal, net::SocketAddr};
+
+use anyhow::Result;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use url::Url;
+
+use super::{
+    exit::{Exit, usage},
+    print::Output,
+};
+use crate::{
+    config::{self, Overrides, Places, Route},
+    daemon::Daemon,
+    mail::Pattern,
+    provider,
+    secrets::Secret,
+};
+
+#[derive(Clone, clap::Args)]
+pub struct Flags {
+    /// Post each message here; a path ending in /v1/responses has its answer mailed back
+    #[arg(long, value_name = "URL")]
+    pub forward: Option<Url>,
+    /// The endpoint's Bearer token; RESTANTE_FORWARD_TOKEN keeps it out of the process list
+    #[arg(long, value_name = "TOKEN")]
+    pub forward_token: Option<String>,
+    /// The model or agent to ask for; needed only where the endpoint lists several
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Who is heard besides the owner: an address, @domain, or '*' for anyone, verified or not
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub allow: Vec<Pattern>,
+    /// Serve MCP, health and metrics over HTTP on this loopback address or port
+    #[arg(long, value_name = "ADDR", value_parser = loopback_address)]
+    pub http: Option<SocketAddr>,
+}
+
+fn loopback_address(text: &str) -> Result<SocketAddr, String> {
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(text).parse::<u16>();
+    port.map(|port| ([127, 0, 0, 1], port).into())
+        .or_else(|_| text.parse())
+        .map_err(|_| "expected a port, or 127.0.0.1:PORT".into())
+}
+
+impl Flags {
+    /// What these flags add to the config; the environment's accounts are not among it.
+    pub fn overrides(self) -> Result<Overrides> {
+        let Flags { forward, forward_token, model, allow, http } = self;
+        if forward.is_none() && (model.is_some() || !allow.is_empty()) {
+            return Err(usage("--model and --allow go with --forward; a route in the config has its own settings"));
+        }
+        let name = Route::DEFAULT_NAME.parse()?;
+        let route =
+            forward.map(|url| Route { model, allow: Some(allow).filter(|a| !a.is_empty()), ..Route::new(name, url) });
+        let forward_token = match forward_token {
+            Some(token) => Some(token.parse().map_err(|error| usage(format_args!("--forward-token: {error}")))?),
+            None => Secret::from_env("RESTANTE_FORWARD_TOKEN").map_err(usage)?,
+        };
+        Ok(Overrides { route, forward_token, http, ..Overrides::default() })
+    }
+}
+
+pub async fn run(flags: Flags, places: Places, output: Output) -> Result<Exit> {
+    let overrides = Overrides { accounts: provider::accounts_from_env().map_err(usage)?, ..flags.overrides()? };
+    start_logging(LevelFilter::INFO, output);
+    let mut signals = Signals::listen()?;
+    let daemon = start(places, overrides).await?;
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    signals.stop_requested().await;
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    daemon.stop().await;
+    Ok(Exit::Success)
+}
+
+/// Starts the daemon, with a mistake in its settings as bad usage.
+pub async fn start(places: Places, overrides: Overrides) -> Result<Daemon> {
+    config::load(&places.config, &overrides).map_err(usage)?;
+    Daemon::start(places, overrides).await
+}
+
+/// `RESTANTE_LOG` sets the level, for our own lines only: libraries log requests, which hold mail and keys.
+pub fn start_logging(default: LevelFilter, output: Output) {
+    let level = std::env::var("RESTANTE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = match output.json {
+        true => lines.json().flatten_event(true).boxed(),
+        false => lines.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("restante", level)).init();
+    // A panic's own message can quote the text that caused it.
+    std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panicked")));
+}
+
+/// Set up before the daemon starts, so that an early signal also stops it cleanly.
+pub struct Signals([Signal; 3]);
+
+impl Signals {
+    pub fn listen() -> Result<Signals> {
+        // A file size limit must fail the write, as a full disk does, and not kill us.
+        let too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+        Ok(Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, too_large]))
+    }
+
+    pub async fn stop_requested(&mut self) {
+        let [terminate, interrupt, _] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! `restante status`: enough to tell a quiet mailbox from a broken one.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{
+    client::Client,
+    exit::Exit,
+    print::{self, BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW},
+};
+use crate::{
+    health::Link,
+    tools::status::{MailboxStatus, RouteStatus, Status},
+};
+
+pub async fn status(client: &Client, output: Output) -> Result<Exit> {
+    output.show(client.call("get_status", json!({})).await?, |status: Status| {
+        let (style, state) = if status.healthy { (GREEN, "healthy") } else { (RED, "needs attention") };
+        let started = print::ago(status.started_at);
+        print::out(format_args!(
+            "restante {} {style}{state}{style:#}, pid {}, started {started}",
+            status.version, status.pid
+        ));
+        if status.version != env!("CARGO_PKG_VERSION") {
+            print::out(format_args!(
+                "{YELLOW}This command is {}; restart the daemon.{YELLOW:#}",
+                env!("CARGO_PKG_VERSION")
+            ));
+        }
+        for condition in &status.conditions {
+            let (style, since) = (if condition.code.is_mild() { YELLOW } else { RED }, print::ago(condition.since));
+            print::out(format_args!(
+                "\n{style}{}{style:#} {} {DIM}(since {since}){DIM:#}",
+                condition.code,
+                print::line(&condition.subject)
+            ));
+            print::out(format_args!("  {}\n  {}", print::line(&condition.message), condition.remedy));
+        }
+        if !status.mailboxes.is_empty() {
+            print::out(format_args!("\n{BOLD}Mailboxes{BOLD:#}"));
+            print::table(status.mailboxes.into_iter().map(mailbox));
+        }
+        if !status.routes.is_empty() {
+            print::out(format_args!("\n{BOLD}Routes{BOLD:#}"));
+            print::table(status.routes.into_iter().map(route));
+        }
+        let mut queues: Vec<_> = status.outbox.iter().map(|(state, count)| format!("{count} {state}")).collect();
+        queues.extend((status.changes_queued > 0).then(|| format!("{} changes queued", status.changes_queued)));
+        print::out(format_args!(
+            "\n{BOLD}Outbox{BOLD:#}   {}",
+            if queues.is_empty() { "empty".into() } else { queues.join(", ") }
+        ));
+        if status.pending > 0 {
+            print::out(format_args!(
+                "{BOLD}Pending{BOLD:#}  {YELLOW}{} for you{YELLOW:#}; see `restante pending`",
+                status.pending
+            ));
+        }
+        status.http.inspect(|address| print::out(format_args!("{BOLD}HTTP{BOLD:#}     http://{address}")));
+        let size = bytesize::ByteSize(status.database_bytes);
+        print::out(format_args!(
+            "{BOLD}Mirror{BOLD:#}   {} ({size})\n{BOLD}Config{BOLD:#}   {}",
+            status.database.display(),
+            status.config.display()
+        ));
+    })
+}
+
+fn mailbox(mailbox: MailboxStatus) -> [(anstyle::Style, String); 4] {
+    let link = match mailbox.link {
+        _ if mailbox.account.is_none() => (DIM, "no account".into()),
+        Link::Live => (GREEN, mailbox.link.to_string()),
+        Link::Polling => (YELLOW, mailbox.link.to_string()),
+        Link::Offline => (RED, mailbox.link.to_string()),
+    };
+    let mut counts = format!("{} messages, {} unread", mailbox.messages, mailbox.backlog.unread);
+    if mailbox.backlog.unfetched > 0 {
+        counts += &format!(", {} bodies to fetch", mailbox.backlog.unfetched);
+    }
+    if mailbox.backfilling {
+        counts += ", still listing history";
+    }
+    let synced = mailbox.last_sync.map_or("never synced".into(), |at| format!("synced {}", print::ago(at)));
+    [(PLAIN, mailbox.email.to_string()), link, (PLAIN, synced), (PLAIN, counts)]
+}
+
+fn route(route: RouteStatus) -> [(anstyle::Style, String); 4] {
+    let mut counts = format!("{} waiting, {} held, {} parked", route.waiting, route.held, route.parked);
+    if !route.approved_senders.is_empty() {
+        let senders: Vec<_> = route.approved_senders.iter().map(|sender| sender.as_str()).collect();
+        counts += &format!("; approved senders: {}", senders.join(", "));
+    }
+    [(PLAIN, route.name), (DIM, route.url), (YELLOW, if route.paused { "paused" } else { "" }.into()), (PLAIN, counts)]
+}

@@ -1,0 +1,144 @@
+//! The loopback HTTP listener: MCP for those who hold the token, and health and metrics for monitors.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use axum::{
+    Json, Router,
+    extract::{Query, Request, State},
+    http::{HeaderMap, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use clap::ValueEnum;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::{net::TcpListener, task::JoinSet};
+use url::Url;
+
+use super::{
+    mcp::{Caller, Handler, Local},
+    metrics,
+    socket::AGENT_LINE_BYTES,
+};
+use crate::{
+    mail::Address,
+    net,
+    secrets::Secret,
+    tools::{Grant, Narrowing, Tools, Toolset},
+};
+
+const MAX_CONNECTIONS: usize = 256;
+const HEADER_DEADLINE: Duration = Duration::from_secs(30);
+
+pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+pub fn routes(tools: Arc<Tools>) -> Result<Router> {
+    let token = Secret::kept_in(&tools.places.http_token(), "rst_")?;
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(AGENT_LINE_BYTES)
+        // `serve` checks Host and Origin for every route.
+        .disable_allowed_hosts();
+    let backend = tools.clone();
+    let handler = move || Ok(Handler(Local { tools: backend.clone(), caller: Caller::new(Grant::agent()) }));
+    let mcp = StreamableHttpService::new(handler, Arc::new(NeverSessionManager::default()), config);
+    Ok(Router::new()
+        .route_service("/mcp", mcp.clone())
+        .route_service("/mcp/", mcp)
+        .route_layer(middleware::from_fn_with_state(token, authorize))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics::serve))
+        .with_state(tools))
+}
+
+/// Serves until it is dropped, and only to callers that mean this machine.
+pub async fn serve(listener: TcpListener, routes: Router) {
+    let service = TowerToHyperService::new(routes.layer(middleware::from_fn(refuse_other_sites)));
+    let mut connections = JoinSet::new();
+    loop {
+        let accepted = tokio::select! {
+            Some(_) = connections.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
+            Ok(_) if connections.len() >= MAX_CONNECTIONS => {}
+            Ok((stream, _)) => {
+                let _ = stream.set_nodelay(true);
+                let mut http = hyper::server::conn::http1::Builder::new();
+                http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE);
+                connections.spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
+            }
+            Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+        }
+    }
+}
+
+pub fn header(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+/// The Host check stops DNS rebinding, and the Origin check stops pages of other sites, local ones included.
+/// Any port passes as Host, because `ssh -L` changes it.
+async fn refuse_other_sites(request: Request, next: Next) -> Response {
+    let host = header(request.headers(), header::HOST).unwrap_or_default();
+    let own_origin = format!("http://{host}");
+    if host.contains(['@', '/']) || !Url::parse(&own_origin).is_ok_and(|url| net::is_loopback(&url)) {
+        return (StatusCode::FORBIDDEN, "the Host header does not name this machine\n").into_response();
+    }
+    if header(request.headers(), header::ORIGIN).is_some_and(|origin| origin != own_origin) {
+        return (StatusCode::FORBIDDEN, "requests from other sites are refused\n").into_response();
+    }
+    next.run(request).await
+}
+
+/// A misspelt option must not leave the grant wider than was meant.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Options {
+    read_only: bool,
+    mailbox: Option<Address>,
+    toolsets: String,
+}
+
+async fn authorize(
+    State(token): State<Secret>,
+    Query(options): Query<Options>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let offered = header(request.headers(), header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+    if !offered.is_some_and(|(scheme, offered)| scheme.eq_ignore_ascii_case("bearer") && token.is(offered.trim())) {
+        let help = "send the token that `restante connect http` names, as a Bearer header\n";
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], help).into_response();
+    }
+    let Options { read_only, mailbox, toolsets } = options;
+    match toolsets.split_terminator(',').map(|name| Toolset::from_str(name, true)).collect() {
+        Ok(toolsets) => {
+            let grant = Grant::agent().narrowed(Narrowing { read_only, mailbox, toolsets, account: None });
+            request.extensions_mut().insert(Arc::new(grant));
+            next.run(request).await
+        }
+        Err(error) => (StatusCode::BAD_REQUEST, format!("toolsets: {error}\n")).into_response(),
+    }
+}
+
+/// Gives codes alone, since any user of this machine can ask.
+async fn ready(State(tools): State<Arc<Tools>>) -> Response {
+    let codes: Vec<_> = tools.health.conditions().into_iter().map(|condition| condition.code).collect();
+    let is_ready = codes.iter().all(|code| code.is_mild()) && tools.is_fresh();
+    let status = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, Json(json!({"ready": is_ready, "conditions": codes}))).into_response()
+}

@@ -1,0 +1,75 @@
+//! The status as Prometheus gauges. Any user of this machine can read them, so they hold no address.
+
+use std::{fmt::Write, sync::Arc};
+
+use axum::{
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use strum::IntoEnumIterator;
+
+use crate::{
+    health::{Code, Link},
+    store::SendState,
+    tools::{
+        Tools,
+        status::{MailboxStatus, Status},
+    },
+};
+
+pub async fn serve(State(tools): State<Arc<Tools>>) -> Response {
+    match tools.status().await {
+        Ok(status) => ([(CONTENT_TYPE, "text/plain; version=0.0.4")], render(&status)).into_response(),
+        Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "the mirror cannot be read\n").into_response(),
+    }
+}
+
+fn render(status: &Status) -> String {
+    let mut text = String::new();
+    // Label values are our own words or route names, neither of which can hold a quote.
+    let mut gauge = |name: &str, help: &str, samples: Vec<(String, i64)>| {
+        let _ = writeln!(text, "# HELP restante_{name} {help}\n# TYPE restante_{name} gauge");
+        text.extend(samples.iter().map(|(labels, value)| format!("restante_{name}{labels} {value}\n")));
+    };
+    let one = |value: i64| vec![(String::new(), value)];
+    let total =
+        |of: fn(&MailboxStatus) -> u32| one(status.mailboxes.iter().map(|mailbox| i64::from(of(mailbox))).sum());
+    let served = || status.mailboxes.iter().filter(|mailbox| mailbox.account.is_some());
+
+    gauge("healthy", "1 while mail flows everywhere.", one(status.healthy.into()));
+    gauge("start_time_seconds", "When the daemon started.", one(status.started_at.timestamp().as_second()));
+    let raised = |code| status.conditions.iter().filter(|condition| condition.code == code).count() as i64;
+    gauge(
+        "conditions",
+        "What is wrong, by code.",
+        Code::iter().map(|code| (format!("{{code=\"{code}\"}}"), raised(code))).collect(),
+    );
+    let linked =
+        |link| (format!("{{link=\"{link}\"}}"), served().filter(|mailbox| mailbox.link == link).count() as i64);
+    gauge("mailboxes", "Mailboxes, by link.", [Link::Live, Link::Polling, Link::Offline].map(linked).into());
+    let oldest_sync = served().map(|mailbox| mailbox.last_sync.unwrap_or_default()).min().unwrap_or_default();
+    gauge(
+        "last_sync_time_seconds",
+        "The oldest of the mailboxes' last syncs.",
+        one(oldest_sync.timestamp().as_second()),
+    );
+    gauge("messages", "Messages in the mirror.", total(|mailbox| mailbox.messages));
+    gauge("unread_messages", "Unread messages.", total(|mailbox| mailbox.backlog.unread));
+    gauge(
+        "unfetched_messages",
+        "Messages whose body is still to be fetched.",
+        total(|mailbox| mailbox.backlog.unfetched),
+    );
+    let deliveries = status.routes.iter().flat_map(|route| {
+        [("waiting", route.waiting), ("held", route.held), ("parked", route.parked)]
+            .map(|(state, count)| (format!("{{route=\"{}\",state=\"{state}\"}}", route.name), count.into()))
+    });
+    gauge("deliveries", "Open deliveries, by route and state.", deliveries.collect());
+    let sends = [SendState::Queued, SendState::Review, SendState::Parked, SendState::Unknown, SendState::Failed]
+        .map(|state| (format!("{{state=\"{state}\"}}"), status.outbox.get(&state).map_or(0, |&count| count.into())));
+    gauge("outbox", "Sends that are not over, by state.", sends.into());
+    gauge("pending", "What waits for a person.", one(status.pending.into()));
+    gauge("database_bytes", "The size of the mirror.", one(status.database_bytes as i64));
+    text
+}

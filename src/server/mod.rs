@@ -1,0 +1,6 @@
+//! The doors: framing and the caller's grant, and nothing else.
+
+pub mod http;
+pub mod mcp;
+mod metrics;
+pub mod socket;

@@ -1,0 +1,181 @@
+//! MCP on a Unix socket, one JSON message a line.
+
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::{FileTypeExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::{Group, geteuid};
+use rmcp::{
+    RoleServer, ServiceExt,
+    model::{ClientJsonRpcMessage, ClientNotification, ServerJsonRpcMessage},
+    transport::{Transport, async_rw::AsyncRwTransport},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::{
+    io::AsyncWriteExt,
+    net::{
+        UnixListener, UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::watch,
+    task::JoinSet,
+};
+
+use super::mcp::{Caller, Handler, Local};
+use crate::tools::{Grant, Narrowing, ToolError, Tools};
+
+/// The notification with which a client narrows its grant.
+pub const HELLO: &str = "restante/hello";
+/// Room for a send of 10 MiB in base64.
+pub const AGENT_LINE_BYTES: usize = 16 << 20;
+/// Room for the largest message that can be imported.
+pub const OWNER_LINE_BYTES: usize = 64 << 20;
+const MAX_CONNECTIONS: usize = 256;
+/// A client with this many answers unread is not read from until it catches up.
+const UNREAD_ANSWERS: usize = 8;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hello {
+    pub narrow: Narrowing,
+    /// Leave out the copy of each result as text.
+    pub structured_only: bool,
+}
+
+pub struct Door {
+    listener: UnixListener,
+    path: PathBuf,
+    grant: Grant,
+    /// The file's group decides who else may enter.
+    is_shared: bool,
+}
+
+impl Door {
+    pub fn bind(path: &Path, grant: Grant, group: Option<&str>) -> Result<Door> {
+        let bind = || -> Result<UnixListener> {
+            if let Ok(stale) = fs::symlink_metadata(path) {
+                ensure!(stale.file_type().is_socket(), "something else is there");
+                ensure!(std::os::unix::net::UnixStream::connect(path).is_err(), "another program is listening there");
+                fs::remove_file(path)?;
+            }
+            let listener = UnixListener::bind(path).map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidInput => {
+                    anyhow::anyhow!("the path is too long for a socket; use a shorter RESTANTE_HOME")
+                }
+                _ => error.into(),
+            })?;
+            if let Some(name) = group {
+                let group = Group::from_name(name)?.with_context(|| format!("there is no group {name:?}"))?;
+                std::os::unix::fs::chown(path, None, Some(group.gid.as_raw()))?;
+            }
+            fs::set_permissions(path, Permissions::from_mode(if group.is_some() { 0o660 } else { 0o600 }))?;
+            Ok(listener)
+        };
+        let listener = bind().with_context(|| format!("cannot listen on {}", path.display()))?;
+        Ok(Door { listener, path: path.to_owned(), grant, is_shared: group.is_some() })
+    }
+
+    /// Serves until it is dropped.
+    pub async fn serve(self, tools: Arc<Tools>) {
+        let mut connections = JoinSet::new();
+        loop {
+            let stream = tokio::select! {
+                Some(_) = connections.join_next() => continue,
+                accepted = self.listener.accept() => accepted,
+            };
+            match stream {
+                Ok((stream, _)) if !self.admits(&stream) => {}
+                Ok((stream, _)) if connections.len() >= MAX_CONNECTIONS => drop(tokio::spawn(turn_away(stream))),
+                Ok((stream, _)) => drop(connections.spawn(converse(stream, tools.clone(), self.grant.clone()))),
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
+    fn admits(&self, stream: &UnixStream) -> bool {
+        self.is_shared || stream.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw() || peer.uid() == 0)
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+async fn turn_away(mut stream: UnixStream) {
+    let error = ToolError::new("too_many_connections", format!("the socket has {MAX_CONNECTIONS} connections already"));
+    let error = json!({"code": -32000, "message": error.message, "data": error.clone().retryable()});
+    let _ = stream.write_all(format!("{}\n", json!({"jsonrpc": "2.0", "id": null, "error": error})).as_bytes()).await;
+}
+
+async fn converse(stream: UnixStream, tools: Arc<Tools>, grant: Grant) {
+    let limit = if grant.owner { OWNER_LINE_BYTES } else { AGENT_LINE_BYTES };
+    let (caller, (read, write)) = (Caller::new(grant), stream.into_split());
+    let _gone = caller.gone.clone().drop_guard();
+    let lines = AsyncRwTransport::new_server(read, write).with_max_line_length(limit);
+    let transport = Connection { lines, caller: caller.clone(), unread: Arc::default() };
+    let stop = tokio_util::sync::CancellationToken::new();
+    let _stop = stop.clone().drop_guard();
+    if let Ok(running) = Handler(Local { tools, caller }).serve_with_ct(transport, stop).await {
+        let _ = running.waiting().await;
+    }
+}
+
+/// Adds what rmcp's line transport lacks: back-pressure, prompt word of a hang-up, and our hello.
+struct Connection {
+    lines: AsyncRwTransport<RoleServer, OwnedReadHalf, OwnedWriteHalf>,
+    caller: Arc<Caller>,
+    unread: Arc<watch::Sender<usize>>,
+}
+
+impl Transport<RoleServer> for Connection {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let (sending, unread) = (self.lines.send(message), self.unread.clone());
+        unread.send_modify(|count| *count += 1);
+        async move {
+            let sent = sending.await;
+            unread.send_modify(|count| *count -= 1);
+            sent
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            let _ = self.unread.subscribe().wait_for(|&count| count < UNREAD_ANSWERS).await;
+            drop(self.caller.turns.acquire().await);
+            let Some(message) = self.lines.receive().await else {
+                self.caller.gone.cancel();
+                return None;
+            };
+            let hello = match &message {
+                ClientJsonRpcMessage::Notification(notice) => match &notice.notification {
+                    ClientNotification::CustomNotification(custom) if custom.method == HELLO => custom.params.clone(),
+                    _ => return Some(message),
+                },
+                _ => return Some(message),
+            };
+            // A client that meant to narrow its grant and got it wrong must not go on with a wide one.
+            let hello: Hello = serde_json::from_value(hello?).ok()?;
+            let mut grant = self.caller.grant.lock();
+            *grant = Arc::new(grant.narrowed(hello.narrow));
+            *self.caller.wants_text.lock() = !hello.structured_only;
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.lines.close().await
+    }
+}

@@ -1,0 +1,116 @@
+//! Which mailboxes a call is about. Every look-up by id goes through here, so a narrowed grant holds everywhere.
+
+use anyhow::{Result, bail};
+
+use super::{Call, ToolError};
+use crate::{
+    mail::Address,
+    provider::Traits,
+    store::{Db, Mailbox, MailboxId, Message, Origin, OutboxEntry},
+};
+
+/// One mailbox, or all.
+#[derive(Clone)]
+pub struct Scope {
+    call: Call,
+    only: Option<Address>,
+}
+
+/// What an id can name: a send keeps its own id for good, and has no message until the provider takes it.
+pub enum Named {
+    Message(Box<Message>),
+    Unsent(Box<OutboxEntry>, Mailbox),
+}
+
+impl Call {
+    pub(super) fn scope(&self, email: Option<Address>) -> Result<Scope> {
+        if let Some((allowed, asked)) = self.grant.mailbox.as_ref().zip(email.as_ref()).filter(|(a, b)| a != b) {
+            let error = ToolError::new("forbidden", format!("this connection is limited to {allowed}, not {asked}"));
+            bail!(error.remedy("Leave `email` out."));
+        }
+        Ok(Scope { call: self.clone(), only: email.or_else(|| self.grant.mailbox.clone()) })
+    }
+
+    /// Those of the provider that holds this message, if one does.
+    pub(super) fn traits(&self, db: &Db, message: &Message) -> Result<Option<&'static Traits>> {
+        let account = db.mailbox(message.mailbox)?.account.filter(|_| message.origin != Origin::Imported);
+        Ok(account.and_then(|name| Some(Traits::of(self.config().account(&name)?.provider))))
+    }
+}
+
+impl Scope {
+    pub fn mailboxes(&self, db: &Db) -> Result<Vec<Mailbox>> {
+        match &self.only {
+            None => db.mailboxes(),
+            Some(address) => {
+                let unknown =
+                    || ToolError::not_found("mailbox", address.as_str()).remedy("`whoami` lists the mailboxes.");
+                Ok(vec![db.mailbox_named(address)?.ok_or_else(unknown)?])
+            }
+        }
+    }
+
+    pub fn ids(&self, db: &Db) -> Result<Vec<MailboxId>> {
+        Ok(self.mailboxes(db)?.into_iter().map(|mailbox| mailbox.id).collect())
+    }
+
+    pub fn holds(&self, db: &Db, mailbox: MailboxId) -> Result<bool> {
+        Ok(self.only.is_none() || self.ids(db)?.contains(&mailbox))
+    }
+
+    fn is_served(&self, mailbox: &Mailbox) -> bool {
+        mailbox.account.as_ref().is_some_and(|name| self.call.config().account(name).is_some())
+    }
+
+    /// The mailbox that is meant: the one named, else the only one that is served, else the only one.
+    pub fn one(&self, db: &Db) -> Result<Mailbox> {
+        let mut mailboxes = self.mailboxes(db)?;
+        if mailboxes.iter().any(|mailbox| self.is_served(mailbox)) {
+            mailboxes.retain(|mailbox| self.is_served(mailbox));
+        }
+        match mailboxes.len() {
+            1 => Ok(mailboxes.remove(0)),
+            0 => bail!(ToolError::new("no_mailbox", "there is no mailbox yet").remedy("See `restante status`.")),
+            _ => {
+                let some: Vec<_> = mailboxes.iter().take(10).map(|mailbox| mailbox.address.as_str()).collect();
+                let error = ToolError::invalid(format!("there are several mailboxes: {}", some.join(", ")));
+                bail!(error.remedy("Name one in `email`, or with --mailbox."))
+            }
+        }
+    }
+
+    /// Refuses mail that would wait in the outbox for ever.
+    pub fn check_can_send(&self, mailbox: &Mailbox) -> Result<()> {
+        if !self.is_served(mailbox) {
+            let error = ToolError::new("no_account", format!("no account serves {}", mailbox.address));
+            bail!(error.remedy("Run `restante login` for it."));
+        }
+        Ok(())
+    }
+
+    pub fn find(&self, db: &Db, id: &str) -> Result<Named> {
+        let id = id.trim();
+        let only = if self.only.is_some() { self.ids(db)?.pop() } else { None };
+        if let Some(message) = db.message_named(only, id)? {
+            return Ok(Named::Message(Box::new(message)));
+        }
+        let send = db.send_named(id)?.filter(|send| only.is_none_or(|only| only == send.mailbox));
+        let send = send.ok_or_else(|| ToolError::not_found("message", id))?;
+        let mirrored = send.receipt.as_ref().map(|receipt| db.message_named(Some(send.mailbox), &receipt.message_id));
+        Ok(match (mirrored.transpose()?.flatten(), db.mailbox(send.mailbox)?) {
+            (Some(message), _) => Named::Message(Box::new(message)),
+            (None, mailbox) => Named::Unsent(Box::new(send), mailbox),
+        })
+    }
+
+    pub fn message(&self, db: &Db, id: &str) -> Result<Message> {
+        match self.find(db, id)? {
+            Named::Message(message) => Ok(*message),
+            Named::Unsent(send, _) => {
+                let error =
+                    ToolError::new("message_not_yet_delivered", format!("{id} has not gone out; it is {}", send.state));
+                bail!(ToolError { retryable: !send.is_dropped(), ..error.remedy("Try again once it has been sent.") })
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Messages as callers see them, under e2a's field names.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::ToolError;
+use crate::{
+    mail::{
+        Address, Direction, SHOWN_CHARS, Sending, Summary,
+        letter::{self, Attachment, Letter, Text},
+        markup, plain,
+        trust::{Authentication, Trust},
+        with_cut_marked,
+    },
+    store::{Db, Key, Message, OutboxEntry, SendState},
+    time::Time,
+};
+
+const THREAD_PREFIX: &str = "thr_";
+
+pub fn thread_id(thread: Key) -> String {
+    format!("{THREAD_PREFIX}{:x}", thread.0)
+}
+
+pub fn thread_key(id: &str) -> Option<Key> {
+    i64::from_str_radix(id.strip_prefix(THREAD_PREFIX)?, 16).ok().map(Key)
+}
+
+pub fn cursor(number: i64) -> String {
+    format!("c{number:x}")
+}
+
+pub fn read_cursor(cursor: Option<&str>) -> Result<Option<i64>, ToolError> {
+    let read = |text: &str| i64::from_str_radix(text.strip_prefix('c')?, 16).ok();
+    let invalid = || ToolError::new("invalid_cursor", "`cursor` is not one that this tool gave out");
+    cursor.filter(|text| !text.is_empty()).map(|text| read(text).ok_or_else(invalid)).transpose()
+}
+
+pub fn page_size(limit: Option<u32>, default: u32) -> Result<u32, ToolError> {
+    Some(limit.unwrap_or(default))
+        .filter(|n| (1..=100).contains(n))
+        .ok_or_else(|| ToolError::invalid("`limit` is 1 to 100"))
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    pub id: String,
+    /// The mailbox.
+    pub email: Address,
+    pub thread_id: Option<String>,
+    pub conversation_id: Option<String>,
+    pub direction: Direction,
+    pub header_from: Option<String>,
+    pub envelope_from: Option<String>,
+    pub verified_domain: Option<String>,
+    pub trust: Trust,
+    pub automated: bool,
+    pub delivered_to: String,
+    pub to: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cc: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reply_to: Vec<String>,
+    pub subject: String,
+    pub snippet: Option<String>,
+    pub read_status: String,
+    pub labels: Vec<String>,
+    pub created_at: Time,
+    pub size_bytes: Option<u64>,
+    pub attachment_count: Option<u32>,
+    pub flagged: Option<bool>,
+    pub flag_reason: Option<String>,
+    pub deleted_at: Option<Time>,
+    /// The body has not been fetched yet, so `trust` and `automated` are not known either.
+    pub body_pending: Option<bool>,
+    #[serde(flatten)]
+    pub sending: Sending,
+}
+
+impl Listed {
+    fn of(summary: Summary, mailbox: Address, trust: Trust) -> Listed {
+        let (delivered_to, read_status) = match summary.direction {
+            Direction::Inbound => (mailbox.to_string(), if summary.unread { "unread" } else { "read" }),
+            Direction::Outbound => (summary.to.first().cloned().unwrap_or_default(), ""),
+        };
+        Listed {
+            id: summary.id,
+            email: mailbox,
+            thread_id: None,
+            conversation_id: summary.conversation_id,
+            direction: summary.direction,
+            header_from: summary.header_from,
+            envelope_from: summary.envelope_from,
+            verified_domain: summary.verified_domain,
+            trust,
+            automated: false,
+            delivered_to,
+            to: summary.to,
+            cc: summary.cc,
+            reply_to: summary.reply_to,
+            subject: summary.subject,
+            snippet: None,
+            read_status: read_status.to_owned(),
+            labels: summary.labels.unwrap_or_default(),
+            created_at: summary.created_at,
+            size_bytes: summary.size_bytes,
+            attachment_count: None,
+            flagged: summary.flag.as_ref().map(|_| true),
+            flag_reason: summary.flag,
+            deleted_at: summary.deleted_at,
+            body_pending: None,
+            sending: summary.sending,
+        }
+    }
+}
+
+impl From<Message> for Listed {
+    fn from(message: Message) -> Listed {
+        Listed {
+            thread_id: Some(thread_id(message.thread)),
+            automated: message.automated,
+            snippet: Some(message.preview).filter(|preview| !preview.is_empty()),
+            attachment_count: Some(message.attachments).filter(|&count| count > 0),
+            body_pending: (!message.has_body).then_some(true),
+            ..Listed::of(message.summary, message.address, message.trust)
+        }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shown {
+    #[serde(flatten)]
+    pub listed: Listed,
+    pub received_at: Time,
+    pub from_name: Option<String>,
+    pub authentication: Option<Authentication>,
+    pub text: String,
+    pub truncated: bool,
+    pub total_chars: usize,
+    pub next_offset: Option<usize>,
+    /// Quoted history was left out.
+    pub trimmed: bool,
+    pub hidden_text_removed: bool,
+    /// Why the message is shown only in part.
+    pub malformed: Option<String>,
+    pub html: Option<String>,
+    pub attachments: Vec<Attachment>,
+    pub answered: Option<bool>,
+    /// For mail that has not left this machine.
+    pub outbox_state: Option<SendState>,
+}
+
+/// Which part of a message to show.
+#[derive(Clone, Copy)]
+pub struct Excerpt {
+    pub offset: usize,
+    pub max_chars: usize,
+    pub untrimmed: bool,
+    pub html: bool,
+}
+
+impl Default for Excerpt {
+    fn default() -> Excerpt {
+        Excerpt { offset: 0, max_chars: SHOWN_CHARS, untrimmed: false, html: false }
+    }
+}
+
+impl Shown {
+    pub fn of(db: &Db, message: Message, excerpt: Excerpt) -> Result<Shown> {
+        let (key, body) = (message.key, db.body(message.key)?);
+        let answered = (message.is_inbound() && db.is_answered(key)?).then_some(true);
+        let Some(body) = body else {
+            // What we sent ourselves can be shown before it has been fetched back.
+            let letter = db.send_named(&message.summary.id)?.map(|send| letter_of(&send)).unwrap_or_default();
+            return Ok(Shown { answered, ..Shown::new(message.into(), letter, true, excerpt) });
+        };
+        let html = excerpt.html.then(|| letter::html(&body.raw)).flatten().map(|html| markup::sanitize(&html));
+        let shown = Shown::new(message.into(), letter::read(&body.raw), db.holds_parent(key)?, excerpt);
+        Ok(Shown { authentication: body.evidence.authentication, html, answered, ..shown })
+    }
+
+    pub fn unsent(send: &OutboxEntry, mailbox: Address, excerpt: Excerpt) -> Shown {
+        let listed = Listed::of(send.summary(&mailbox), mailbox, Trust::Own);
+        Shown { outbox_state: Some(send.state), ..Shown::new(listed, letter_of(send), true, excerpt) }
+    }
+
+    fn new(listed: Listed, letter: Letter, parent_held: bool, excerpt: Excerpt) -> Shown {
+        let text = if excerpt.untrimmed { letter.text.whole() } else { letter.text.trimmed(parent_held) };
+        let window = plain::window(text, excerpt.offset, excerpt.max_chars);
+        Shown {
+            received_at: listed.created_at,
+            listed: Listed { snippet: None, attachment_count: None, ..listed },
+            authentication: None,
+            text: with_cut_marked(&window),
+            truncated: window.next_offset.is_some(),
+            total_chars: window.total_chars,
+            next_offset: window.next_offset,
+            trimmed: text.len() < letter.text.whole().len(),
+            from_name: letter.from.and_then(|party| party.name),
+            hidden_text_removed: letter.hidden_text,
+            malformed: letter.flaw.map(|flaw| flaw.to_string()),
+            html: None,
+            attachments: letter.attachments,
+            answered: None,
+            outbox_state: None,
+        }
+    }
+}
+
+fn letter_of(send: &OutboxEntry) -> Letter {
+    Letter { text: Text::plain(send.mail.text.clone()), ..Letter::default() }
+}

@@ -1,0 +1,152 @@
+//! A local endpoint that records what it is sent and reacts as the test says.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    body::{Body, Bytes},
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::{RUNTIME, eventually};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub path: String,
+    pub headers: HeaderMap,
+    pub bytes: Bytes,
+    pub body: Value,
+}
+
+impl Request {
+    /// The new mail of a Responses request, with our notes before it.
+    pub fn latest(&self) -> &str {
+        let content = &self.body["input"].as_array().unwrap().last().unwrap()["content"];
+        content.as_str().or(content[0]["text"].as_str()).unwrap()
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        self.headers[name].to_str().unwrap()
+    }
+}
+
+#[derive(Clone)]
+pub enum Reaction {
+    /// A completed response with this text.
+    Say(String),
+    Json(u16, Value),
+    Status(u16),
+    /// Breaks the connection in the middle of its answer.
+    HangUp,
+    /// Waits for `Agent::release`, and then says this.
+    Hold(String),
+    After(std::time::Duration, Box<Reaction>),
+}
+
+impl Reaction {
+    pub fn say(text: &str) -> Reaction {
+        Reaction::Say(text.into())
+    }
+}
+
+type Script = Box<dyn FnMut(&Request) -> Reaction + Send>;
+
+struct Shared {
+    requests: Mutex<Vec<Request>>,
+    script: Mutex<Script>,
+    models: Mutex<Vec<String>>,
+    released: watch::Sender<bool>,
+}
+
+#[derive(Clone)]
+pub struct Agent {
+    pub url: String,
+    shared: Arc<Shared>,
+}
+
+impl Agent {
+    /// It lists one model, and says "Noted." to everything.
+    pub fn start() -> Agent {
+        let shared = Arc::new(Shared {
+            requests: Mutex::default(),
+            script: Mutex::new(Box::new(|_| Reaction::say("Noted."))),
+            models: Mutex::new(vec!["test-model".into()]),
+            released: watch::Sender::new(false),
+        });
+        let routes =
+            Router::new().route("/v1/models", get(models)).fallback(post(react)).layer(DefaultBodyLimit::disable());
+        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        RUNTIME.spawn(axum::serve(listener, routes.with_state(shared.clone())).into_future());
+        Agent { url, shared }
+    }
+
+    pub fn script(&self, script: impl FnMut(&Request) -> Reaction + Send + 'static) {
+        *self.shared.script.lock() = Box::new(script);
+    }
+
+    pub fn always(&self, reaction: Reaction) {
+        self.script(move |_| reaction.clone());
+    }
+
+    pub fn serve_models(&self, models: &[&str]) {
+        *self.shared.models.lock() = models.iter().map(|&model| model.to_owned()).collect();
+    }
+
+    pub fn release(&self) {
+        self.shared.released.send_replace(true);
+    }
+
+    pub fn count(&self) -> usize {
+        self.shared.requests.lock().len()
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().clone()
+    }
+
+    /// Waits for the request with this index.
+    #[track_caller]
+    pub fn request(&self, index: usize) -> Request {
+        eventually("a request to the agent", || self.shared.requests.lock().get(index).cloned())
+    }
+}
+
+async fn models(State(shared): State<Arc<Shared>>) -> Json<Value> {
+    Json(json!({"object": "list", "data": shared.models.lock().iter().map(|id| json!({"id": id})).collect::<Vec<_>>()}))
+}
+
+async fn react(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, bytes: Bytes) -> Response {
+    let request = Request { path: uri.path().into(), headers, body: serde_json::from_slice(&bytes).unwrap(), bytes };
+    let mut reaction = shared.script.lock()(&request);
+    shared.requests.lock().push(request);
+    loop {
+        reaction = match reaction {
+            Reaction::After(delay, next) => {
+                tokio::time::sleep(delay).await;
+                *next
+            }
+            Reaction::Hold(text) => {
+                let _ = shared.released.subscribe().wait_for(|&released| released).await;
+                Reaction::Say(text)
+            }
+            Reaction::Say(text) => {
+                let message =
+                    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]});
+                Reaction::Json(200, json!({"status": "completed", "output": [message]}))
+            }
+            Reaction::Status(status) => Reaction::Json(status, json!({})),
+            Reaction::Json(status, body) => return (StatusCode::from_u16(status).unwrap(), Json(body)).into_response(),
+            Reaction::HangUp => {
+                let broken = futures_util::stream::iter([Err::<Bytes, _>(std::io::Error::other("hung up"))]);
+                return Body::from_stream(broken).into_response();
+            }
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! A world for one test: a sandbox gateway, a home, the real binary, and an agent that does as it is told.
+
+mod agent;
+mod home;
+mod mcp;
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+pub use agent::{Agent, Reaction, Request};
+pub use home::{Home, Process, Ran};
+pub use mcp::Mcp;
+use restante::sandbox::{Faults, Incoming, Options, Sandbox, Sent};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+pub const OWNER: &str = "owner@example.com";
+pub const MAILBOX: &str = "agent@sandbox.test";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs the sandboxes and the agents, so that tests can be plain blocking code.
+pub static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+
+/// Waits until `probe` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+/// Mail to the mailbox, with a fresh Message-ID.
+pub fn mail(from: &str, subject: &str, text: &str) -> Incoming {
+    Incoming::text(from, MAILBOX, subject, text)
+}
+
+/// Mail written out in full. `headers` are lines without their endings, and win over the defaults.
+pub fn raw_mail(from: &str, headers: &[&str], body: &str) -> Incoming {
+    let defaults = [
+        format!("From: {from}"),
+        format!("To: {MAILBOX}"),
+        "Subject: Hello".into(),
+        format!("Message-ID: <{}@test>", fastrand::u64(..)),
+    ];
+    let is_given =
+        |default: &&String| headers.iter().any(|header| header.split(':').next() == default.split(':').next());
+    let lines: Vec<_> = defaults
+        .iter()
+        .filter(|default| !is_given(default))
+        .map(String::as_str)
+        .chain(headers.iter().copied())
+        .collect();
+    Incoming::raw(format!("{}\r\n\r\n{body}", lines.join("\r\n")))
+}
+
+/// An answer to mail that the mailbox sent.
+pub fn answer_to(sent: &Sent, from: &str, text: &str) -> Incoming {
+    raw_mail(from, &[&format!("Subject: {}", sent.subject), &format!("In-Reply-To: <{}>", sent.message_id)], text)
+}
+
+/// The values of one field in a list of objects.
+pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    list.as_array()
+        .unwrap_or_else(|| panic!("not a list: {list}"))
+        .iter()
+        .map(|item| item[field].as_str().unwrap_or_default())
+        .collect()
+}
+
+pub struct World {
+    // Before `home`, so that it stops before its folder goes.
+    pub daemon: Option<Process>,
+    pub home: Home,
+    pub sandbox: Sandbox,
+    pub agent: Agent,
+}
+
+impl std::ops::Deref for World {
+    type Target = Home;
+    fn deref(&self) -> &Home {
+        &self.home
+    }
+}
+
+impl World {
+    /// The key is in the environment, there is no route, and the daemon is not started.
+    pub fn new() -> World {
+        World::with(Options::default())
+    }
+
+    pub fn with(options: Options) -> World {
+        let sandbox = RUNTIME.block_on(Sandbox::start(options)).unwrap();
+        let mut home = Home::new();
+        home.env.extend([("E2A_API_KEY".into(), sandbox.account_key()), ("E2A_API_URL".into(), sandbox.url())]);
+        World { daemon: None, home, sandbox, agent: Agent::start() }
+    }
+
+    /// Running, with no route.
+    pub fn running() -> World {
+        let mut world = World::new();
+        world.start();
+        world
+    }
+
+    /// Running, with a Responses route named `agent`. `settings` follow its name and URL in the config.
+    pub fn answering(settings: &str) -> World {
+        let mut world = World::new();
+        world.configure(&world.route("agent", "/v1/responses", settings));
+        world.start();
+        world
+    }
+
+    pub fn route(&self, name: &str, path: &str, settings: &str) -> String {
+        format!("[[forward]]\nname = '{name}'\nurl = '{}{path}'\n{settings}\n", self.agent.url)
+    }
+
+    /// Starts the daemon and waits until every mailbox is synced and has its socket.
+    pub fn start(&mut self) {
+        self.start_with(&[]);
+    }
+
+    pub fn start_with(&mut self, flags: &[&str]) {
+        self.daemon = Some(self.home.daemon(flags));
+        self.until_live();
+    }
+
+    pub fn until_live(&self) {
+        until("every mailbox to be live", || {
+            let status = self.status();
+            let mailboxes = status["mailboxes"].as_array().unwrap();
+            let mut served = mailboxes.iter().filter(|mailbox| mailbox["account"].is_string()).peekable();
+            served.peek().is_some() && served.all(|mailbox| mailbox["link"] == "live")
+        });
+    }
+
+    pub fn stop(&mut self) {
+        assert_eq!(self.daemon.take().unwrap().stop(), Some(0));
+    }
+
+    pub fn kill(&mut self) {
+        self.daemon = None;
+    }
+
+    /// Delivers mail and waits until its body is in the mirror.
+    pub fn receive(&self, mail: Incoming) -> String {
+        let id = self.sandbox.deliver(mail);
+        self.until_mirrored(&id);
+        id
+    }
+
+    pub fn until_mirrored(&self, id: &str) {
+        let story = || self.owner().try_call("explain_message", json!({"message_id": id}));
+        until("the message to be mirrored", || story().is_ok_and(|story| story["message"]["body_pending"].is_null()));
+    }
+
+    /// Delivers mail and returns its id with its outcome.
+    pub fn decide(&self, mail: Incoming) -> (String, String) {
+        let id = self.sandbox.deliver(mail);
+        let outcome = self.outcome(&id);
+        (id, outcome)
+    }
+
+    /// Waits until the mailbox has sent `count` messages, and fails if it has sent more.
+    #[track_caller]
+    pub fn sent(&self, count: usize) -> Vec<Sent> {
+        let sent = eventually(&format!("{count} sent messages"), || {
+            Some(self.sandbox.sent()).filter(|sent| sent.len() >= count)
+        });
+        assert_eq!(sent.len(), count);
+        sent
+    }
+
+    /// Cuts the link, and waits until the daemon knows.
+    pub fn go_offline(&self) {
+        self.sandbox.set_faults(Faults { offline: true, ..Faults::default() });
+        until("the link to be down", || self.status()["mailboxes"][0]["link"] == "offline");
+    }
+
+    pub fn go_online(&self) {
+        self.sandbox.set_faults(Faults::default());
+    }
+
+    /// Has the daemon reconnect, which also makes it list and sweep.
+    pub fn reconnect(&self) {
+        let before = self.sandbox.connections();
+        self.sandbox.close_socket(MAILBOX, 1001);
+        until("a new socket", || self.sandbox.connections() > before);
+    }
+}
