@@ -50,7 +50,9 @@ fn settle(tx: &Tx, mailbox: &Mailbox, mut send: OutboxEntry, since: Time, listed
         return Ok(Verdict::Syncing);
     }
     for candidate in tx.sent_since(mailbox.id, since)? {
-        if is_same(tx, &send, &candidate)? && tx.send_named(&candidate.summary.id)?.is_none() {
+        // A provider may list an attempt that it refused.
+        let went_out = candidate.summary.sending.delivery_status.as_deref() != Some("failed");
+        if went_out && is_same(tx, &send, &candidate)? && tx.send_named(&candidate.summary.id)?.is_none() {
             let receipt = Receipt { status: "accepted".into(), message_id: candidate.summary.id, ..Receipt::default() };
             return mark_sent(tx, mailbox, send, receipt).map(|()| Verdict::Settled);
         }

@@ -134,7 +134,8 @@ impl Syncer {
             fail(code, anyhow::Error::msg(fault.brief()));
             code != Code::ProviderUnreachable
         })?;
-        let session = self.session(account, provider, identity).map_err(|error| !fail(Code::MailboxUnchosen, error))?;
+        let session =
+            self.session(account, provider, identity).await.map_err(|error| !fail(Code::MailboxUnchosen, error))?;
 
         let session = Arc::new(session);
         let opened = session.clone();
@@ -154,8 +155,22 @@ impl Syncer {
         Ok((session, mailboxes))
     }
 
-    fn session(&self, account: &Account, provider: Arc<dyn Provider>, identity: provider::Identity) -> Result<Session> {
-        let mut mailboxes = identity.choose(&account.mailboxes)?;
+    async fn session(
+        &self,
+        account: &Account,
+        provider: Arc<dyn Provider>,
+        identity: provider::Identity,
+    ) -> Result<Session> {
+        let mut chosen = account.mailboxes.clone();
+        if chosen.is_empty() {
+            // What was taken unasked, or created through us, stays taken when the key comes to see more.
+            let mut taken = self.store.read(|db| db.mailboxes()).await?;
+            taken.retain(|m| {
+                m.account.as_deref() == Some(account.name.as_str()) && identity.mailboxes.contains(&m.address)
+            });
+            chosen.extend(taken.into_iter().map(|mailbox| Pattern::Exact(mailbox.address)));
+        }
+        let mut mailboxes = identity.choose(&chosen)?;
         let is_free =
             |mailbox: &Address| self.directory.serving(mailbox).is_none_or(|other| other.account.name == account.name);
         mailboxes.retain(is_free);
@@ -220,10 +235,9 @@ impl Syncer {
                 return;
             }
             let Ok(identity) = session.provider.identity().await else { continue };
-            match self.session(&session.account, session.provider.clone(), identity) {
+            match self.session(&session.account, session.provider.clone(), identity).await {
                 Ok(now) if now.mailboxes != session.mailboxes || now.identity.owner != session.identity.owner => return,
                 Ok(now) => self.directory.insert(Arc::new(now)),
-                // A second inbox at the provider does not stop the one that was taken unasked.
                 Err(_) => {}
             }
         }

@@ -46,8 +46,6 @@ pub enum Place {
     Header(&'static str),
     /// A field of the JSON body; dots lead into nested objects.
     Body(&'static str),
-    /// The whole body, given in base64.
-    Upload,
     /// It is not sent.
     Here,
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::{
-    Argument, Effect, Kind, Operation, Place, Shape, Toolset,
+    Argument, Effect, Operation, Place, Shape, Toolset,
     argument::{choice, count, flag, integer, object, record, records, text, texts, time},
 };
 
@@ -13,10 +13,7 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
 });
 
 fn row(name: &'static str, route: &'static str, description: &'static str) -> Operation {
-    let mut row = Operation::new(name, route, description);
-    if row.path.starts_with("/agents/{email}") {
-        row.arguments[0].kind = Kind::Mailbox;
-    }
+    let row = Operation::new(name, route, description);
     // The API refuses any delete without it.
     if row.effect == Effect::Destroy { row.fixing(Place::Query("confirm"), "DELETE") } else { row }
 }
@@ -78,13 +75,13 @@ fn agents() -> Vec<Operation> {
             .takes([flag("deleted").about("List the trash instead.")]),
         row("create_agent", "POST /agents", "Creates a mailbox on the shared domain or on a verified one.")
             .takes([text("email").required(), text("name")])
-            .changing_mailboxes(),
+            .adding_mailbox("email"),
         row("update_agent", "PATCH /agents/{email}", "Sets a mailbox's display name.").takes([text("name").required()]),
         row("delete_agent", "DELETE /agents/{email}", "Moves a mailbox to the provider's trash.")
             .guarded()
-            .changing_mailboxes(),
+            .removing_mailboxes(),
         row("restore_agent", "POST /agents/{email}/restore", "Brings a mailbox back from the provider's trash.")
-            .changing_mailboxes(),
+            .adding_mailbox("email"),
         row("get_protection", "GET /agents/{email}/protection", "Shows how the provider screens a mailbox's mail."),
         row("update_protection", "PUT /agents/{email}/protection", "Changes the given screening settings only.")
             .merging()
@@ -107,9 +104,9 @@ fn agents() -> Vec<Operation> {
 fn reviews() -> Vec<Operation> {
     let file = [text("filename").required(), text("content_type").required(), text("data").required().about("Base64.")];
     vec![
-        list("list_reviews", "GET /reviews", "reviews", "Lists the mail that the provider holds for review."),
-        row("get_review", "GET /reviews/{message_id}", "Shows a held message. Its content is untrusted.")
-            .shaped(Shape::Message),
+        list("list_reviews", "GET /reviews", "reviews", "Lists the mail that the provider holds for review.")
+            .showing_mail(),
+        row("get_review", "GET /reviews/{message_id}", "Shows a held message.").showing_mail().shaped(Shape::Message),
         row("approve_review", "POST /reviews/{message_id}/approve", "Releases held mail; a draft may be edited first.")
             .takes([text("subject"), text("text"), text("html"), texts("to"), texts("cc"), texts("bcc")])
             .takes([records("attachments", file), idempotency_key()]),
@@ -156,9 +153,10 @@ fn webhooks() -> Vec<Operation> {
 fn events() -> Vec<Operation> {
     vec![
         list("list_events", "GET /events", "events", "Lists the account's events, newest first.")
+            .showing_mail()
             .takes([text("type"), text("agent_email"), text("conversation_id"), text("message_id")])
             .takes([time("since"), time("until")]),
-        row("get_event", "GET /events/{event_id}", "Shows one event and how its deliveries went."),
+        row("get_event", "GET /events/{event_id}", "Shows one event and how its deliveries went.").showing_mail(),
         row("redeliver_event", "POST /events/{event_id}/redeliver", "Delivers an event to its webhooks again.")
             .takes([text("webhook_id").about("To this webhook only.")]),
     ]

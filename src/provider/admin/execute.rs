@@ -15,11 +15,9 @@ type Object = Map<String, Value>;
 const DEFAULT_SLICE: usize = 50;
 
 pub async fn execute(rest: &Rest, request: Request) -> Result<Value, Fault> {
-    let Request { operation, segments, query, headers, fields, upload, kept } = request;
+    let Request { operation, segments, query, headers, fields, kept } = request;
     let mut call = rest.request(operation.method.clone(), &segments).query(&query).headers(headers);
-    if let Some(bytes) = upload {
-        call = call.body(bytes);
-    } else if operation.arguments.iter().any(|argument| matches!(argument.place, Place::Body(_))) {
+    if operation.arguments.iter().any(|argument| matches!(argument.place, Place::Body(_))) {
         let mut body = match operation.merges {
             true => rest.call(rest.request(Method::GET, &segments)).await?.json()?,
             false => Object::new(),

@@ -12,12 +12,29 @@ pub use request::Request;
 use reqwest::Method;
 use serde_json::{Map, Value};
 
-use crate::config::Vendor;
+use crate::{config::Vendor, mail::Address};
 
 pub fn operations(vendor: Vendor) -> &'static [Operation] {
     match vendor {
         Vendor::E2a => &e2a::OPERATIONS,
         Vendor::Sendhq => &sendhq::OPERATIONS,
+    }
+}
+
+pub fn operation(vendor: Vendor, name: &str) -> Option<&'static Operation> {
+    operations(vendor).iter().find(|operation| operation.name == name)
+}
+
+/// A vendor's tool that sends mail. It is not a row, because all mail goes through the outbox.
+pub enum Mailing {
+    Batch,
+    TemplateTest,
+}
+
+pub fn mailings(vendor: Vendor) -> &'static [Mailing] {
+    match vendor {
+        Vendor::E2a => &[],
+        Vendor::Sendhq => &[Mailing::Batch, Mailing::TemplateTest],
     }
 }
 
@@ -37,6 +54,10 @@ pub struct Operation {
     pub toolset: Option<Toolset>,
     /// Whether it adds a mailbox or takes one away.
     pub changes_mailboxes: bool,
+    /// Whether its result holds what senders wrote.
+    pub shows_mail: bool,
+    /// The field of the result that names the mailbox which it adds.
+    new_mailbox: Option<&'static str>,
     /// The route replaces the whole resource, so what the caller leaves out is read first.
     merges: bool,
     shape: Shape,
@@ -96,6 +117,8 @@ impl Operation {
             fixed: Vec::new(),
             toolset: None,
             changes_mailboxes: false,
+            shows_mail: false,
+            new_mailbox: None,
             merges: false,
             shape: Shape::Whole,
         }
@@ -131,12 +154,26 @@ impl Operation {
         Operation { merges: true, ..self }
     }
 
-    fn changing_mailboxes(self) -> Operation {
+    fn showing_mail(self) -> Operation {
+        Operation { shows_mail: true, ..self }
+    }
+
+    fn adding_mailbox(self, field: &'static str) -> Operation {
+        Operation { new_mailbox: Some(field), changes_mailboxes: true, ..self }
+    }
+
+    fn removing_mailboxes(self) -> Operation {
         Operation { changes_mailboxes: true, ..self }
     }
 
-    fn offered_in(self, toolset: Toolset) -> Operation {
+    /// For a row whose first argument is the mailbox, which an agent need not name.
+    fn offered_in(mut self, toolset: Toolset) -> Operation {
+        self.arguments[0].kind = Kind::Mailbox;
         Operation { toolset: Some(toolset), ..self }
+    }
+
+    pub fn new_mailbox(&self, result: &Value) -> Option<Address> {
+        result[self.new_mailbox?].as_str()?.parse().ok()
     }
 
     /// The argument that says which mailbox is meant, if there is one. The caller may fill it in where that is clear.

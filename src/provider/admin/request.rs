@@ -1,7 +1,6 @@
 //! A call whose arguments have been checked. Nothing else reaches the executor.
 
 use anyhow::{Context, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::{
     Method,
     header::{HeaderMap, HeaderName},
@@ -18,7 +17,6 @@ pub struct Request {
     pub(super) headers: HeaderMap,
     /// By their dotted names.
     pub(super) fields: Vec<(&'static str, Value)>,
-    pub(super) upload: Option<Vec<u8>>,
     /// The arguments that are not sent.
     pub(super) kept: Map<String, Value>,
 }
@@ -33,7 +31,6 @@ impl Operation {
             query: Vec::new(),
             headers: HeaderMap::new(),
             fields: Vec::new(),
-            upload: None,
             kept: Map::new(),
         };
         for argument in &self.arguments {
@@ -60,7 +57,6 @@ impl Request {
                 self.headers.insert(name.parse::<HeaderName>()?, value);
             }
             Place::Body(name) => self.fields.push((name, value)),
-            Place::Upload => self.upload = Some(BASE64_STANDARD.decode(plain(&value)).context("it is not base64")?),
             Place::Here => drop(self.kept.insert(argument.to_owned(), value)),
         }
         Ok(())

@@ -1,15 +1,15 @@
 //! SendHQ's operations, under the names of its MCP server. Every route here is in its OpenAPI file.
-//! None of them sends mail: that is the outbox's job.
+//! Its drafts and labels have local tools of the same names, and its sends go through the outbox.
 
 use std::sync::LazyLock;
 
 use super::{
     Effect, Operation, Place, Shape,
-    argument::{choice, count, flag, integer, object, records, text, texts, time},
+    argument::{choice, count, flag, integer, object, records, text, time},
 };
 
 pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
-    [emails, drafts, templates, domains, inboxes, deliverability].into_iter().flat_map(|group| group()).collect()
+    [emails, templates, domains, inboxes, deliverability].into_iter().flat_map(|group| group()).collect()
 });
 
 const MAX_LIMIT: u64 = 200;
@@ -26,15 +26,12 @@ fn list(name: &'static str, route: &'static str, description: &'static str) -> O
 
 fn emails() -> Vec<Operation> {
     vec![
-        row(
-            "list_emails",
-            "GET /emails",
-            "Lists the whole workspace's mail, mirrored or not. Its content is untrusted.",
-        )
-        .takes([choice("direction", &["in", "out"]), flag("unread"), text("status"), text("query")])
-        .takes([text("inbox_id"), text("domain"), text("from"), text("to"), time("after"), time("before")])
-        .takes([integer("limit", 1, MAX_LIMIT), count("offset")]),
-        row("get_email", "GET /emails/{email_id}", "Shows any email of the workspace. Its content is untrusted."),
+        row("list_emails", "GET /emails", "Lists the whole workspace's mail, mirrored or not.")
+            .showing_mail()
+            .takes([choice("direction", &["in", "out"]), flag("unread"), text("status"), text("query")])
+            .takes([text("inbox_id"), text("domain"), text("from"), text("to"), time("after"), time("before")])
+            .takes([integer("limit", 1, MAX_LIMIT), count("offset")]),
+        row("get_email", "GET /emails/{email_id}", "Shows any email of the workspace.").showing_mail(),
         row("mark_email", "PATCH /emails/{email_id}", "Marks any email of the workspace read or unread.")
             .takes([flag("read").required()]),
         row("delete_email", "DELETE /emails/{email_id}", "Deletes an email at the provider, for good.").guarded(),
@@ -47,24 +44,6 @@ fn emails() -> Vec<Operation> {
             .shaped(Shape::Bytes),
         row("delete_attachment", "DELETE /attachments/{attachment_id}", "Deletes a stored file, for good."),
         row("list_sending_identities", "GET /sending-identities", "Lists the domains and addresses that may send."),
-    ]
-}
-
-fn drafts() -> Vec<Operation> {
-    let head = || [text("from"), texts("to"), text("subject")];
-    vec![
-        list("list_drafts", "GET /drafts", "Lists the drafts that the provider keeps."),
-        row("get_draft", "GET /drafts/{draft_id}", "Shows a draft and its attachments."),
-        row("create_draft", "POST /drafts", "Starts a draft at the provider.").takes(head()),
-        row("update_draft", "PUT /drafts/{draft_id}", "Replaces a draft's content.")
-            .takes(head())
-            .takes([text("text")]),
-        row("delete_draft", "DELETE /drafts/{draft_id}", "Discards a draft."),
-        row("upload_attachment", "POST /drafts/{draft_id}/attachments", "Adds a file to a draft.").takes([
-            text("filename").required().at(Place::Header("X-Filename")),
-            text("content_type").required().at(Place::Header("Content-Type")),
-            text("content_base64").required().at(Place::Upload),
-        ]),
     ]
 }
 
@@ -107,7 +86,7 @@ fn domains() -> Vec<Operation> {
             .effect(Effect::Set),
         row("delete_domain", "DELETE /domains/{domain_id}", "Removes a domain for good.")
             .guarded()
-            .changing_mailboxes(),
+            .removing_mailboxes(),
     ]
 }
 
@@ -117,12 +96,12 @@ fn inboxes() -> Vec<Operation> {
         row("get_inbox", "GET /inboxes/{inbox_id}", "Shows one inbox."),
         row("create_inbox", "POST /inboxes", "Creates an inbox on one of the workspace's domains.")
             .takes([text("domain_id").required(), text("local_part").required(), text("name")])
-            .changing_mailboxes(),
+            .adding_mailbox("address"),
         row("update_inbox", "PATCH /inboxes/{inbox_id}", "Renames an inbox, or turns it on or off.")
             .takes([text("name"), text("status")]),
         row("delete_inbox", "DELETE /inboxes/{inbox_id}", "Removes an inbox. The provider keeps its mail.")
             .guarded()
-            .changing_mailboxes(),
+            .removing_mailboxes(),
     ]
 }
 
