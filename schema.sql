@@ -140,6 +140,7 @@ CREATE INDEX change_message ON change (message);
 CREATE TABLE delivery (
     message  INTEGER NOT NULL,
     route    TEXT NOT NULL,           -- empty where no route matched or the body cannot be had
+    mail_at  INTEGER NOT NULL,        -- its `created_at`; keys within a millisecond are in the order of storing
     rank     INTEGER,                 -- among the routes that may answer this message; none if this one never does
     state    TEXT NOT NULL,           -- waiting, held, parked; then answered, declined or delivered
     reason   TEXT,
@@ -151,7 +152,7 @@ CREATE TABLE delivery (
     due_at   INTEGER,
     PRIMARY KEY (message, route)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX delivery_waiting ON delivery (route, message) WHERE state = 'waiting';
+CREATE INDEX delivery_waiting ON delivery (route, mail_at) WHERE state = 'waiting';
 CREATE INDEX delivery_stopped ON delivery (message) WHERE state IN ('held', 'parked');
 CREATE INDEX delivery_lifts ON delivery (due_at) WHERE state = 'held' AND due_at IS NOT NULL;
 

@@ -119,7 +119,7 @@ fn edited(text: &str) -> Result<String> {
         ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
     // Through the shell, since an editor's setting may hold arguments.
     let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-    let status = std::process::Command::new("sh").args(["-c", &script, "sh"]).arg(file.path()).status();
+    let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status();
     ensure!(status.context("cannot run the editor")?.success(), "the editor failed, so nothing was approved");
     Ok(crate::files::read_text(file.path())?.trim_end().to_owned())
 }

@@ -57,6 +57,7 @@ pub struct Forwarder {
 pub struct Turn {
     route: Arc<Route>,
     message: Key,
+    mail_at: Time,
     mailbox: MailboxId,
     is_large: bool,
     /// The sender against whose cap its answer will count.
@@ -102,11 +103,11 @@ impl Forwarder {
                 return Ok(ControlFlow::Continue(()));
             }
             let message = tx.message(delivery.message)?;
-            let is_large = message.summary.size_bytes > Some(LARGE_BYTES);
+            let (mail_at, is_large) = (message.summary.created_at, message.summary.size_bytes > Some(LARGE_BYTES));
             // An approved or late message can be older than the one of its thread that is running.
             for turn in batch.running.iter().filter(is_ours) {
                 if (is_large && turn.is_large)
-                    || (turn.message > message.key && tx.message(turn.message)?.thread == thread)
+                    || (turn.mail_at >= mail_at && tx.message(turn.message)?.thread == thread)
                 {
                     return Ok(ControlFlow::Continue(()));
                 }
@@ -126,6 +127,7 @@ impl Forwarder {
                     let turn = Turn {
                         route: route.clone(),
                         message: message.key,
+                        mail_at,
                         mailbox: message.mailbox,
                         is_large,
                         counts_for,

@@ -85,17 +85,18 @@ impl Db {
         mut visit: impl FnMut(Delivery, Key) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let sql = format!(
-            "SELECT {COLUMNS}, (SELECT thread FROM message WHERE key = delivery.message)
-             FROM delivery INDEXED BY delivery_waiting WHERE route = ? AND state = 'waiting' AND message > ?
-             ORDER BY message LIMIT 16"
+            "SELECT {COLUMNS}, (SELECT thread FROM message WHERE key = delivery.message), mail_at
+             FROM delivery INDEXED BY delivery_waiting WHERE route = ? AND state = 'waiting'
+               AND (mail_at, message) > (?, ?) ORDER BY mail_at, message LIMIT 16"
         );
         // In pages, because `visit` changes the rows that are being read.
-        let mut after = Key(-1);
+        let mut after = (Time(i64::MIN), Key(0));
         loop {
-            let page = self.all(&sql, (route, after), |row| Ok((delivery(row)?, row.get(11)?)))?;
-            let Some((last, _)) = page.last() else { return Ok(()) };
-            after = last.message;
-            for (delivery, thread) in page {
+            let page =
+                self.all(&sql, (route, after.0, after.1), |row| Ok((delivery(row)?, row.get(11)?, row.get(12)?)))?;
+            let Some((last, _, mail_at)) = page.last() else { return Ok(()) };
+            after = (*mail_at, last.message);
+            for (delivery, thread, _) in page {
                 if visit(delivery, thread)?.is_break() {
                     return Ok(());
                 }
@@ -134,8 +135,7 @@ impl Tx {
         let mut matched = Vec::new();
         for (rank, route) in (0u32..).zip(routes) {
             if only(route) && route.matches(&message.address, &message.summary, message.labels()) {
-                let sql = "INSERT OR IGNORE INTO delivery (message, route, rank, state) VALUES (?, ?, ?, 'waiting')";
-                self.run(sql, (message.key, route.name.as_str(), route.replies().then_some(rank)))?;
+                self.add_delivery(message.key, route.name.as_str(), route.replies().then_some(rank))?;
                 self.nudge(Topic::Deliveries);
                 matched.push(route.name.to_string());
             }
@@ -146,9 +146,15 @@ impl Tx {
         Ok(matched)
     }
 
+    fn add_delivery(&self, key: Key, route: &str, rank: Option<u32>) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO delivery (message, route, mail_at, rank, state)
+                   VALUES (?1, ?, (SELECT created_at FROM message WHERE key = ?1), ?, 'waiting')";
+        self.run(sql, (key, route, rank)).map(drop)
+    }
+
     /// Records an outcome that belongs to no route.
     pub fn note_unrouted(&self, key: Key, state: DeliveryState, reason: Reason, detail: Option<&str>) -> Result<()> {
-        self.run("INSERT OR IGNORE INTO delivery (message, route, state) VALUES (?, '', 'waiting')", [key])?;
+        self.add_delivery(key, "", None)?;
         self.settle_delivery(key, "", state, Some(reason), detail, None)
     }
 

@@ -78,9 +78,14 @@ impl Db {
     }
 }
 
+/// Never empty, for the reason that `NEVER` gives.
 pub(super) fn list_of(mailboxes: &[MailboxId]) -> String {
+    let mailboxes = if mailboxes.is_empty() { &[MailboxId(0)] } else { mailboxes };
     mailboxes.iter().map(|id| id.0.to_string()).collect::<Vec<_>>().join(", ")
 }
+
+/// False, but not so plainly that SQLite drops the whole condition, and with it the right to a partial index.
+const NEVER: &str = "m.key < 0";
 
 #[derive(Default)]
 struct Bindings(Vec<Value>);
@@ -244,7 +249,7 @@ fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
         _ => format!("({})", clauses.iter().map(|clause| predicate(clause, sql)).collect::<Vec<_>>().join(word)),
     };
     match clause {
-        Clause::Any(clauses) => joined(clauses, " OR ", "0"),
+        Clause::Any(clauses) => joined(clauses, " OR ", NEVER),
         Clause::All(clauses) => joined(clauses, " AND ", "1"),
         Clause::Not(_) if is_outbound(clause) => "m.outbound".into(),
         Clause::Not(inner) => format!("NOT ({})", predicate(inner, sql)),
@@ -265,7 +270,7 @@ fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
                     sql.bind(name.to_lowercase())
                 )
             }
-            Term::Text { .. } | Term::Nothing => "0".into(),
+            Term::Text { .. } | Term::Nothing => NEVER.into(),
         },
     }
 }

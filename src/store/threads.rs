@@ -51,7 +51,10 @@ impl Db {
     pub fn sent_replies(&self, parent: Key) -> Result<Vec<Message>> {
         let sql = "SELECT reply.key FROM message parent
                    JOIN message reply INDEXED BY message_thread ON reply.thread = parent.thread
-                   WHERE parent.key = ? AND reply.outbound AND reply.parent_token = parent.token";
+                   WHERE parent.key = ? AND reply.outbound AND reply.parent_token = parent.token
+                     -- Two messages can bear one Message-ID.
+                     AND reply.created_at > parent.created_at
+                     AND NOT EXISTS (SELECT 1 FROM outbox WHERE provider_id = reply.id AND outbox.parent != parent.key)";
         self.messages(self.values(sql, [parent])?)
     }
 

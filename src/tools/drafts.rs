@@ -111,7 +111,7 @@ struct Create {
     email: Option<Address>,
     /// Makes it a reply to this message.
     in_reply_to: Option<String>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::named")]
     parts: Parts,
 }
 
@@ -133,7 +133,7 @@ async fn create(call: Call, Create { email, in_reply_to, parts }: Create) -> Res
 #[serde(deny_unknown_fields)]
 struct Update {
     draft_id: String,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::named")]
     parts: Parts,
 }
 

@@ -30,7 +30,7 @@ pub use error::ToolError;
 use futures_util::{FutureExt, future::BoxFuture};
 pub use grant::{Effect, Grant, Narrowing, Toolset};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -148,6 +148,11 @@ impl Tool {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Nothing {}
+
+/// For flattened arguments, whose errors would otherwise not name them.
+fn named<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    serde_path_to_error::deserialize(deserializer).map_err(serde::de::Error::custom)
+}
 
 /// What tools work on.
 pub struct Tools {

@@ -226,7 +226,7 @@ struct Choice {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Approve {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::named")]
     choice: Choice,
     /// Send this text in place of the held one.
     text: Option<String>,
@@ -238,7 +238,7 @@ struct Approve {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Reject {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::named")]
     choice: Choice,
 }
 

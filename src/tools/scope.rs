@@ -70,7 +70,10 @@ impl Scope {
         }
         match mailboxes.len() {
             1 => Ok(mailboxes.remove(0)),
-            0 => bail!(ToolError::new("no_mailbox", "there is no mailbox yet").remedy("See `restante status`.")),
+            0 => bail!(
+                ToolError::new("no_mailbox", "there is no mailbox yet")
+                    .remedy("See `restante status`; for an import, name one with --mailbox.")
+            ),
             _ => {
                 let some: Vec<_> = mailboxes.iter().take(10).map(|mailbox| mailbox.address.as_str()).collect();
                 let error = ToolError::invalid(format!("there are several mailboxes: {}", some.join(", ")));

@@ -64,7 +64,7 @@ struct SendMessage {
     template_id: Option<String>,
     template_alias: Option<String>,
     template_data: Option<Map<String, Value>>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::named")]
     common: Common,
 }
 
@@ -91,7 +91,7 @@ struct Reply {
     /// Quote the message below the text.
     #[serde(default)]
     quote_history: bool,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::named")]
     common: Common,
 }
 
@@ -119,7 +119,7 @@ struct Forward {
     to: Vec<String>,
     /// A note above it.
     text: Option<String>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "super::named")]
     common: Common,
 }
 

@@ -2,11 +2,18 @@
 
 mod admin;
 mod admin_rows;
+mod archive;
+mod audience;
 mod contract;
+mod control;
 mod fake_sendhq;
+mod forwarding;
 mod layers;
+mod mailbox;
 mod main_job;
+mod mcp;
 mod real_e2a;
 mod sendhq;
 mod sendhq_wire;
 mod support;
+mod sync;

@@ -178,6 +178,11 @@ impl Home {
         })
     }
 
+    pub fn until_mirrored(&self, id: &str) {
+        let story = || self.owner().try_call("explain_message", json!({"message_id": id}));
+        until("the message to be mirrored", || story().is_ok_and(|story| story["message"]["body_pending"].is_null()));
+    }
+
     pub fn why(&self, id: &str) -> Value {
         self.owner().call("explain_message", json!({"message_id": id}))
     }

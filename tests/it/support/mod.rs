@@ -13,7 +13,7 @@ pub use agent::{Agent, Reaction, Request};
 pub use home::{Home, Process, Ran};
 pub use mcp::Mcp;
 use restante::sandbox::{Faults, Incoming, Options, Sandbox, Sent};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
 pub const OWNER: &str = "owner@example.com";
@@ -159,11 +159,6 @@ impl World {
         let id = self.sandbox.deliver(mail);
         self.until_mirrored(&id);
         id
-    }
-
-    pub fn until_mirrored(&self, id: &str) {
-        let story = || self.owner().try_call("explain_message", json!({"message_id": id}));
-        until("the message to be mirrored", || story().is_ok_and(|story| story["message"]["body_pending"].is_null()));
     }
 
     /// Delivers mail and returns its id with its outcome.
