@@ -12,8 +12,8 @@ use strum::IntoEnumIterator;
 
 use super::{Arguments, Call, Effect, Grant, Tool, ToolError, Tools, Toolset, mailings};
 use crate::{
-    config::{Account, Vendor},
-    mail::Address,
+    config::{Account, Vendor, edit::Editor},
+    mail::{Address, Pattern},
     provider::{
         self, Provider,
         admin::{self, Operation},
@@ -119,10 +119,19 @@ impl Tools {
         Ok(self.provider(account).await?.administer(request).await?)
     }
 
-    /// Whether a new mailbox will be mirrored. Mirroring marks mail read, so a choice that leaves it out stands.
+    /// Whether a new mailbox will be mirrored. It joins the list in the config; one in the environment is not ours.
     async fn take_on(&self, account: &Account, mailbox: Address) -> bool {
+        if account.mailboxes.iter().any(|choice| choice.matches(&mailbox)) {
+            return true;
+        }
         if !account.mailboxes.is_empty() {
-            return account.mailboxes.iter().any(|choice| choice.matches(&mailbox));
+            let add = || {
+                let mut file = Editor::open(&self.places.config)?;
+                let mailboxes = [&account.mailboxes[..], &[Pattern::Exact(mailbox)]].concat();
+                file.entry("account", &account.name)?.set_list("mailboxes", &mailboxes);
+                file.save()
+            };
+            return account.key.is_none() && add().is_ok();
         }
         let name = account.name.clone();
         // The mailbox exists by now, so a failure here must not fail the call.

@@ -76,7 +76,17 @@ fn a_new_inbox_syncs_without_a_restart_and_after_one() {
 }
 
 #[test]
-fn a_new_inbox_outside_the_chosen_ones_is_left_alone() {
+fn a_new_inbox_joins_the_list_that_login_wrote() {
+    let mut world = World::new();
+    let key = world.home.env.remove("E2A_API_KEY").unwrap();
+    assert_eq!(world.run_with_input(&["login", "--key-stdin", "--key-file", "key"], &key).code, 0);
+    world.start();
+    assert_eq!(world.owner().call("create_agent", json!({"email": "new@sandbox.test"}))["mirrored"], true);
+    until("its socket", || world.sandbox.is_connected("new@sandbox.test") && world.sandbox.is_connected(MAILBOX));
+}
+
+#[test]
+fn a_new_inbox_outside_the_one_that_the_environment_names_is_left_alone() {
     let mut world = World::new();
     world.home.env.insert("E2A_AGENT_EMAIL".into(), MAILBOX.into());
     world.start();

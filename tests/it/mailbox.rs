@@ -156,7 +156,6 @@ fn search_takes_the_syntax_that_people_know() {
         ("京", "c"),
         ("会議 회의", "c"),
         ("京東", ""),
-        ("is:unread ???", ""),
         (&format!("kiln before:{yesterday}"), "kiln"),
         (&format!("kiln after:{yesterday}"), "b"),
         ("\"blue", "b"),

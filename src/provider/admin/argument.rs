@@ -118,7 +118,8 @@ impl Argument {
     fn schema(&self) -> Value {
         let mut schema = self.kind.schema();
         if self.nullable {
-            schema["type"] = json!([schema["type"], "null"]);
+            // Hosts reject a type that admits null, so an empty string stands for it, and that has no format.
+            schema = json!({"type": schema["type"]});
         }
         if let Some(description) = self.description {
             schema["description"] = description.into();
@@ -195,7 +196,7 @@ pub(super) fn check(arguments: &[Argument], given: &mut Map<String, Value>) -> a
     }
     for Argument { name, kind, required, nullable, .. } in arguments {
         match given.get_mut(*name) {
-            Some(Value::Null) if *nullable => {}
+            Some(value) if *nullable && (value.is_null() || *value == "") => *value = Value::Null,
             None | Some(Value::Null) => {
                 ensure!(!required, "`{name}` is required");
                 given.shift_remove(*name);

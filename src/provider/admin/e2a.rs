@@ -55,7 +55,7 @@ fn agent_tier() -> Vec<Operation> {
             "PUT /agents/{email}/contacts/{address}",
             "Starts or updates a contact's outreach.",
         )
-        .takes([text("stage"), time("next_action_at").nullable().about("null clears it.")])
+        .takes([text("stage"), time("next_action_at").nullable().about("RFC 3339; an empty string clears it.")])
         .takes([object("metadata"), if_match()])
         .offered_in(Toolset::Outreach),
         row("delete_outreach_contact", "DELETE /agents/{email}/contacts/{address}", "Ends the outreach to a contact.")
