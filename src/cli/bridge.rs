@@ -7,7 +7,7 @@ use anyhow::Result;
 use rmcp::{RoleServer, ServiceExt, model, service::RequestContext};
 use serde_json::Value;
 
-use super::{client::Client, exit::Exit};
+use super::{client::Client, exit::Exit, service};
 use crate::{
     config::{self, Overrides, Places},
     mail::Address,
@@ -41,17 +41,28 @@ struct Bridge {
     client: Client,
     /// What the daemon will grant, for listing tools while it is down.
     grant: Grant,
+    /// The home whose service is started when the daemon is down; none if the socket is another's.
+    home: Option<Places>,
+}
+
+impl Bridge {
+    async fn revive(&self) {
+        if let Some(places) = &self.home {
+            service::revive(places, &self.client).await;
+        }
+    }
 }
 
 pub async fn run(args: Args, places: &Places) -> Result<Exit> {
     let Args { read_only, mailbox, toolsets, admin, account, socket } = args;
+    let home = socket.is_none().then(|| places.clone());
     let configured = || config::load(&places.config, &Overrides::default()).ok()?.mcp.socket;
     let (socket, door) = match admin {
         true => (socket.unwrap_or_else(|| places.control_socket()), Grant::owner()),
         false => (socket.or_else(configured).unwrap_or_else(|| places.mcp_socket()), Grant::agent()),
     };
     let narrowing = Narrowing { read_only, mailbox, account, toolsets };
-    let bridge = Bridge { grant: door.narrowed(narrowing.clone()), client: Client::new(socket, narrowing) };
+    let bridge = Bridge { grant: door.narrowed(narrowing.clone()), client: Client::new(socket, narrowing), home };
     // A host that leaves before its first request has done nothing wrong.
     if let Ok(session) = Handler(bridge).serve(rmcp::transport::stdio()).await {
         session.waiting().await?;
@@ -63,10 +74,12 @@ impl Backend for Bridge {
     async fn tools(&self, _: &RequestContext<RoleServer>) -> Vec<model::Tool> {
         let known =
             || tools::catalog().iter().filter(|tool| self.grant.check(tool).is_ok()).map(mcp::describe).collect();
+        self.revive().await;
         self.client.tools().await.unwrap_or_else(|_| known())
     }
 
     async fn call(&self, _: &RequestContext<RoleServer>, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
+        self.revive().await;
         self.client.call(name, arguments.into()).await
     }
 }

@@ -17,6 +17,7 @@ use crate::{
 };
 
 pub const DAEMON_DOWN: &str = "daemon_unavailable";
+pub const DAEMON_INTERRUPTED: &str = "daemon_interrupted";
 const PROTOCOL: &str = "2026-07-28";
 const IDLE_CONNECTIONS: usize = 4;
 
@@ -51,6 +52,10 @@ impl Client {
         Client::new(places.control_socket(), Narrowing::default())
     }
 
+    pub async fn is_answered(&self) -> bool {
+        UnixStream::connect(&self.socket).await.is_ok()
+    }
+
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, ToolError> {
         let mut params = json!({"name": tool});
         params["arguments"] = arguments;
@@ -80,7 +85,7 @@ impl Client {
         line.clear();
         if connection.read_until(b'\n', &mut line).await.is_err() || !line.ends_with(b"\n") {
             let error =
-                ToolError::new("daemon_interrupted", "the daemon stopped during the call, which may have taken effect");
+                ToolError::new(DAEMON_INTERRUPTED, "the daemon stopped during the call, which may have taken effect");
             return Err(error.retryable().remedy("Repeat it; for a send, with the same `idempotency_key`."));
         }
         match serde_json::from_slice(&line).map_err(garbled)? {

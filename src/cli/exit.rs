@@ -20,6 +20,8 @@ pub enum Exit {
     Permanent = 5,
     TimedOut = 6,
     SendFailed = 7,
+    Warnings = 8,
+    Broken = 9,
     ReadOnlyAccount = 10,
 }
 

@@ -1,33 +1,29 @@
 //! `restante login` and `logout`. These work without the daemon, and tell it if it runs.
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
+    ask,
     client::Client,
-    exit::{Exit, Stop, usage},
+    exit::{Exit, usage},
+    keys,
     print::{self, Output},
 };
 use crate::{
     config::{Account, Name, Places, Vendor, edit::Editor},
-    files,
     mail::{Address, Pattern},
     provider::{self, Identity, Traits},
-    secrets::{
-        Secret, Source,
-        keychain::{self, KeychainError},
-    },
+    secrets::{Secret, Source},
 };
 
 #[derive(clap::Args)]
 pub struct Login {
-    #[arg(long, default_value = "e2a")]
+    /// Who issued the key
+    #[arg(long, default_value_t)]
     provider: Vendor,
     /// A self-hosted server
     #[arg(long)]
@@ -60,15 +56,14 @@ pub struct Logout {
 
 pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit> {
     let mut file = Editor::open(&places.config).map_err(usage)?;
-    let key_file =
-        args.key_file.as_ref().map(|path| anyhow::Ok(files::resolve(path, &std::env::current_dir()?))).transpose()?;
+    let key_file = keys::chosen_file(args.key_file.clone())?;
     if let Some(name) = &args.route {
         let route = file
             .config
             .route(name.as_str())
             .ok_or_else(|| usage(format_args!("the config has no route named {name}")))?;
         let source = Source { file: key_file.or(route.token_file.clone()), ..route.token_source() };
-        let place = store_token(&mut file, name, &source, &read_key(args.key_stdin, "Token")?).await?;
+        let place = keys::store_token(&mut file, name, &source, &ask::secret(args.key_stdin, "Token")?).await?;
         file.save()?;
         tell_daemon(places).await;
         return output.show(json!({"route": name.as_str(), "stored_in": place}), |_: Value| {
@@ -90,14 +85,7 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
         [args.mailbox, earlier.map(|earlier| earlier.mailboxes).unwrap_or_default(), account.mailboxes.clone()];
     account.mailboxes = choose_mailboxes(wishes, &identity)?;
 
-    let place = store(&account.key_source(), &key).await?;
-    file.entry("account", &account.name)?
-        .set("provider", Some(account.provider.to_string()))
-        .set("url", account.url.as_ref().map(|url| url.as_str().trim_end_matches('/')))
-        .set("allow_http", account.allow_http.then_some(true))
-        .set_list("mailboxes", &account.mailboxes)
-        .set("key_file", account.key_file.as_ref().map(|path| path.display().to_string()))
-        .set("logged_out", None::<bool>);
+    let place = keys::store_account(&mut file, &account, &key).await?;
     file.save()?;
     let is_running = tell_daemon(places).await;
 
@@ -134,13 +122,13 @@ fn offered_account(args: &Login, file: &Editor, key_file: Option<&std::path::Pat
     // A key is never tried at another server than the one that it was found with.
     let fits = args.url.is_none() || args.url == found.url;
     let key = match found.key.take().filter(|_| fits && !args.key_stdin && in_file.is_none()) {
-        Some(key) if confirm("Use the key that the provider's own tools use on this machine?")? => {
+        Some(key) if ask::confirm("Use the key that the provider's own tools use on this machine?")? => {
             (account.url, account.mailboxes) = (found.url, found.mailboxes);
             key
         }
         _ => {
             account.url = account.url.or(provider::url_from_env(args.provider).map_err(usage)?);
-            in_file.map_or_else(|| read_key(args.key_stdin, "API key"), Ok)?
+            in_file.map_or_else(|| ask::secret(args.key_stdin, "API key"), Ok)?
         }
     };
     account.url = args.url.clone().or(account.url);
@@ -185,7 +173,7 @@ fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Ident
     if let [only] = &seen[..] {
         return Ok(vec![Pattern::Exact(only.clone())]);
     }
-    if !io::stdin().is_terminal() {
+    if !ask::is_possible() {
         return Err(usage(format_args!(
             "the key sees several inboxes ({}); choose with --mailbox, or '*' for all",
             list()
@@ -194,7 +182,7 @@ fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Ident
     print::note("Mirroring an inbox marks its mail read at the provider, and takes its WebSocket.");
     (1..).zip(seen).for_each(|(number, mailbox)| print::note(format_args!("  {number}. {mailbox}")));
     loop {
-        let answer = ask("Which inboxes? (numbers or addresses, or * for all)")?;
+        let answer = ask::line("Which inboxes? (numbers or addresses, or * for all)")?;
         let choice = |word: &str| match word.parse::<usize>() {
             Ok(number) => seen.get(number.wrapping_sub(1)).cloned().map(Pattern::Exact),
             Err(_) => word.parse().ok().filter(is_seen),
@@ -204,46 +192,6 @@ fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Ident
             return Ok(chosen);
         }
     }
-}
-
-fn ask(question: &str) -> Result<String> {
-    anstream::eprint!("{question} ");
-    let mut answer = String::new();
-    anyhow::ensure!(io::stdin().read_line(&mut answer)? > 0, "no answer was given");
-    Ok(answer.trim().to_owned())
-}
-
-/// Yes is the default, and the answer where there is nobody to ask.
-pub fn confirm(question: &str) -> Result<bool> {
-    Ok(!io::stdin().is_terminal() || !ask(&format!("{question} [Y/n]"))?.to_lowercase().starts_with('n'))
-}
-
-fn read_key(from_stdin: bool, what: &str) -> Result<Secret> {
-    let text = match from_stdin {
-        true => io::read_to_string(io::stdin())?,
-        false if io::stdin().is_terminal() => rpassword::prompt_password(format!("{what} (hidden): "))?,
-        false => return Err(usage("there is no terminal to ask for the key; pipe it to --key-stdin")),
-    };
-    text.trim_start_matches('\u{feff}').parse().map_err(|error| Stop(Exit::BadKey, format!("{error}")).into())
-}
-
-/// Stores a secret in the file that its source names, else in the keychain. Says where.
-async fn store(source: &Source, secret: &Secret) -> Result<String> {
-    let Some(path) = &source.file else {
-        keychain::set(&source.name, secret).await?;
-        return Ok("the keychain".into());
-    };
-    files::write_private(path, format!("{}\n", secret.expose()).as_bytes())?;
-    Ok(path.display().to_string())
-}
-
-/// Stores a route's token and notes in its entry where that is. Says where.
-pub async fn store_token(file: &mut Editor<'_>, route: &Name, source: &Source, token: &Secret) -> Result<String> {
-    let place = store(source, token).await?;
-    file.entry("forward", route)?
-        .set("token_file", source.file.as_ref().map(|path| path.display().to_string()))
-        .set("token_in_keychain", source.file.is_none().then_some(true));
-    Ok(place)
 }
 
 /// Whether one is running.
@@ -262,16 +210,7 @@ pub async fn logout(Logout { name }: Logout, places: &Places, output: Output) ->
             return Err(usage(format_args!("name the account: {}", names.join(", "))));
         }
     };
-    match &account.key_file {
-        Some(path) if path.exists() => {
-            std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?
-        }
-        Some(_) => {}
-        None => match keychain::delete(&account.key_source().name).await {
-            Ok(()) | Err(KeychainError::Missing(_)) => {}
-            Err(error) => return Err(error.into()),
-        },
-    }
+    keys::remove(&account.key_source()).await?;
     file.entry("account", &account.name)?.set("logged_out", Some(true));
     file.save()?;
     tell_daemon(places).await;

@@ -1,16 +1,22 @@
 //! Arguments and printing. Apart from set-up, every command is an MCP client of the daemon's socket.
 
 mod archive;
+mod ask;
 mod bridge;
 mod client;
+mod connect;
 mod control;
 mod dev;
+mod doctor;
 mod exit;
+mod keys;
+mod listen;
 mod login;
 mod mail;
 mod mailfile;
 mod print;
 mod run;
+mod service;
 mod status;
 
 use std::process::ExitCode;
@@ -42,6 +48,12 @@ enum Command {
     Logout(login::Logout),
     /// Run the daemon
     Run(run::Flags),
+    /// Have systemd or launchd keep the daemon running
+    Service(service::Args),
+    /// Print or forward new mail as `e2a listen` does, with its flags, variables and config file
+    Listen(listen::Args),
+    /// Print the entry that connects an agent host
+    Connect(connect::Args),
     /// Serve MCP on stdio, for an agent host
     Mcp(bridge::Args),
 
@@ -82,6 +94,8 @@ enum Command {
     Resume(control::Target),
     /// Show links, queues, holds and what is wrong
     Status,
+    /// Check config, keys, provider, database, service and routes; exits with 8 for warnings and 9 for failures
+    Doctor,
     /// Copy the database to a new file, while the daemon runs
     Backup { file: std::path::PathBuf },
     /// Print a shell's completion script
@@ -108,6 +122,9 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Login(args) => login::login(args, &places, output).await,
         Command::Logout(args) => login::logout(args, &places, output).await,
         Command::Run(flags) => run::run(flags, places, output).await,
+        Command::Service(args) => service::run(args, &places, output).await,
+        Command::Listen(args) => listen::run(args, &places, output).await,
+        Command::Connect(args) => connect::run(args, &places, output).await,
         Command::Mcp(args) => bridge::run(args, &places).await,
         Command::Inbox(args) => mail::inbox(args, &owner(), output).await,
         Command::Show(args) => mail::show(args, &owner(), output).await,
@@ -127,6 +144,7 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Pause(target) => control::steer("pause", target, &owner(), output).await,
         Command::Resume(target) => control::steer("resume", target, &owner(), output).await,
         Command::Status => status::status(&owner(), output).await,
+        Command::Doctor => doctor::run(&places, output).await,
         Command::Backup { file } => archive::backup(&file, &owner(), output).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -21,7 +21,7 @@ use crate::{
     secrets::Secret,
 };
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Flags {
     /// Post each message here; a path ending in /v1/responses has its answer mailed back
     #[arg(long, value_name = "URL")]

@@ -16,6 +16,8 @@ pub struct Overrides {
     /// Leaves the file's accounts alone, so that no real mail reaches a throw-away mirror, and notifies nobody.
     pub is_sandbox: bool,
     pub route: Option<Route>,
+    /// Those of the listeners that are connected right now.
+    pub guest_routes: Vec<Route>,
     /// For the route named `default`, or else the only one: a token is not handed to endpoints at large.
     pub forward_token: Option<Secret>,
     pub http: Option<SocketAddr>,
@@ -109,7 +111,9 @@ fn loopback(address: SocketAddr) -> anyhow::Result<SocketAddr> {
 impl Overrides {
     fn apply(&self, mut config: Config) -> anyhow::Result<Config> {
         config.accounts.retain(|account| !account.logged_out && !self.is_sandbox);
-        config.notify.desktop &= !self.is_sandbox;
+        if self.is_sandbox {
+            config.notify = Notify { desktop: false, ..Notify::default() };
+        }
         for account in &self.accounts {
             account.check().with_context(|| format!("account {:?}", account.name.as_str()))?;
             config.accounts.retain(|other| other.name != account.name);
@@ -125,6 +129,7 @@ impl Overrides {
         if let Some((route, token)) = route.zip(self.forward_token.as_ref()) {
             Arc::make_mut(route).token = Some(token.clone());
         }
+        config.routes.extend(self.guest_routes.iter().cloned().map(Arc::new));
         config.http = self.http.map(loopback).transpose()?.or(config.http);
         Ok(config)
     }

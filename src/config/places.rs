@@ -51,6 +51,10 @@ impl Places {
         self.data.join("webhook-secret")
     }
 
+    pub fn last_notice(&self) -> PathBuf {
+        self.data.join("last-notice.json")
+    }
+
     pub fn mcp_socket(&self) -> PathBuf {
         self.run.join("mcp.sock")
     }

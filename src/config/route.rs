@@ -47,6 +47,9 @@ pub struct Route {
     pub subject: Option<String>,
     pub label: Option<Label>,
     pub conversation: Option<String>,
+    /// It matches nothing by itself, and gets only the mail that its listener picks.
+    #[serde(skip)]
+    pub on_request: bool,
 
     #[serde(default, deserialize_with = "some_patterns")]
     pub allow: Option<Vec<Pattern>>,
@@ -164,10 +167,15 @@ impl Route {
         Source { name, given: self.token.clone(), file: self.token_file.clone(), keychain }
     }
 
+    pub fn covers(&self, mailbox: &Address) -> bool {
+        self.mailbox.is_empty() || self.mailbox.iter().any(|pattern| pattern.matches(mailbox))
+    }
+
     pub fn matches(&self, mailbox: &Address, summary: &Summary, labels: &[String]) -> bool {
         let sender = summary.sender();
         let is_from = |pattern: &Pattern| sender.as_ref().map_or(*pattern == Pattern::Anyone, |s| pattern.matches(s));
-        (self.mailbox.is_empty() || self.mailbox.iter().any(|pattern| pattern.matches(mailbox)))
+        !self.on_request
+            && self.covers(mailbox)
             && (self.from.is_empty() || self.from.iter().any(is_from))
             && self.subject.as_ref().is_none_or(|part| summary.subject.to_lowercase().contains(&part.to_lowercase()))
             && self.label.as_ref().is_none_or(|wanted| labels.iter().any(|label| label == wanted.as_str()))

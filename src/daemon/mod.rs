@@ -1,6 +1,7 @@
 //! The daemon: lock, open, bind, spawn, and in the end cancel and join.
 
 mod lock;
+mod notices;
 mod reload;
 mod retention;
 mod wake;
@@ -17,7 +18,7 @@ use crate::{
     attachments::Attachments,
     config::{self, Config, Overrides, Places},
     files,
-    forward::Forwarder,
+    forward::{self, Forwarder},
     health::Health,
     outbox::Outbox,
     provider::Directory,
@@ -61,6 +62,7 @@ impl Daemon {
             places: places.clone(),
             http: Default::default(),
             started_at: Time::now(),
+            probe: |route, secret| Box::pin(forward::probe(route, secret)),
         });
         let syncer = Syncer {
             store: store.clone(),
@@ -76,6 +78,7 @@ impl Daemon {
         tasks.spawn(owner_door.serve(tools.clone()));
         tasks.spawn(reloader.run());
         tasks.spawn(wake::watch(store.clone(), woke));
+        tasks.spawn(notices::run(store.clone(), health.clone(), live.clone(), places.last_notice()));
         tasks.spawn(retention::run(store.clone(), live.clone(), Attachments(places.attachments())));
 
         let (mut queues, stop) = (JoinSet::new(), CancellationToken::new());

@@ -158,6 +158,14 @@ impl Identity {
         let is_chosen = |mailbox: &&Address| chosen.is_empty() || chosen.iter().any(|choice| choice.matches(mailbox));
         Ok(self.mailboxes.iter().filter(is_chosen).cloned().collect())
     }
+
+    /// What `chosen` asks for and the key does not see, in words.
+    pub fn missing(&self, chosen: &[Pattern]) -> Option<String> {
+        match chosen.iter().find(|choice| !self.mailboxes.iter().any(|mailbox| choice.matches(mailbox))) {
+            Some(choice) => Some(format!("the key sees no inbox {choice}")),
+            None => self.mailboxes.is_empty().then(|| "the key sees no inbox".to_owned()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -98,12 +98,27 @@ impl Source {
         if let Some(given) = &self.given {
             return Ok(Some(given.clone()));
         }
-        let credential = std::env::var_os("CREDENTIALS_DIRECTORY").map(|folder| Path::new(&folder).join(&self.name));
-        match (credential.filter(|path| path.exists()), &self.file) {
+        match (self.credential(), &self.file) {
             (Some(credential), _) => read(&credential).map(Some),
             (None, Some(file)) => read_private(file).map(Some),
             (None, None) if self.keychain => Ok(Some(keychain::get(&self.name).await?)),
             (None, None) => Ok(None),
+        }
+    }
+
+    fn credential(&self) -> Option<PathBuf> {
+        Some(Path::new(&std::env::var_os("CREDENTIALS_DIRECTORY")?).join(&self.name)).filter(|path| path.exists())
+    }
+}
+
+/// The place that decides.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.credential(), &self.file) {
+            _ if self.given.is_some() => f.write_str("the environment"),
+            (Some(_), _) => write!(f, "the systemd credential {}", self.name),
+            (None, Some(file)) => file.display().fmt(f),
+            (None, None) => f.write_str("the keychain"),
         }
     }
 }

@@ -37,6 +37,22 @@ impl Db {
         self.count(sql, [])
     }
 
+    /// A mark for each thing that waits for a person, which changes if it is stopped anew, and whether it may have
+    /// come of a digest: the digest itself, an answer to it, or automated mail such as its bounce.
+    pub fn pending_marks(&self, digest_key: &str, digest_subject: &str) -> Result<Vec<(String, bool)>> {
+        let sql = "SELECT concat_ws(' ', key, route, round, state), automated IS 1 OR instr(subject, ?2) > 0
+                   FROM delivery INDEXED BY delivery_stopped CROSS JOIN message ON key = delivery.message
+                   WHERE state IN ('held', 'parked')
+                   UNION ALL
+                   SELECT concat_ws(' ', id, state), instr(key, ?1) = 1 FROM outbox
+                   WHERE state NOT IN ('sent', 'rejected') AND state != 'queued'";
+        self.all(sql, (digest_key, digest_subject), |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    pub fn has_open_send(&self, key_prefix: &str) -> Result<bool> {
+        self.exists("SELECT 1 FROM outbox WHERE state NOT IN ('sent', 'rejected') AND instr(key, ?) = 1", [key_prefix])
+    }
+
     pub fn paused_routes(&self) -> Result<Vec<String>> {
         self.values("SELECT name FROM paused_route", [])
     }

@@ -150,7 +150,9 @@ impl Syncer {
             false
         })?;
         self.health.forget(name);
-        self.note_missing_mailboxes(&session);
+        if let Some(missing) = session.identity.missing(&account.mailboxes) {
+            self.health.raise(Code::MailboxNotFound, name, missing);
+        }
         tracing::info!(account = name, mailboxes = mailboxes.len(), "account is open");
         Ok((session, mailboxes))
     }
@@ -175,18 +177,6 @@ impl Syncer {
             |mailbox: &Address| self.directory.serving(mailbox).is_none_or(|other| other.account.name == account.name);
         mailboxes.retain(is_free);
         Ok(Session { account: account.clone(), provider, identity, mailboxes })
-    }
-
-    fn note_missing_mailboxes(&self, session: &Session) {
-        let (name, seen) = (session.account.name.as_str(), &session.identity.mailboxes);
-        let mut chosen = session.account.mailboxes.iter();
-        match chosen.find(|choice| !seen.iter().any(|mailbox| choice.matches(mailbox))) {
-            Some(choice) => {
-                self.health.raise(Code::MailboxNotFound, name, format_args!("the key sees no inbox {choice}"))
-            }
-            None if seen.is_empty() => self.health.raise(Code::MailboxNotFound, name, "the key sees no inbox"),
-            None => {}
-        }
     }
 
     /// The tasks end when the set is dropped. That is as safe as a crash, which they must survive anyway.

@@ -5,11 +5,13 @@ mod admin;
 pub mod archive;
 mod compose;
 pub mod control;
+pub mod diagnosis;
 mod drafts;
 mod error;
 mod filing;
 mod grant;
 mod labels;
+pub mod listener;
 pub mod listing;
 mod mailings;
 pub mod pending;
@@ -64,6 +66,8 @@ static CATALOG: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         why::tools(),
         control::tools(),
         archive::tools(),
+        diagnosis::tools(),
+        listener::tools(),
     ]
     .into_iter()
     .flatten()
@@ -166,6 +170,7 @@ pub struct Tools {
     /// Where the HTTP listener is, if there is one.
     pub http: parking_lot::Mutex<Option<std::net::SocketAddr>>,
     pub started_at: Time,
+    pub probe: diagnosis::Probe,
 }
 
 /// One call: who makes it, and what it may work on.

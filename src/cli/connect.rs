@@ -1,0 +1,135 @@
+//! `restante connect`: the entry that an agent host needs. The entry is the output; advice goes to standard error.
+
+use std::{collections::BTreeMap, io::IsTerminal};
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{
+    ask, bridge,
+    client::Client,
+    exit::{Exit, usage},
+    print::{self, Output},
+    service::{self, Install, Launch, Manager},
+};
+use crate::{
+    config::{self, Overrides, Places},
+    secrets::Secret,
+    tools::status::Status,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    host: Host,
+    #[command(flatten)]
+    bridge: bridge::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Host {
+    ClaudeCode,
+    ClaudeDesktop,
+    Codex,
+    Cursor,
+    Openclaw,
+    /// Any client of Streamable HTTP
+    Http,
+}
+
+#[derive(Serialize)]
+struct Stdio {
+    command: String,
+    args: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    env: BTreeMap<&'static str, String>,
+}
+
+pub async fn run(Args { host, bridge }: Args, places: &Places, output: Output) -> Result<Exit> {
+    let server = if host == Host::Http { over_http(&bridge, places).await? } else { over_stdio(&bridge, places)? };
+    let servers = json!({"restante": server});
+    let entry = match host {
+        Host::Codex => json!({"mcp_servers": servers}),
+        Host::Openclaw => json!({"mcp": {"servers": servers}}),
+        _ => json!({"mcpServers": servers}),
+    };
+    let text = if host == Host::Codex { toml::to_string(&entry)? } else { format!("{entry:#}") };
+    print::note(advice(host, &server));
+    output.show(entry, |_: Value| print::out(text.trim_end()))?;
+    if bridge.socket.is_none() {
+        offer_service(places).await?;
+    }
+    Ok(Exit::Success)
+}
+
+fn advice(host: Host, server: &Value) -> String {
+    match host {
+        Host::ClaudeCode => {
+            let word = server.to_string().replace('\'', r"'\''");
+            format!("Run:\n  claude mcp add-json --scope user restante '{word}'\nor add this to a project's .mcp.json:")
+        }
+        Host::ClaudeDesktop => "Add this to claude_desktop_config.json (Settings, Developer, Edit Config):".into(),
+        Host::Codex => "Add this to ~/.codex/config.toml:".into(),
+        Host::Cursor => "Add this to ~/.cursor/mcp.json:".into(),
+        Host::Openclaw => "Add this to OpenClaw's config:".into(),
+        Host::Http => "Give your client this URL and header. The token reads and sends mail, so keep it secret:".into(),
+    }
+}
+
+fn over_stdio(bridge: &bridge::Args, places: &Places) -> Result<Value> {
+    let Launch { program, variables } = Launch::here(places)?;
+    let socket = bridge.socket.as_ref().map(|path| service::text(&std::path::absolute(path)?)).transpose()?;
+    let switches = [bridge.read_only.then_some("--read-only"), bridge.admin.then_some("--admin")];
+    let options = [
+        ("--mailbox", bridge.mailbox.as_ref().map(ToString::to_string)),
+        ("--toolsets", toolsets(bridge)),
+        ("--account", bridge.account.clone()),
+        ("--socket", socket),
+    ];
+    let mut args: Vec<_> = ["mcp"].into_iter().chain(switches.into_iter().flatten()).map(str::to_owned).collect();
+    args.extend(options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
+    Ok(json!(Stdio { command: program, args, env: variables.into_iter().collect() }))
+}
+
+async fn over_http(bridge: &bridge::Args, places: &Places) -> Result<Value> {
+    if bridge.admin || bridge.socket.is_some() {
+        return Err(usage("--admin and --socket are not for HTTP, which gives only the agent's grant"));
+    }
+    let address = match Client::owner(places).call("get_status", json!({})).await {
+        Ok(status) => print::typed::<Status>(status)?.http,
+        Err(_) => config::load(&places.config, &Overrides::default()).map_err(usage)?.http,
+    };
+    let address = address.filter(|address| address.port() != 0).ok_or_else(|| {
+        usage("there is no HTTP listener; give `restante run` or `restante service install` the flag --http 8025")
+    })?;
+    let options = [
+        ("read_only", bridge.read_only.then(|| "true".to_owned())),
+        ("mailbox", bridge.mailbox.as_ref().map(ToString::to_string)),
+        ("toolsets", toolsets(bridge)),
+    ];
+    let mut url = Url::parse(&format!("http://{address}/mcp"))?;
+    for (name, value) in options.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        url.query_pairs_mut().append_pair(name, &value);
+    }
+    let token = Secret::kept_in(&places.http_token(), "rst_")?;
+    Ok(json!({"type": "http", "url": url, "headers": {"Authorization": format!("Bearer {}", token.expose())}}))
+}
+
+fn toolsets(bridge: &bridge::Args) -> Option<String> {
+    let names: Vec<_> = bridge.toolsets.iter().map(ToString::to_string).collect();
+    (!names.is_empty()).then(|| names.join(","))
+}
+
+async fn offer_service(places: &Places) -> Result<()> {
+    if Manager::of(places).is_some() || Client::owner(places).is_answered().await {
+        return Ok(());
+    }
+    let is_attended = ask::is_possible() && std::io::stderr().is_terminal();
+    if is_attended && ask::confirm("The tools need the daemon. Install it as a service now?")? {
+        service::install(Install::default(), Manager::OWN, places).await?.iter().for_each(print::note);
+    } else {
+        print::note("The tools need the daemon: `restante service install` keeps it running.");
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! `restante doctor`: this machine's files and service, and then accounts and routes as the daemon sees them.
+
+use std::{os::unix::fs::PermissionsExt, time::Duration};
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+
+use super::{
+    client::{Client, DAEMON_DOWN},
+    exit::Exit,
+    print::{self, BOLD, DIM, GREEN, Output, RED, YELLOW},
+    service::{LINGER, Manager},
+};
+use crate::{
+    config::{self, Overrides, Places},
+    forward,
+    health::Code,
+    provider::{self, Directory},
+    store,
+    tools::diagnosis::{self, Check, Diagnosis, Verdict},
+};
+
+/// Longer than the daemon's own checks can take.
+const DAEMON_DEADLINE: Duration = Duration::from_secs(45);
+const LOW_DISK: ByteSize = ByteSize::mib(100);
+const RESTART: &str = "Restart it; `restante service logs` may say what happened.";
+
+pub async fn run(places: &Places, output: Output) -> Result<Exit> {
+    let config = provider::accounts_from_env()
+        .and_then(|accounts| config::load(&places.config, &Overrides { accounts, ..Overrides::default() }));
+    let mut checks = vec![match &config {
+        Ok(_) if !places.config.exists() => Check::ok("config", format_args!("none at {}", places.config.display())),
+        Ok(_) => Check::ok("config", places.config.display()),
+        Err(error) => Check::fail("config", error, Code::ConfigInvalid.remedy()),
+    }];
+    checks.extend([database(places), permissions(places)]);
+    checks.extend(disk(places));
+
+    let client = Client::owner(places);
+    checks.push(service(places, client.is_answered().await).await);
+    match (tokio::time::timeout(DAEMON_DEADLINE, client.call("diagnose", json!({}))).await, config) {
+        (Ok(Ok(answer)), _) => {
+            let Diagnosis { checks: mut theirs } = print::typed(answer)?;
+            theirs.retain(|check| check.remedy.is_none() || check.remedy != checks[0].remedy);
+            checks.extend(theirs);
+        }
+        (Ok(Err(error)), Ok(config)) if error.code == DAEMON_DOWN => {
+            let probe = |route, secret| forward::probe(route, secret).boxed();
+            checks.extend(diagnosis::examine(&config, places, &Directory::default(), probe).await);
+        }
+        (Ok(Err(error)), Err(_)) if error.code == DAEMON_DOWN => {}
+        (Ok(Err(error)), _) => checks.push(Check::fail("daemon", error, RESTART)),
+        (Err(_), _) => checks.push(Check::fail("daemon", "it does not answer", RESTART)),
+    }
+
+    let worst = checks.iter().map(|check| check.status).max().unwrap_or(Verdict::Ok);
+    output.show(json!({"status": worst, "checks": checks}), |_: Value| checks.iter().for_each(show))?;
+    Ok(match worst {
+        Verdict::Ok => Exit::Success,
+        Verdict::Warn => Exit::Warnings,
+        Verdict::Fail => Exit::Broken,
+    })
+}
+
+fn show(Check { name, status, detail, remedy }: &Check) {
+    let style = match status {
+        Verdict::Ok => GREEN,
+        Verdict::Warn => YELLOW,
+        Verdict::Fail => RED,
+    };
+    print::out(format_args!(
+        "{style}{status:<4}{style:#}  {BOLD}{}{BOLD:#}: {}",
+        print::line(name),
+        print::line(detail)
+    ));
+    if let Some(remedy) = remedy {
+        print::out(format_args!("      {DIM}{}{DIM:#}", print::line(remedy)));
+    }
+}
+
+fn database(places: &Places) -> Check {
+    let path = places.database();
+    if !path.exists() {
+        return Check::ok("database", "the first start makes it");
+    }
+    match store::check_file(&path) {
+        Ok(()) => Check::ok("database", path.display()),
+        Err(error) => Check::fail(
+            "database",
+            format_args!("{}: {error:#}", path.display()),
+            "Stop the daemon before you move it.",
+        ),
+    }
+}
+
+fn permissions(places: &Places) -> Check {
+    let secret = [places.database(), places.http_token(), places.webhook_secret(), places.control_socket()];
+    // Others may read the config, which holds no secret. If they can write it, they can redirect mail and keys.
+    let limits = secret.into_iter().map(|path| (path, 0o077)).chain([(places.config.clone(), 0o022)]);
+    let open: Vec<_> = limits
+        .filter(|(path, closed)| path.metadata().is_ok_and(|found| found.permissions().mode() & closed != 0))
+        .map(|(path, _)| path.display().to_string())
+        .collect();
+    match open.join(", ") {
+        none if none.is_empty() => Check::ok("permissions", "mail and secrets are yours alone"),
+        open => Check::warn("permissions", format_args!("open to other users: {open}"), "Run `chmod 600` on each."),
+    }
+}
+
+fn disk(places: &Places) -> Option<Check> {
+    let disk = nix::sys::statvfs::statvfs(&places.data).ok()?;
+    let free = ByteSize((u128::from(disk.blocks_available()) * u128::from(disk.fragment_size())).try_into().ok()?);
+    Some(match free < LOW_DISK {
+        true => Check::warn("disk", format_args!("only {free} free"), "Free some space, or set `[retention]`."),
+        false => Check::ok("disk", format_args!("{free} free")),
+    })
+}
+
+async fn service(places: &Places, is_running: bool) -> Check {
+    let unchecked = "no mail moves, and the WebSocket was not checked";
+    match Manager::of(places) {
+        None if is_running => Check::ok("service", "the daemon is running, not by `restante service install`"),
+        None => {
+            let remedy = "Run `restante service install`, or `restante run`.";
+            Check::warn("service", format_args!("the daemon is not running: {unchecked}"), remedy)
+        }
+        Some(manager) if !is_running => {
+            let remedy = "Run `restante service start`. If it stops again, see `restante service logs`.";
+            Check::warn("service", format_args!("the {manager} is not running: {unchecked}"), remedy)
+        }
+        Some(manager) if !manager.is_active().await => {
+            let remedy = "Stop that one, and run `restante service start`.";
+            Check::warn("service", format_args!("another daemon runs in place of the {manager}"), remedy)
+        }
+        Some(manager) if manager.needs_linger().await => {
+            Check::ok("service", format_args!("the {manager} is running. {LINGER}"))
+        }
+        Some(manager) => Check::ok("service", format_args!("the {manager} is running")),
+    }
+}

@@ -1,0 +1,76 @@
+//! The lines that `listen` prints of a message. Scripts read these, so their form is fixed.
+
+use std::borrow::Cow;
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use crate::{
+    cli::print,
+    mail::trust::Authentication,
+    store::{DeliveryState, SendState},
+    time::Time,
+    tools::listener::Outcome,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mail {
+    pub id: String,
+    header_from: Option<String>,
+    verified_domain: Option<String>,
+    authentication: Option<Authentication>,
+    subject: String,
+    created_at: Time,
+    parsed: Parsed,
+}
+
+#[derive(Default, Deserialize)]
+struct Parsed {
+    text: String,
+}
+
+impl Mail {
+    pub fn without_text(self) -> Mail {
+        Mail { parsed: Parsed::default(), ..self }
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        print::text(self.parsed.text.trim())
+    }
+
+    pub fn fields(&self) -> String {
+        format!("{}\t{}\t{}", print::line(&self.id), self.sender(), self.created_at)
+    }
+
+    pub fn summary(&self) -> String {
+        let time = TimeZone::system().to_datetime(self.created_at.timestamp()).strftime("%-I:%M:%S %p").to_string();
+        let dmarc = match self.authentication.as_ref().map_or("", |verdicts| &verdicts.dmarc.status) {
+            "" => "not evaluated (providerless delivery)".to_owned(),
+            "pass" => format!("pass (verified domain: {})", self.verified_domain.as_deref().unwrap_or("unavailable")),
+            other => other.to_owned(),
+        };
+        let (dmarc, subject) = (print::line(&dmarc), print::line(&self.subject));
+        format!("[{time}] Claimed From: {} | DMARC: {dmarc} | Subject: {subject}", self.sender())
+    }
+
+    /// What became of it at the endpoint, and of the reply.
+    pub fn story(&self, Outcome { state, why, reply }: &Outcome, url: &str) -> impl Iterator<Item = String> {
+        let (id, why) = (print::line(&self.id), print::line(why.as_deref().unwrap_or_default()));
+        let delivery = match state {
+            DeliveryState::Answered | DeliveryState::Delivered => format!("Forwarded {id} to {url}"),
+            DeliveryState::Declined => format!("No reply to {id}: {why}"),
+            DeliveryState::Waiting => format!("Forward failed: {why}. {id} is kept, and tried again"),
+            DeliveryState::Held | DeliveryState::Parked => format!("{id} is {state}: {why}. See `restante why {id}`"),
+        };
+        let reply = reply.map(|state| match state {
+            SendState::Sent => format!("Replied to {} ({id})", self.sender()),
+            state => format!("The reply to {id} has not gone out ({state}). See `restante why {id}`"),
+        });
+        std::iter::once(delivery).chain(reply)
+    }
+
+    fn sender(&self) -> Cow<'_, str> {
+        print::line(self.header_from.as_deref().unwrap_or("(missing)"))
+    }
+}

@@ -1,0 +1,264 @@
+//! `restante listen`: prints and forwards one mailbox's mail as a client of the daemon, which it runs itself while
+//! there is no other. The mirror's unread mark is its queue, so it takes up where the last listener left off.
+
+mod lines;
+
+use std::{sync::Once, time::Duration};
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::{sync::mpsc, time::sleep};
+use tracing::level_filters::LevelFilter;
+use url::Url;
+
+use self::lines::Mail;
+use super::{
+    client::{Client, DAEMON_DOWN, DAEMON_INTERRUPTED},
+    exit::{self, Exit, Stop, usage},
+    print::{self, Output},
+    run::{self, Flags, Signals},
+    service::Manager,
+};
+use crate::{
+    config::{self, Overrides, Places, Vendor},
+    daemon::{AlreadyRunning, Daemon},
+    mail::{Address, Pattern},
+    provider,
+    store::DeliveryState,
+    time::Time,
+    tools::{
+        ToolError,
+        listener::{Attach, Attached, Heard, Next, Outcome},
+        status::Status,
+    },
+};
+
+const RECONNECT: Duration = Duration::from_secs(1);
+/// Standard output holds messages alone, so errors and logs are never JSON.
+const PLAIN: Output = Output { json: false };
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The inbox [default: E2A_AGENT_EMAIL, else ~/.e2a/config.json, else restante's only one]
+    #[arg(long, value_name = "EMAIL")]
+    agent: Option<Address>,
+    /// Post each message here; a path ending in /v1/responses has its answer mailed back
+    #[arg(long, value_name = "URL")]
+    forward: Option<Url>,
+    /// The endpoint's Bearer token; RESTANTE_FORWARD_TOKEN keeps it out of the process list
+    #[arg(long, value_name = "TOKEN")]
+    forward_token: Option<String>,
+    /// The model or agent to ask for; needed only where the endpoint lists several
+    #[arg(long)]
+    model: Option<String>,
+    /// Who is heard besides the owner: an address, @domain, or '*' for anyone, verified or not
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    allow: Vec<Pattern>,
+    /// Only mail of this conversation
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+    /// Exit after the first message
+    #[arg(long)]
+    once: bool,
+    /// Give up at this RFC 3339 time: print TIMEOUT and exit with 6
+    #[arg(long, requires = "once", value_name = "TIME")]
+    until: Option<Time>,
+    /// Print the message's text alone
+    #[arg(long, requires = "once")]
+    text: bool,
+}
+
+struct Listener<'a> {
+    args: &'a Args,
+    output: Output,
+    client: Client,
+    attach: Attach,
+    next: Next,
+}
+
+pub async fn run(args: Args, places: &Places, output: Output) -> Result<Exit> {
+    let (mut signals, mut own_daemon) = (Signals::listen()?, None);
+    let result = tokio::select! {
+        result = listen(&args, places, output, &mut own_daemon) => result,
+        () = signals.stop_requested() => Ok(Exit::Success),
+    };
+    if let Some(daemon) = own_daemon {
+        daemon.stop().await;
+    }
+    Ok(result.unwrap_or_else(|error| exit::report(error, PLAIN)))
+}
+
+async fn listen(args: &Args, places: &Places, output: Output, own_daemon: &mut Option<Daemon>) -> Result<Exit> {
+    let (client, started_at) = (Client::owner(places), Time::now());
+    let attach = attachment(args, places, &client).await?;
+    let (email, conversation_id) = (attach.email.clone(), args.conversation.clone());
+    print::note(format_args!("Listening for emails to {email}..."));
+    if args.until.is_some_and(|until| until <= started_at) {
+        return Ok(timed_out());
+    }
+    let next = Next { email, conversation_id, route: None, started_at, cursor: None };
+    let mut listener = Listener { args, output, client, attach, next };
+    let mut may_run_daemon = true;
+    loop {
+        if may_run_daemon && own_daemon.is_none() && !listener.client.is_answered().await {
+            *own_daemon = match run::start(places.clone(), Overrides::default()).await {
+                Err(error) if error.is::<AlreadyRunning>() => None,
+                started => Some(started?),
+            };
+        }
+        let is_lost = |error: &ToolError| [DAEMON_DOWN, DAEMON_INTERRUPTED].contains(&error.code.as_str());
+        match listener.session(places).await {
+            Err(error) if error.downcast_ref().is_some_and(is_lost) => {}
+            ended => return ended,
+        }
+        // A service that is restarting must find its place free.
+        may_run_daemon = Manager::of(places).is_none();
+        tokio::select! {
+            () = sleep(RECONNECT) => {}
+            () = deadline(args.until) => return Ok(timed_out()),
+        }
+    }
+}
+
+async fn attachment(args: &Args, places: &Places, client: &Client) -> Result<Attach> {
+    let (forward, forward_token) = (args.forward.clone(), args.forward_token.clone());
+    let flags = Flags { forward, forward_token, model: args.model.clone(), allow: args.allow.clone(), http: None };
+    let overrides = flags.overrides()?;
+    let config = config::load(&places.config, &overrides).map_err(usage)?;
+    let found = provider::found_account(Vendor::default()).map_err(usage)?;
+
+    let exact = |patterns: &[Pattern]| -> Vec<Address> {
+        patterns.iter().filter_map(|it| if let Pattern::Exact(one) = it { Some(one.clone()) } else { None }).collect()
+    };
+    let ours: Vec<_> = match client.call("get_status", json!({})).await {
+        Ok(status) => {
+            let served = print::typed::<Status>(status)?.mailboxes.into_iter().filter(|it| it.account.is_some());
+            served.map(|mailbox| mailbox.email).collect()
+        }
+        Err(_) => config.accounts.iter().flat_map(|account| exact(&account.mailboxes)).collect(),
+    };
+    if found.key.is_none() && ours.is_empty() && config.accounts.is_empty() {
+        return Err(Stop(Exit::BadKey, "there is no key; run `restante login`".into()).into());
+    }
+    let only = || Some(ours).filter(|ours| ours.len() == 1)?.pop();
+    let email = args.agent.clone().or_else(|| exact(&found.mailboxes).pop()).or_else(only);
+    Ok(Attach {
+        email: email.ok_or_else(|| usage("no inbox is chosen; name one with --agent"))?,
+        api_key: found.key.map(|key| key.expose().to_owned()),
+        api_url: found.url.map(String::from),
+        allow_http: Some(found.allow_http),
+        forward: args.forward.clone().map(String::from),
+        forward_token: overrides.forward_token.map(|token| token.expose().to_owned()),
+        model: args.model.clone(),
+        allow: (!args.allow.is_empty()).then(|| args.allow.iter().map(ToString::to_string).collect()),
+        conversation_id: args.conversation.clone(),
+        on_request: Some(args.once),
+    })
+}
+
+impl Listener<'_> {
+    /// Lasts as long as one daemon does.
+    async fn session(&mut self, places: &Places) -> Result<Exit> {
+        // The account and the route stay for as long as this client's one connection does.
+        let anchor = Client::owner(places);
+        let Attached { route } = print::typed(anchor.call("listen_attach", json!(self.attach)).await?)?;
+        self.next.route = route.clone();
+        // Only now, or a daemon of our own would first complain that it has no account.
+        static LOGGING: Once = Once::new();
+        LOGGING.call_once(|| run::start_logging(LevelFilter::WARN, PLAIN));
+        if self.args.once {
+            return self.first().await;
+        }
+
+        // Outcomes are told apart from the printing, which a slow agent must not hold up.
+        let (owed, mut to_tell) = mpsc::unbounded_channel::<Mail>();
+        let (args, client) = (self.args, Client::owner(places));
+        let tell = async {
+            while let Some(mail) = to_tell.recv().await {
+                if let Some(route) = &route {
+                    tell_outcome(args, &client, route, &mail).await?;
+                }
+            }
+            Ok(Exit::Success)
+        };
+        let hear = async {
+            loop {
+                let (heard, mail) = self.hear().await?;
+                match (self.output.json, &args.forward) {
+                    (true, _) => print::json(&heard.message),
+                    (false, None) => print::out(mail.summary()),
+                    (false, Some(_)) => {}
+                }
+                self.finish(&heard, &mail).await?;
+                owed.send(mail.without_text())?;
+            }
+        };
+        tokio::select! {
+            ended = tell => ended,
+            ended = hear => ended,
+        }
+    }
+
+    async fn first(&mut self) -> Result<Exit> {
+        let (heard, mail) = tokio::select! {
+            heard = self.hear() => heard?,
+            () = deadline(self.args.until) => return Ok(timed_out()),
+        };
+        let state = match &self.next.route {
+            Some(route) => tell_outcome(self.args, &self.client, route, &mail).await?,
+            None => DeliveryState::Delivered,
+        };
+        match (self.args.text, self.output.json) {
+            (true, _) => print::out(mail.text()),
+            (false, true) => print::json(&heard.message),
+            (false, false) => print::out(mail.fields()),
+        }
+        // Mail that the endpoint has yet to take stays first in line for the next run.
+        if state != DeliveryState::Waiting {
+            self.finish(&heard, &mail).await?;
+        }
+        Ok(match state {
+            DeliveryState::Waiting | DeliveryState::Parked => Exit::Transient,
+            DeliveryState::Held => Exit::HeldForReview,
+            _ => Exit::Success,
+        })
+    }
+
+    async fn hear(&self) -> Result<(Heard, Mail)> {
+        let heard: Heard = print::typed(self.client.call("listen_next", json!(self.next)).await?)?;
+        let mail = Mail::deserialize(&heard.message)?;
+        Ok((heard, mail))
+    }
+
+    /// A summary leaves mail unread; whatever passes its content on marks it read.
+    async fn finish(&mut self, heard: &Heard, mail: &Mail) -> Result<()> {
+        self.next.cursor = Some(heard.cursor);
+        if self.output.json || self.args.text || self.args.forward.is_some() {
+            self.client
+                .call("mark_message", json!({"message_id": mail.id, "email": self.next.email, "read": true}))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+async fn tell_outcome(args: &Args, client: &Client, route: &str, mail: &Mail) -> Result<DeliveryState> {
+    let outcome = client.call("listen_outcome", json!({"message_id": mail.id, "route": route})).await?;
+    let outcome: Outcome = print::typed(outcome)?;
+    let url = args.forward.as_ref().map_or("", |url| &url[..url::Position::AfterPath]);
+    mail.story(&outcome, url).for_each(print::note);
+    Ok(outcome.state)
+}
+
+async fn deadline(until: Option<Time>) {
+    match until {
+        Some(until) => sleep(until.since(Time::now()).unwrap_or_default()).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn timed_out() -> Exit {
+    print::out("TIMEOUT");
+    Exit::TimedOut
+}

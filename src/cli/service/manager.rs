@@ -1,0 +1,188 @@
+//! Talking to systemd and launchd, through their own commands.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use anyhow::{Context, Result, ensure};
+use directories::BaseDirs;
+use nix::unistd::{User, getuid};
+use tokio::{io::AsyncWriteExt, process::Command};
+
+use super::unit::{Launch, text};
+use crate::{config::Places, files};
+
+const UNIT: &str = "restante.service";
+const LABEL: &str = "local.restante";
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+pub enum Manager {
+    #[strum(to_string = "systemd user service")]
+    User,
+    #[strum(to_string = "systemd system service")]
+    System,
+    #[strum(to_string = "LaunchAgent")]
+    Launchd,
+}
+
+impl Manager {
+    /// The one that needs no root.
+    pub const OWN: Manager = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::User };
+
+    /// The one whose service runs this home.
+    pub fn of(places: &Places) -> Option<Manager> {
+        let file = std::fs::read_link(link(places)).ok()?;
+        if file == system_file() { Some(Manager::System) } else { file.exists().then_some(Manager::OWN) }
+    }
+
+    pub fn file(self) -> Result<PathBuf> {
+        Ok(match self {
+            Manager::User => user_folders()?.config_dir().join("systemd/user").join(UNIT),
+            Manager::System => system_file(),
+            Manager::Launchd => user_folders()?.home_dir().join(format!("Library/LaunchAgents/{LABEL}.plist")),
+        })
+    }
+
+    /// Writes the service's file and has it start with the machine or the session.
+    pub async fn install(self, places: &Places, writable: &[PathBuf]) -> Result<PathBuf> {
+        let (file, launch) = (self.file()?, Launch::here(places)?.for_daemon());
+        match self {
+            Manager::User => files::write_private(&file, launch.user_unit().as_bytes())?,
+            Manager::System => {
+                let user = User::from_uid(getuid())?.context("your user has no name")?;
+                writable.iter().try_for_each(|folder| files::create_private_dir(folder))?;
+                run(as_root("tee").arg(&file), &launch.system_unit(&user.name, writable)?).await?;
+            }
+            Manager::Launchd => files::write_private(&file, launch.launch_agent(&log_file()?)?.as_bytes())?,
+        }
+        if self != Manager::Launchd {
+            self.systemctl(&["daemon-reload"]).await?;
+            self.systemctl(&["enable", UNIT]).await?;
+        }
+        files::create_private_dir(&places.run)?;
+        let _ = std::fs::remove_file(link(places));
+        std::os::unix::fs::symlink(&file, link(places))?;
+        Ok(file)
+    }
+
+    pub async fn uninstall(self, places: &Places) -> Result<()> {
+        let file = self.file()?;
+        match self {
+            Manager::Launchd => self.stop().await?,
+            _ => self.systemctl(&["disable", "--now", UNIT]).await?,
+        }
+        match self {
+            Manager::System => drop(run(as_root("rm").arg("-f").arg(&file), "").await?),
+            _ => std::fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?,
+        }
+        let _ = std::fs::remove_file(link(places));
+        if self == Manager::Launchd { Ok(()) } else { self.systemctl(&["daemon-reload"]).await }
+    }
+
+    /// Does not wait for the daemon to answer.
+    pub async fn start(self) -> Result<()> {
+        match self {
+            Manager::Launchd if self.is_active().await => launchctl(&["kickstart", &launchd_target()]).await,
+            Manager::Launchd => launchctl(&["bootstrap", &launchd_domain(), &text(&self.file()?)?]).await,
+            _ => self.systemctl(&["start", "--no-block", UNIT]).await,
+        }
+    }
+
+    pub async fn stop(self) -> Result<()> {
+        match self {
+            Manager::Launchd if self.is_active().await => launchctl(&["bootout", &launchd_target()]).await,
+            Manager::Launchd => Ok(()),
+            _ => self.systemctl(&["stop", UNIT]).await,
+        }
+    }
+
+    pub async fn is_active(self) -> bool {
+        let query = ["is-active", "--quiet", UNIT];
+        match self {
+            Manager::User => self.systemctl(&query).await.is_ok(),
+            Manager::System => run(Command::new("systemctl").args(query), "").await.is_ok(),
+            Manager::Launchd => launchctl(&["print", &launchd_target()]).await.is_ok(),
+        }
+    }
+
+    /// Whether the service stops when its user logs out, and waits for a login after a boot.
+    pub async fn needs_linger(self) -> bool {
+        let query = ["show-user", &getuid().to_string(), "--property=Linger"];
+        self == Manager::User
+            && !run(Command::new("loginctl").args(query), "").await.is_ok_and(|answer| answer.trim() == "Linger=yes")
+    }
+
+    pub fn logs(self, lines: u32, follow: bool) -> Result<std::process::Command> {
+        let (program, source) = match self {
+            Manager::User => ("journalctl", format!("--user-unit={UNIT}")),
+            Manager::System => ("journalctl", format!("--unit={UNIT}")),
+            Manager::Launchd => ("tail", text(&log_file()?)?),
+        };
+        let mut command = std::process::Command::new(program);
+        command.args(["-n", &lines.to_string()]).args(follow.then_some("-f")).arg(source);
+        Ok(command)
+    }
+
+    async fn systemctl(self, arguments: &[&str]) -> Result<()> {
+        if self == Manager::System {
+            return run(as_root("systemctl").args(arguments), "").await.map(drop);
+        }
+        // MCP hosts strip this variable, and without it systemctl cannot find the user's manager.
+        let runtime = std::env::var_os("XDG_RUNTIME_DIR").unwrap_or_else(|| format!("/run/user/{}", getuid()).into());
+        run(Command::new("systemctl").env("XDG_RUNTIME_DIR", runtime).arg("--user").args(arguments), "").await.map(drop)
+    }
+}
+
+/// Points at the service's file. It lies beside the sockets, which the bridge can find from `HOME` alone.
+fn link(places: &Places) -> PathBuf {
+    places.run.join("service")
+}
+
+fn system_file() -> PathBuf {
+    Path::new("/etc/systemd/system").join(UNIT)
+}
+
+fn user_folders() -> Result<BaseDirs> {
+    BaseDirs::new().context("cannot find your home folder; set HOME")
+}
+
+fn log_file() -> Result<PathBuf> {
+    Ok(user_folders()?.home_dir().join("Library/Logs/restante.log"))
+}
+
+fn launchd_domain() -> String {
+    format!("gui/{}", getuid())
+}
+
+fn launchd_target() -> String {
+    format!("{}/{LABEL}", launchd_domain())
+}
+
+async fn launchctl(arguments: &[&str]) -> Result<()> {
+    run(Command::new("launchctl").args(arguments), "").await.map(drop)
+}
+
+fn as_root(program: &str) -> Command {
+    if getuid().is_root() {
+        return Command::new(program);
+    }
+    let mut sudo = Command::new("sudo");
+    sudo.arg(program);
+    sudo
+}
+
+/// Returns what the command printed. It gets none of our streams, which in the bridge carry MCP.
+async fn run(command: &mut Command, input: &str) -> Result<String> {
+    let words = std::iter::once(command.as_std().get_program()).chain(command.as_std().get_args());
+    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().with_context(|| format!("cannot run `{line}`"))?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // If it has ended already, its status says why.
+        let _ = stdin.write_all(input.as_bytes()).await;
+    }
+    let output = child.wait_with_output().await?;
+    ensure!(output.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

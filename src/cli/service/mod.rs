@@ -1,0 +1,161 @@
+//! `restante service`: the daemon under the machine's service manager.
+
+mod manager;
+mod settings;
+mod unit;
+
+use std::{
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+pub use manager::Manager;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+pub use unit::{Launch, text};
+
+use super::{
+    client::Client,
+    exit::{Exit, usage},
+    keys,
+    print::{self, Output},
+    run::Flags,
+};
+use crate::{
+    config::{Config, Overrides, Places},
+    provider,
+};
+
+const START_DEADLINE: Duration = Duration::from_secs(10);
+pub const LINGER: &str = "To keep it running while you are logged out, and from boot, run `loginctl enable-linger`.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Use the hardened system unit, which needs no login; sudo asks for your password
+    #[arg(long, global = true)]
+    system: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Save `run`'s flags in the config, and run the daemon from now on
+    Install(Box<Install>),
+    /// Stop and remove the service; mail, keys and config stay
+    Uninstall,
+    /// Start the installed service
+    Start,
+    /// Stop it until the next login or boot, or until an agent host needs it
+    Stop,
+    /// Show its log
+    Logs {
+        /// Keep printing new lines
+        #[arg(short, long)]
+        follow: bool,
+        /// How many of the last lines to show
+        #[arg(short = 'n', long, default_value_t = 100)]
+        lines: u32,
+    },
+}
+
+#[derive(Default, clap::Args)]
+pub struct Install {
+    #[command(flatten)]
+    flags: Flags,
+    /// Keep a key that is only in the environment in this 0600 file, and not in the keychain
+    #[arg(long, value_name = "PATH")]
+    key_file: Option<PathBuf>,
+}
+
+pub async fn run(Args { system, command }: Args, places: &Places, output: Output) -> Result<Exit> {
+    if system && Manager::OWN == Manager::Launchd {
+        return Err(usage("--system is for systemd; on macOS the service is a LaunchAgent"));
+    }
+    let known = system.then_some(Manager::System).or_else(|| Manager::of(places));
+    let installed = || {
+        let by_hand = || Manager::OWN.file().is_ok_and(|file| file.exists()).then_some(Manager::OWN);
+        known.or_else(by_hand).ok_or_else(|| usage("the service is not installed; run `restante service install`"))
+    };
+    let done = match command {
+        Command::Install(args) => install(*args, known.unwrap_or(Manager::OWN), places).await?,
+        Command::Uninstall => {
+            installed()?.uninstall(places).await?;
+            vec!["The service is removed. Mail, keys and config stay.".into()]
+        }
+        Command::Start => installed()?.start().await.map(|()| vec!["The service is starting.".into()])?,
+        Command::Stop => installed()?.stop().await.map(|()| vec!["The service is stopped.".into()])?,
+        Command::Logs { follow, lines } => {
+            let mut viewer = installed()?.logs(lines, follow)?;
+            return Err(viewer.exec()).context(format!("cannot run {}", viewer.get_program().display()));
+        }
+    };
+    output.show(json!({"done": done}), |_: Value| done.iter().for_each(print::out))
+}
+
+/// Returns what was done, and what is left to the user.
+pub async fn install(Install { flags, key_file }: Install, manager: Manager, places: &Places) -> Result<Vec<String>> {
+    if let Some(other) = Manager::of(places).filter(|&other| other != manager) {
+        return Err(usage(format_args!("a {other} runs this home; first run `restante service uninstall`")));
+    }
+    let overrides = Overrides { accounts: provider::accounts_from_env().map_err(usage)?, ..flags.overrides()? };
+    let (mut told, config) = settings::save(overrides, keys::chosen_file(key_file)?.as_deref(), places).await?;
+    if manager == Manager::System && uses_keychain(&config) {
+        return Err(usage("a system service cannot reach your keychain; use `restante login --key-file PATH`"));
+    }
+
+    let file = manager.install(places, &writable_folders(places, &config)).await;
+    let file = file.context("the service cannot be installed; `restante run` works under any supervisor")?;
+    told.push(format!("The {manager} is in {}.", file.display()));
+    manager.stop().await?;
+    let is_run_by_hand = Client::owner(places).is_answered().await;
+    manager.start().await?;
+    told.push(match is_run_by_hand {
+        true => "Another daemon is running here. The service takes over when you stop that one.".into(),
+        false => "It is starting; `restante status` shows how it fares.".into(),
+    });
+
+    if config.accounts.is_empty() {
+        told.push("There is no account yet. `restante login` reaches the running service.".into());
+    }
+    if manager.needs_linger().await {
+        told.push(LINGER.into());
+    }
+    if manager == Manager::User && uses_keychain(&config) {
+        told.push("The keychain opens only when you log in. Where nobody does, use `login --key-file PATH`.".into());
+    }
+    if ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some()) {
+        told.push("The service does not get your proxy variables, which may hold a password; add them to it.".into());
+    }
+    Ok(told)
+}
+
+fn uses_keychain(config: &Config) -> bool {
+    config.accounts.iter().any(|account| account.key_file.is_none())
+        || config.routes.iter().any(|route| route.token_in_keychain && route.token_file.is_none())
+}
+
+fn writable_folders(places: &Places, config: &Config) -> Vec<PathBuf> {
+    let agent_socket = config.mcp.socket.as_deref().and_then(Path::parent);
+    let mut folders: Vec<_> = [&*places.data, &places.run].into_iter().chain(agent_socket).map(Into::into).collect();
+    folders.dedup();
+    folders
+}
+
+/// Starts this home's service, if it has one that is stopped and needs no password, and waits for it to answer.
+pub async fn revive(places: &Places, client: &Client) {
+    let start = async {
+        if Manager::of(places) == Some(Manager::OWN)
+            && !client.is_answered().await
+            && Manager::OWN.start().await.is_ok()
+        {
+            while !client.is_answered().await {
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+    };
+    // The caller's next request says that the daemon is down, and what to do.
+    let _ = timeout(START_DEADLINE, start).await;
+}

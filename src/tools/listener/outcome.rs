@@ -1,0 +1,68 @@
+//! Waiting for what becomes of one delivery.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use tokio::time::Instant;
+
+use crate::{
+    health::Code,
+    store::{DeliveryState, Reason, SendState, Topic},
+    tools::{Call, ToolError},
+};
+
+/// How long a listener that is about to leave waits for its reply to reach the provider.
+const REPLY_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Which {
+    message_id: String,
+    route: String,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    pub state: DeliveryState,
+    pub why: Option<String>,
+    /// Of the automatic reply, if there is one.
+    pub reply: Option<SendState>,
+}
+
+pub async fn wait(call: Call, which: Which) -> Result<Outcome> {
+    let (mut commits, mut reply_deadline) = (call.store.watch(Topic::Anything), None);
+    loop {
+        let (scope, Which { message_id, route }) = (call.scope(None)?, which.clone());
+        let read = call.store.read(move |db| {
+            let key = scope.message(db, &message_id)?.key;
+            let delivery =
+                db.delivery(key, &route)?.ok_or_else(|| ToolError::not_found("delivery on route", &route))?;
+            Ok((delivery, db.replies(key)?.into_iter().find(|reply| reply.is_automatic)))
+        });
+        let (delivery, reply) = read.await?;
+        let down =
+            call.health.conditions().into_iter().find(|it| it.code == Code::EndpointDown && it.subject == which.route);
+        let why = delivery.reason.map(|reason| reason.with(delivery.detail));
+        let outcome = Outcome { state: delivery.state, why, reply: reply.map(|reply| reply.state) };
+        let give_up = match (delivery.state, delivery.reason, down) {
+            // The route has only just come back.
+            (_, Some(Reason::RouteGone), _) => None,
+            (DeliveryState::Waiting, ..) if delivery.running => None,
+            (DeliveryState::Waiting, None, None) => None,
+            (DeliveryState::Waiting, None, Some(down)) => return Ok(Outcome { why: Some(down.message), ..outcome }),
+            _ if outcome.reply == Some(SendState::Queued) => {
+                Some(*reply_deadline.get_or_insert(Instant::now() + REPLY_DEADLINE))
+            }
+            _ => return Ok(outcome),
+        };
+        tokio::select! {
+            () = call.gone.cancelled() => return Ok(outcome),
+            () = tokio::time::sleep_until(give_up.unwrap_or_else(Instant::now)), if give_up.is_some() => return Ok(outcome),
+            _ = commits.changed() => {}
+        }
+    }
+}
