@@ -8,7 +8,7 @@ pub mod files;
 pub mod forward;
 pub mod health;
 pub mod mail;
-mod net;
+pub mod net;
 mod outbox;
 pub mod provider;
 mod queue;

@@ -168,7 +168,7 @@ pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
             conclude(
                 format!("The send {} is", send.id),
                 send.state.to_string(),
-                send.detail.or(send.delivery_status),
+                send.detail.or(send.delivery_status.map(|status| format!("the provider says \"{status}\""))),
                 send.remedy,
             );
         }

@@ -225,7 +225,7 @@ impl Work for Outbox {
         let mut send = tx.send(job.send.number)?;
         match result {
             Ok(receipt) => {
-                tracing::info!(id = send.id, message = receipt.message_id, status = receipt.status, "sent");
+                tracing::info!(id = send.id, provider_id = receipt.message_id, status = receipt.status, "sent");
                 if send.state == SendState::Parked {
                     tx.retry_parked_sends(send.mailbox)?;
                 }

@@ -144,7 +144,7 @@ impl<B: Backend> Handler<B> {
 
 impl<B: Backend> ServerHandler for Handler<B> {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_resources().build())
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_resources().enable_prompts().build())
             .with_server_info(Implementation::new("restante", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
     }
@@ -179,6 +179,15 @@ impl<B: Backend> ServerHandler for Handler<B> {
             }
         };
         Ok(result.into())
+    }
+
+    /// There are none. Hosts ask whether or not a server offers any, and show the refusal as an error.
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Result<model::ListPromptsResult, ErrorData> {
+        Ok(model::ListPromptsResult::default().with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
 
     async fn list_resources(

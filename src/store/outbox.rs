@@ -342,7 +342,11 @@ impl Tx {
         if matches!(send.state, SendState::Sent | SendState::Rejected) {
             self.run("DELETE FROM outbox_payload WHERE send = ?", [send.number])?;
         }
-        if (before.state, &before.code) != (send.state, &send.code) { self.announce(send) } else { Ok(()) }
+        if (before.state, &before.code, before.held_until) != (send.state, &send.code, send.held_until) {
+            self.announce(send)
+        } else {
+            Ok(())
+        }
     }
 
     fn announce(&self, send: &OutboxEntry) -> Result<()> {

@@ -84,7 +84,8 @@ async fn mail(owner: Address, text: String, config: Arc<Config>, store: &Store) 
             |mailbox: &&Mailbox| mailbox.account.as_ref().is_some_and(|name| config.account(name).is_some());
         let sender = mailboxes.iter().find(is_served).context("there is no mailbox to send it from")?;
         ensure!(!tx.has_open_send(DIGEST_KEY)?, "the last one has not gone out; see `restante pending`");
-        let mail = Outgoing { to: vec![owner.to_string()], subject: DIGEST_SUBJECT.into(), text, ..Outgoing::default() };
+        let mail =
+            Outgoing { to: vec![owner.to_string()], subject: DIGEST_SUBJECT.into(), text, ..Outgoing::default() };
         let key = format!("{DIGEST_KEY}{}", random_hex::<16>());
         // As the owner's own mail it would let its recipient drive the agent.
         tx.queue_send(NewSend { key, ..NewSend::new(sender.id, Author::Agent, mail) }).map(drop)

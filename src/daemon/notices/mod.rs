@@ -49,10 +49,12 @@ struct Told {
 
 pub async fn run(store: Store, health: Health, mut live: Live, record: PathBuf) {
     let (mut pending, mut conditions) = (store.watch(Topic::Pending), health.changes());
-    let mut told: Told = std::fs::read(&record).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let mut told: Told =
+        std::fs::read(&record).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
     loop {
         let config = live.borrow_and_update().clone();
-        let quiet = Time::now().since(told.at).map_or(Duration::ZERO, |past| config.notify.every.0.saturating_sub(past));
+        let quiet =
+            Time::now().since(told.at).map_or(Duration::ZERO, |past| config.notify.every.0.saturating_sub(past));
         if !quiet.is_zero() {
             tokio::select! {
                 () = sleep(quiet) => {}

@@ -1,0 +1,42 @@
+//! Measures the release build beside its peers in one run, and prints ratios. `docs/performance.md` has the method.
+//!
+//! `cargo bench` runs every section; `cargo bench -- search import` runs some.
+
+mod corpus;
+mod fronts;
+mod listeners;
+mod measure;
+mod mirror;
+#[allow(dead_code, unused_imports, reason = "the tests use more of it")]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+use corpus::Corpus;
+
+type Section = (&'static str, fn(&Corpus));
+
+const SECTIONS: [Section; 9] = [
+    ("idle", listeners::idle),
+    ("forward", listeners::forward),
+    ("burst", listeners::burst),
+    ("backlog", listeners::backlog),
+    ("mcp", fronts::beside_e2a),
+    ("import", mirror::import),
+    ("search", mirror::search),
+    ("million", mirror::million),
+    ("fronts", fronts::every_tool),
+];
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let unknown = chosen.iter().find(|name| SECTIONS.iter().all(|(known, _)| known != name));
+    assert!(unknown.is_none(), "the sections are {:?}", SECTIONS.map(|(name, _)| name));
+
+    let corpus = Corpus::load();
+    let binary = std::fs::metadata(env!("CARGO_BIN_EXE_restante")).expect("cargo has built the binary");
+    println!("binary: {:.1} MB", binary.len() as f64 / 1e6);
+    for (name, section) in SECTIONS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|c| c == name)) {
+        println!("\n## {name}\n");
+        section(&corpus);
+    }
+}
