@@ -7,6 +7,7 @@ pub mod daemon;
 pub mod files;
 pub mod forward;
 pub mod health;
+mod json;
 pub mod mail;
 pub mod net;
 mod outbox;

@@ -56,6 +56,9 @@ pub enum ReadError {
 
 /// Appends the next chunk of the body to `body`; false at its end.
 pub async fn read_more(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> Result<bool, ReadError> {
+    if body.is_empty() && response.content_length() > Some(limit as u64) {
+        return Err(ReadError::TooLarge(limit));
+    }
     let chunk = response.chunk().await.map_err(|error| ReadError::Broken(cause(&error)))?;
     let Some(chunk) = chunk else { return Ok(false) };
     if body.len() + chunk.len() > limit {
@@ -71,14 +74,14 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
     Ok(body)
 }
 
-/// `Retry-After`, as seconds or as a date; believed up to an hour.
+/// `Retry-After`, as seconds or as a date; believed from a second, which rules out a busy loop, to an hour.
 pub fn retry_after(response: &Response) -> Option<Duration> {
     let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     let wait = match value.parse() {
         Ok(seconds) => Duration::from_secs(seconds),
         Err(_) => Time::from(jiff::fmt::rfc2822::parse(value).ok()?.timestamp()).since(Time::now())?,
     };
-    Some(wait.min(HOUR))
+    Some(wait.clamp(Duration::from_secs(1), HOUR))
 }
 
 /// The innermost cause, which says what happened and, unlike the outer ones, quotes no URL.

@@ -1,6 +1,6 @@
 //! One attempt at a route's endpoint, and what can be known of whether it started.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use super::{
 use crate::{
     attachments::Attachments,
     config::{Dialect, Format, Route},
+    json::Meter,
     mail::{letter, plain},
     net::{self, Proxy},
     provider::compat,
@@ -92,6 +93,10 @@ impl Endpoint {
             });
             let (body, carries_files) = match body.await {
                 Ok(body) => body,
+                // A full disk is no fault of the message's, and must not use up its attempts.
+                Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() != io::ErrorKind::Other) => {
+                    return Attempt::not_started(error);
+                }
                 Err(error) => return Attempt::MayHaveStarted(format!("cannot build the request: {error:#}")),
             };
             let post = self.post(&contact, delivery, message, body);
@@ -148,6 +153,7 @@ impl Endpoint {
             _ => None,
         };
         let response = body.map_err(|error| error.to_string()).and_then(|body| {
+            Meter::default().feed(&body).map_err(|refusal| format!("the response is refused: {refusal}"))?;
             let body = String::from_utf8_lossy(&body);
             // An agent that quotes its token must not get it mailed or stored.
             let body = contact

@@ -5,6 +5,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use axum::{
     Json, Router,
+    body::to_bytes,
     extract::{Query, Request, State},
     http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
@@ -30,6 +31,7 @@ use super::{
     socket::AGENT_LINE_BYTES,
 };
 use crate::{
+    json::Meter,
     mail::Address,
     net,
     secrets::Secret,
@@ -57,6 +59,7 @@ pub fn routes(tools: Arc<Tools>) -> Result<Router> {
     Ok(Router::new()
         .route_service("/mcp", mcp.clone())
         .route_service("/mcp/", mcp)
+        .route_layer(middleware::from_fn(limit_body))
         .route_layer(middleware::from_fn_with_state(token, authorize))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
@@ -133,6 +136,18 @@ async fn authorize(
         }
         Err(error) => (StatusCode::BAD_REQUEST, format!("toolsets: {error}\n")).into_response(),
     }
+}
+
+async fn limit_body(request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    let why = match to_bytes(body, AGENT_LINE_BYTES).await {
+        Ok(body) => match Meter::default().feed(&body) {
+            Ok(()) => return next.run(Request::from_parts(head, body.into())).await,
+            Err(refusal) => refusal.to_string(),
+        },
+        Err(_) => format!("it did not end within the limit of {} MiB", AGENT_LINE_BYTES >> 20),
+    };
+    (StatusCode::PAYLOAD_TOO_LARGE, format!("the request is refused: {why}\n")).into_response()
 }
 
 /// Gives codes alone, since any user of this machine can ask.

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     provider::compat,
-    tools::{Arguments, Effect, Grant, Tool, ToolError, Tools, listing::Messages},
+    tools::{Arguments, Effect, Grant, Tool, ToolError, Tools, listing::Messages, waiting},
 };
 
 const INSTRUCTIONS: &str = "An email mailbox, mirrored locally: list, search, read and wait for mail, and send, reply \
@@ -94,7 +94,8 @@ impl Backend for Local {
     }
 
     async fn call(&self, context: &Context, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
-        let _turn = self.caller.turns.acquire().await;
+        // Waits have a limit of their own, and must not keep their cancellation or a hang-up from being read.
+        let _turn = if name == waiting::NAME { None } else { self.caller.turns.acquire().await.ok() };
         self.tools.call(self.grant(context), name, arguments, self.caller.gone.clone()).await
     }
 

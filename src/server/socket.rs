@@ -5,21 +5,23 @@ use std::{
     io,
     os::unix::fs::{FileTypeExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    pin::Pin,
+    sync::{Arc, OnceLock},
+    task::{self, Poll, ready},
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Group, geteuid};
 use rmcp::{
-    RoleServer, ServiceExt,
+    ErrorData, RoleServer, ServiceExt,
     model::{ClientJsonRpcMessage, ClientNotification, ServerJsonRpcMessage},
     transport::{Transport, async_rw::AsyncRwTransport},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncRead, AsyncWriteExt, ReadBuf},
     net::{
         UnixListener, UnixStream,
         unix::{OwnedReadHalf, OwnedWriteHalf},
@@ -29,7 +31,10 @@ use tokio::{
 };
 
 use super::mcp::{Caller, Handler, Local};
-use crate::tools::{Grant, Narrowing, ToolError, Tools};
+use crate::{
+    json::{Meter, TooManyValues},
+    tools::{Grant, Narrowing, ToolError, Tools},
+};
 
 /// The notification with which a client narrows its grant.
 pub const HELLO: &str = "restante/hello";
@@ -42,7 +47,7 @@ const MAX_CONNECTIONS: usize = 256;
 const UNREAD_ANSWERS: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Hello {
     pub narrow: Narrowing,
     /// Leave out the copy of each result as text.
@@ -123,8 +128,10 @@ async fn converse(stream: UnixStream, tools: Arc<Tools>, grant: Grant) {
     let limit = if grant.owner { OWNER_LINE_BYTES } else { AGENT_LINE_BYTES };
     let (caller, (read, write)) = (Caller::new(grant), stream.into_split());
     let _gone = caller.gone.clone().drop_guard();
+    let refusal = Arc::default();
+    let read = Metered { stream: read, line: Meter::default(), refusal: Arc::clone(&refusal) };
     let lines = AsyncRwTransport::new_server(read, write).with_max_line_length(limit);
-    let transport = Connection { lines, caller: caller.clone(), unread: Arc::default() };
+    let transport = Connection { lines, caller: caller.clone(), unread: Arc::default(), refusal };
     let stop = tokio_util::sync::CancellationToken::new();
     let _stop = stop.clone().drop_guard();
     if let Ok(running) = Handler(Local { tools, caller }).serve_with_ct(transport, stop).await {
@@ -132,11 +139,36 @@ async fn converse(stream: UnixStream, tools: Arc<Tools>, grant: Grant) {
     }
 }
 
+/// Fails at a line with too many values, before that is parsed.
+struct Metered {
+    stream: OwnedReadHalf,
+    line: Meter,
+    refusal: Arc<OnceLock<TooManyValues>>,
+}
+
+impl AsyncRead for Metered {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut task::Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let start = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        for piece in buffer.filled()[start..].split_inclusive(|&byte| byte == b'\n') {
+            if let Err(refusal) = self.line.feed(piece) {
+                let _ = self.refusal.set(refusal);
+                return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
+            }
+            if piece.ends_with(b"\n") {
+                self.line = Meter::default();
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
 /// Adds what rmcp's line transport lacks: back-pressure, prompt word of a hang-up, and our hello.
 struct Connection {
-    lines: AsyncRwTransport<RoleServer, OwnedReadHalf, OwnedWriteHalf>,
+    lines: AsyncRwTransport<RoleServer, Metered, OwnedWriteHalf>,
     caller: Arc<Caller>,
     unread: Arc<watch::Sender<usize>>,
+    refusal: Arc<OnceLock<TooManyValues>>,
 }
 
 impl Transport<RoleServer> for Connection {
@@ -158,6 +190,10 @@ impl Transport<RoleServer> for Connection {
             drop(self.caller.turns.acquire().await);
             let Some(message) = self.lines.receive().await else {
                 self.caller.gone.cancel();
+                if let Some(refusal) = self.refusal.get() {
+                    let error = ErrorData::invalid_request(format!("the request is refused: {refusal}"), None);
+                    let _ = self.lines.send(ServerJsonRpcMessage::error(error, None)).await;
+                }
                 return None;
             };
             let hello = match &message {

@@ -23,6 +23,7 @@ use crate::{
     time::{HOUR, Time},
 };
 
+pub const NAME: &str = "wait_for_message";
 /// Under the 60 s after which many hosts give up on a call.
 const DEFAULT_SECONDS: f64 = 45.0;
 const MAX_SECONDS: f64 = 3600.0;
@@ -35,7 +36,7 @@ static WAITERS: Semaphore = Semaphore::const_new(MAX_WAITERS);
 pub(super) fn tools() -> Vec<Tool> {
     vec![
         Tool::new(
-            "wait_for_message",
+            NAME,
             Effect::Read,
             wait,
             "Wait for matching mail, such as a sign-in code or an answer, and return it the moment it lands, marked \

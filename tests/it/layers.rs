@@ -6,7 +6,7 @@ use std::{
 };
 
 const RANKS: [&[&str]; 9] = [
-    &["time", "files", "retry"],
+    &["time", "files", "json", "retry"],
     &["mail", "net", "secrets", "health"],
     &["config", "attachments"],
     &["store", "provider"],
