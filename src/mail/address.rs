@@ -16,7 +16,9 @@ pub struct Address(String);
 impl Address {
     /// The address of a recipient, written bare or as `Name <address>`.
     pub fn of(recipient: &str) -> anyhow::Result<Address> {
-        let Some((name, address)) = recipient.trim().strip_suffix('>').and_then(|rest| rest.rsplit_once('<')) else {
+        let Some((name, address)) =
+            recipient.trim_matches(' ').strip_suffix('>').and_then(|rest| rest.rsplit_once('<'))
+        else {
             return recipient.parse();
         };
         let outside_quotes = name.split('"').step_by(2).any(|part| part.contains(['@', '<', '>']));
