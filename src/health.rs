@@ -25,6 +25,7 @@ pub enum Code {
     SendingBlocked,
     EndpointDown,
     StorageFailing,
+    StorageDamaged,
 }
 
 impl Code {
@@ -43,6 +44,9 @@ impl Code {
             Code::EndpointDown => "Start the agent, or correct the route's URL or token. Its mail waits for it.",
             Code::StorageFailing => {
                 "Free disk space or repair the folder. Work resumes by itself, and nothing is lost."
+            }
+            Code::StorageDamaged => {
+                "Stop restante, then restore a backup or move mail.db away. New mail waits at the provider."
             }
         }
     }
@@ -122,6 +126,10 @@ impl Health {
             let cleared = state.conditions.extract_if(.., |_, condition| !holds(condition));
             cleared.inspect(|((code, subject), _)| tracing::info!(%code, on = subject, "cleared")).count() > 0
         });
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.0.borrow().conditions.keys().any(|(raised, _)| *raised == code)
     }
 
     /// Causes only: a socket that is down is an echo while the provider cannot be reached at all.

@@ -7,6 +7,7 @@ mod content;
 mod controls;
 mod deliveries;
 mod drafts;
+mod failure;
 mod fetches;
 mod find;
 mod labels;
@@ -75,15 +76,23 @@ struct Shared {
     idle_readers: Mutex<Vec<Db>>,
     reader_turns: Arc<Semaphore>,
     topics: Topics,
+    health: Health,
 }
 
 impl Store {
     pub fn open(path: &Path, health: Health) -> Result<Store> {
         let connection = open::for_writing(path)?;
         let topics = Topics::default();
-        let writer = writer::spawn(connection, topics.clone(), health)?;
+        let writer = writer::spawn(connection, topics.clone(), health.clone())?;
         let reader_turns = Arc::new(Semaphore::new(READERS));
-        Ok(Store(Arc::new(Shared { path: path.into(), writer, idle_readers: Mutex::default(), reader_turns, topics })))
+        Ok(Store(Arc::new(Shared {
+            path: path.into(),
+            writer,
+            idle_readers: Mutex::default(),
+            reader_turns,
+            topics,
+            health,
+        })))
     }
 
     /// Runs `query` on one snapshot.
@@ -101,7 +110,7 @@ impl Store {
             }
             result
         });
-        task.await.context("a read of the mirror panicked")?
+        task.await.context("a read of the mirror panicked")?.map_err(|error| failure::of_read(&self.0.health, error))
     }
 
     /// Runs `change` whole or not at all, and returns once it is on disk. Writes that queue up share a commit.

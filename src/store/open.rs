@@ -3,7 +3,9 @@
 use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig, functions::FunctionFlags};
+use rusqlite::{Connection, OpenFlags, config::DbConfig, functions::FunctionFlags};
+
+use super::failure::is_damage;
 
 const SCHEMA: &str = include_str!("../../schema.sql");
 const APPLICATION_ID: i64 = 0x7273_7465;
@@ -76,10 +78,7 @@ fn is_new(connection: &Connection) -> Result<bool> {
 }
 
 fn explain(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code) {
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(error.to_string()),
-        _ => error,
-    }
+    if is_damage(&error) { damaged(error.to_string()) } else { error }
 }
 
 fn damaged(cause: String) -> anyhow::Error {

@@ -7,14 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::{Db, Topic, Topics, Tx};
-use crate::health::{Code, Health};
+use super::{Db, Topic, Topics, Tx, failure};
+use crate::health::Health;
 
 const GROUP: usize = 64;
-const SUBJECT: &str = "mail.db";
 
 pub enum Order {
     Write(Box<dyn Job>),
@@ -94,17 +93,17 @@ pub fn spawn(connection: Connection, topics: Topics, health: Health) -> Result<m
 
 fn commit_group(tx: &Tx, mut jobs: Vec<Box<dyn Job>>, topics: &Topics, health: &Health) {
     let changes_before = tx.0.total_changes();
-    let commit = transact(tx, &mut jobs);
+    let commit = failure::check_writable(health).and_then(|()| transact(tx, &mut jobs, health));
     match &commit {
         Ok(()) if tx.0.total_changes() == changes_before => {}
         Ok(()) => {
             tx.nudge(Topic::Anything);
-            health.clear(Code::StorageFailing, SUBJECT);
+            failure::note_commit(health);
         }
         Err(error) => {
             let _ = tx.run("ROLLBACK", []);
             tx.nudged.set(0);
-            health.raise(Code::StorageFailing, SUBJECT, format_args!("cannot write to the mirror: {error}"));
+            failure::note_failed_commit(health, error);
         }
     }
     let nudged = tx.nudged.take();
@@ -116,7 +115,7 @@ fn commit_group(tx: &Tx, mut jobs: Vec<Box<dyn Job>>, topics: &Topics, health: &
     }
 }
 
-fn transact(tx: &Tx, jobs: &mut [Box<dyn Job>]) -> Result<()> {
+fn transact(tx: &Tx, jobs: &mut [Box<dyn Job>], health: &Health) -> Result<()> {
     tx.run("BEGIN IMMEDIATE", [])?;
     // A savepoint copies each page that is changed under it, and a job that is alone needs none.
     let shared = jobs.len() > 1;
@@ -125,7 +124,8 @@ fn transact(tx: &Tx, jobs: &mut [Box<dyn Job>]) -> Result<()> {
             tx.run("SAVEPOINT job", [])?;
         }
         if let Err(error) = job.run(tx) {
-            ensure!(!is_storage_failure(error) && !tx.0.is_autocommit(), "{error}");
+            failure::note_damage(health, error);
+            ensure!(!failure::is_of_storage(error) && !tx.0.is_autocommit(), "{error}");
             if !shared {
                 return tx.run("ROLLBACK", []).map(drop);
             }
@@ -136,10 +136,4 @@ fn transact(tx: &Tx, jobs: &mut [Box<dyn Job>]) -> Result<()> {
         }
     }
     tx.run("COMMIT", []).map(drop)
-}
-
-fn is_storage_failure(error: &anyhow::Error) -> bool {
-    use ErrorCode::*;
-    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
-    matches!(code, Some(DiskFull | SystemIoFailure | ReadOnly | DatabaseCorrupt | NotADatabase | CannotOpen))
 }
