@@ -77,7 +77,7 @@ impl Daemon {
         tasks.spawn(agent_door.serve(tools.clone()));
         tasks.spawn(owner_door.serve(tools.clone()));
         tasks.spawn(reloader.run());
-        tasks.spawn(wake::watch(store.clone(), woke));
+        tasks.spawn(wake::watch(store.clone(), woke)?);
         tasks.spawn(notices::run(store.clone(), health.clone(), live.clone(), places.last_notice()));
         tasks.spawn(retention::run(store.clone(), live.clone(), Attachments(places.attachments())));
 

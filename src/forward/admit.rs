@@ -79,7 +79,8 @@ impl<'a> Gate<'a> {
     fn wakes_nobody(&self, delivery: &Delivery, message: &Message) -> Check {
         if delivery.running {
             let what = format!("attempt {} was cut short when restante stopped", delivery.attempts);
-            self.tx.record(message.key, &delivery.route, &what)?;
+            let (state, reason) = (DeliveryState::Waiting, Some(Reason::AttemptFailed));
+            self.tx.settle_delivery(message.key, &delivery.route, state, reason, Some(&what), None)?;
         }
         // Through a shared relay, our own mail has our address only in Reply-To.
         let is_own = message.summary.sender().as_ref() == Some(&message.address)
@@ -114,7 +115,9 @@ impl<'a> Gate<'a> {
         if let Some(flag) = message.summary.flag.as_ref().filter(|_| !evidence.released) {
             return Ok(Admission::hold(Reason::Flagged, Some(flag.clone()).filter(|flag| !flag.is_empty()), None));
         }
-        if mailbox.first_listed_at > Some(message.summary.created_at + STALE) {
+        // The line is by the provider's clock, and keeps new mail out of this if ours was wrong.
+        let created_at = message.summary.created_at;
+        if mailbox.history_line >= Some(created_at) && mailbox.first_listed_at > Some(created_at + STALE) {
             return Ok(Admission::hold(Reason::TooOld, None, None));
         }
         let hold = self.tx.thread_standing(message.thread)?.hold;

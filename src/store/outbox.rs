@@ -11,7 +11,7 @@ use super::{
 use crate::{
     mail::{Address, Direction, File, Outgoing, Purpose, Receipt, Sending, Summary},
     secrets::random_hex,
-    time::Time,
+    time::{HOUR, Time},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -159,6 +159,11 @@ impl OutboxEntry {
     }
 }
 
+/// Replies that a wrong clock dated in the future would otherwise fill a cap until then.
+fn counted_until() -> Time {
+    Time::now() + HOUR
+}
+
 fn content_digest(mail: &Outgoing) -> Result<i64> {
     Ok(digest(&[&serde_json::to_vec(mail)?]))
 }
@@ -259,15 +264,15 @@ impl Db {
         nth: u32,
     ) -> Result<Option<Time>> {
         let sql = "SELECT created_at FROM outbox INDEXED BY outbox_counted
-                   WHERE mailbox = ? AND created_at > ? AND counted_for IS NOT NULL
+                   WHERE mailbox = ? AND created_at > ? AND created_at < ? AND counted_for IS NOT NULL
                      AND counted_for = ifnull(?, counted_for) ORDER BY created_at DESC LIMIT 1 OFFSET ?";
-        self.value(sql, (mailbox, since, sender, nth.saturating_sub(1)))
+        self.value(sql, (mailbox, since, counted_until(), sender, nth.saturating_sub(1)))
     }
 
     pub fn thread_replies_since(&self, thread: Key, since: Time) -> Result<u32> {
         let sql = "SELECT count(*) FROM message CROSS JOIN outbox ON parent = message.key
-                   WHERE thread = ? AND outbox.created_at > ? AND counted_for IS NOT NULL";
-        self.count(sql, (thread, since))
+                   WHERE thread = ? AND outbox.created_at > ? AND outbox.created_at < ? AND counted_for IS NOT NULL";
+        self.count(sql, (thread, since, counted_until()))
     }
 }
 

@@ -160,6 +160,10 @@ impl Fetcher {
         if fault.kind != FaultKind::Throttled && (is_about_link || job.failures == 0) {
             self.breaker.failed(retry::LONGEST);
         }
+        if fault.kind == FaultKind::Unauthorized {
+            // A socket outlives its key, so nothing else would tell before the next poll.
+            self.mirrors[&job.mailbox].catch_up.notify_one();
+        }
         let wait = match fault.kind {
             FaultKind::Throttled => Default::default(),
             _ if job.failures >= HOPELESS => HOUR,

@@ -13,6 +13,7 @@ use crate::{
     health::{Code, Link},
     mail::Summary,
     provider::{Fault, FaultKind, Folder, Listing, Urgency},
+    retry::backoff,
     store::{Mailbox, Tx},
     time::{MINUTE, Time},
 };
@@ -24,6 +25,9 @@ const OVERLAP: Duration = Duration::from_mins(5);
 const CATCH_UP_OVERLAP: Duration = Duration::from_secs(1);
 /// A mailbox this small is listed whole at once; the rest of a larger one is left to the backfill.
 const FIRST_PAGES: usize = 5;
+/// A listing that has begun asks for a page this often. Were it to start over at each failure, a long one would never
+/// end on a bad link.
+const PAGE_TRIES: u32 = 4;
 /// Listing after the socket opens leaves no gap, so the first round waits a little for it.
 const SOCKET_HEAD_START: Duration = Duration::from_secs(1);
 
@@ -192,15 +196,21 @@ impl Mirror {
         mut seen: impl FnMut(&[Summary]) -> ControlFlow<()>,
     ) -> Result<bool> {
         let (provider, id) = (&self.session.provider, self.id);
-        let mut cursor = None;
+        let (mut cursor, mut tries) = (None, 1);
         loop {
             provider.budget().wait(urgency).await;
             let as_of = Time::now();
             let mut page = match provider.list(&self.address, &listing, cursor.as_deref()).await {
                 // The budget has heard, and says how long to wait.
                 Err(fault) if fault.kind == FaultKind::Throttled => continue,
+                Err(fault) if fault.is_transient() && cursor.is_some() && tries < PAGE_TRIES => {
+                    sleep(backoff(tries)).await;
+                    tries += 1;
+                    continue;
+                }
                 page => page?,
             };
+            tries = 1;
             let flow = seen(&page.summaries);
             page.summaries.sort_by_key(|summary| summary.created_at);
             let store = move |tx: &Tx| {
