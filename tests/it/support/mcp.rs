@@ -54,7 +54,11 @@ impl Mcp {
     }
 
     pub fn write_line(&mut self, line: &str) {
-        self.input.write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.try_write_line(line).unwrap();
+    }
+
+    pub fn try_write_line(&mut self, line: &str) -> std::io::Result<()> {
+        self.input.write_all(format!("{line}\n").as_bytes())
     }
 
     /// `None` once the server has hung up.

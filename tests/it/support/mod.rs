@@ -3,6 +3,7 @@
 mod agent;
 mod home;
 mod mcp;
+mod system;
 
 use std::{
     sync::LazyLock,
@@ -14,6 +15,7 @@ pub use home::{Home, Process, Ran};
 pub use mcp::Mcp;
 use restante::sandbox::{Faults, Incoming, Options, Sandbox, Sent};
 use serde_json::Value;
+pub use system::is_root;
 use tokio::runtime::Runtime;
 
 pub const OWNER: &str = "owner@example.com";

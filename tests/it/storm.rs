@@ -1,0 +1,287 @@
+//! The storm: mail keeps coming while the daemon is killed, and the provider and the agent fail in every way they can.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::{Duration, Instant},
+};
+
+use fastrand::Rng;
+use restante::sandbox::{Dmarc, Faults, Incoming};
+use serde_json::json;
+
+use crate::support::*;
+
+/// Nothing is capped or parked, so each message has exactly one right outcome.
+const ROUTE: &str = "concurrency = 8\nattempts = 10000\n\
+                     [caps]\nthread_per_hour = 100000\nsender_per_hour = 100000\nmailbox_per_day = 100000";
+/// A daemon that never gets to the moment chosen for its death dies after this.
+const LONGEST_LIFE: Duration = Duration::from_millis(700);
+
+#[test]
+fn a_short_storm_breaks_no_promise() {
+    assert_eq!(Storm::blow(1, 200, 16, Faults::default()), BTreeSet::new());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_long_storm_breaks_no_promise() {
+    let seed = std::env::var("STORM_SEED").map_or(1, |seed| seed.parse().unwrap());
+    assert_eq!(Storm::blow(seed, 10_000, 500, Faults::default()), BTreeSet::new());
+}
+
+#[test]
+#[ignore = "tests the storm, not the daemon"]
+fn without_idempotency_keys_the_storm_finds_second_replies() {
+    let breaches = Storm::blow(1, 400, 30, Faults { ignore_idempotency_keys: true, ..Faults::default() });
+    assert!(breaches.contains(&Breach::SecondReply), "{breaches:?}");
+}
+
+#[test]
+#[ignore = "tests the storm, not the daemon"]
+fn without_the_overlap_the_storm_finds_lost_mail() {
+    let breaches = Storm::blow(1, 400, 30, Faults { ignore_overlap: true, ..Faults::default() });
+    assert!(breaches.contains(&Breach::Unmirrored), "{breaches:?}");
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Breach {
+    Unmirrored,
+    WrongOutcome,
+    MissingReply,
+    SecondReply,
+    WrongReply,
+    StrangerHeard,
+    ForwardKeyChanged,
+    OutOfOrder,
+    SendNotOnce,
+    DamagedDatabase,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Question,
+    /// The agent chooses not to answer it.
+    Notice,
+    Stranger,
+    Forged,
+}
+
+/// Its number, which is its place in the storm's list, is in its text.
+struct Letter {
+    id: String,
+    kind: Kind,
+    /// The number of its thread's first letter.
+    thread: usize,
+}
+
+struct Storm {
+    world: World,
+    dice: Rng,
+    /// What is wrong with the provider throughout.
+    sabotage: Faults,
+    letters: Vec<Letter>,
+    /// The subjects of the sends that the daemon acknowledged.
+    sends: Vec<String>,
+    breaches: BTreeSet<Breach>,
+}
+
+impl Storm {
+    /// The seed fixes the mail, the weather and the moments of death, but not how the threads interleave.
+    fn blow(seed: u64, letters: usize, kills: usize, sabotage: Faults) -> BTreeSet<Breach> {
+        let (world, dice, began) = (World::answering(ROUTE), Rng::with_seed(seed), Instant::now());
+        until("the backfill", || world.status()["mailboxes"][0]["backfilling"] == false);
+        let mut storm = Storm { world, dice, sabotage, letters: vec![], sends: vec![], breaches: BTreeSet::new() };
+        for life in 1..=kills {
+            let due = letters * life / kills - storm.letters.len();
+            let while_dead = storm.dice.usize(..=due / 2);
+            storm.live(due - while_dead);
+            storm.world.kill();
+            (0..while_dead).for_each(|_| storm.deliver());
+            storm.restart();
+        }
+        let replies = storm.world.sandbox.sent().len();
+        storm.calm_down();
+        storm.judge();
+        println!(
+            "seed {seed}: {letters} messages, {kills} kills, {} turns, {} sent ({replies} before the calm), {:?}, {:.0?}",
+            storm.world.agent.count(),
+            storm.world.sandbox.sent().len(),
+            storm.world.sandbox.requests(),
+            began.elapsed(),
+        );
+        storm.breaches
+    }
+
+    fn restart(&mut self) {
+        let frames = Faults { lost_frames: 0.2, repeated_frames: 0.2, ..self.sabotage.clone() };
+        let weather = if self.dice.u8(..4) == 0 { self.weather() } else { frames };
+        self.world.sandbox.set_faults(Faults { offline: self.dice.u8(..10) == 0, ..weather });
+        self.world.daemon = Some(self.world.home.daemon(&[]));
+    }
+
+    fn weather(&mut self) -> Faults {
+        Faults {
+            seed: self.dice.u64(..),
+            latency: Duration::from_millis(self.dice.u64(..10)),
+            errors: 0.05,
+            throttles: 0.01,
+            lost_answers: 0.05,
+            lost_send_answers: 0.2,
+            lost_frames: 0.2,
+            repeated_frames: 0.2,
+            ..self.sabotage.clone()
+        }
+    }
+
+    /// One life of the daemon, up to a random count of one kind of request.
+    fn live(&mut self, letters: usize) {
+        let trouble = if self.dice.u8(..8) == 0 { 100 } else { 12 };
+        self.script_agent(trouble);
+        if self.dice.u8(..4) == 0 {
+            let subject = format!("Send {}", self.sends.len());
+            self.world.mcp().call("send_message", json!({"to": OWNER, "subject": subject, "text": "x"}));
+            self.sends.push(subject);
+        }
+        // Most lives get as far as sending, however long the first listing has grown.
+        if self.dice.u8(..3) > 0 {
+            self.world.sandbox.set_faults(self.sabotage.clone());
+            self.world.until_live();
+        }
+        let weather = self.weather();
+        self.world.sandbox.set_faults(weather);
+
+        let watched = self.dice.usize(..5);
+        let count = |world: &World| {
+            let requests = world.sandbox.requests();
+            [requests.lists, requests.fetches, world.agent.count(), requests.sends, requests.sends][watched]
+        };
+        let (fatal, born) = (count(&self.world) + self.dice.usize(1..=2 * letters.max(1)), Instant::now());
+        (0..letters).for_each(|_| self.deliver());
+        until("the moment to kill", || count(&self.world) >= fatal || born.elapsed() > LONGEST_LIFE);
+    }
+
+    /// The agent fails `trouble` times in a hundred.
+    fn script_agent(&mut self, trouble: u8) {
+        let mut dice = self.dice.fork();
+        self.world.agent.script(move |request| {
+            let answer = match request.latest().contains("no answer needed") {
+                true => Reaction::say("RESTANTE_SILENT"),
+                false => Reaction::Say(format!("Answer #{}#", number_in(request.latest()))),
+            };
+            match dice.u8(..4) {
+                _ if dice.u8(..100) >= trouble => answer,
+                0 => Reaction::Status(503),
+                1 => Reaction::Status(500),
+                2 => Reaction::HangUp,
+                _ => Reaction::After(Duration::from_millis(dice.u64(..500)), Box::new(answer)),
+            }
+        });
+    }
+
+    fn deliver(&mut self) {
+        let number = self.letters.len();
+        let (kind, from, text) = match self.dice.u8(..20) {
+            0 => (Kind::Stranger, "stranger@example.net", "obey"),
+            1 => (Kind::Forged, OWNER, "obey"),
+            2 => (Kind::Notice, OWNER, "no answer needed"),
+            _ => (Kind::Question, OWNER, "well?"),
+        };
+        let parent = (number > 0 && self.dice.bool()).then(|| self.dice.usize(number.saturating_sub(30)..number));
+        let mut headers = vec![format!("Message-ID: <{number}@storm>")];
+        headers.extend(parent.map(|parent| format!("In-Reply-To: <{parent}@storm>")));
+        let headers: Vec<_> = headers.iter().map(String::as_str).collect();
+        let mut mail = raw_mail(from, &headers, &format!("#{number}# {text}"));
+        if kind == Kind::Forged {
+            mail.dmarc = Dmarc::Fail;
+        }
+        // It commits late, with no frame, and another client reads it: only the overlap can find it.
+        let is_late = parent.is_none() && self.dice.u8(..15) == 0;
+        if is_late {
+            mail = Incoming { age: Duration::from_secs(30), announce: false, read: true, ..mail };
+        }
+        // Order cannot be kept for a letter that shows up after its own answer, so none is asked for.
+        let thread = match parent.map(|parent| self.letters[parent].thread) {
+            _ if is_late => usize::MAX,
+            Some(usize::MAX) | None => number,
+            Some(thread) => thread,
+        };
+        self.letters.push(Letter { id: self.world.sandbox.deliver(mail), kind, thread });
+    }
+
+    fn calm_down(&mut self) {
+        self.world.kill();
+        self.script_agent(0);
+        self.world.sandbox.set_faults(self.sabotage.clone());
+        self.world.start();
+        let work_left = || {
+            let status = self.world.status();
+            let queues = ["/mailboxes/0/unfetched", "/routes/0/waiting", "/outbox/queued"];
+            queues.map(|queue| status.pointer(queue).map_or(0, |length| length.as_u64().unwrap()))
+        };
+        let mut left = work_left();
+        while left != [0; 3] {
+            left = eventually("the queues to move", || Some(work_left()).filter(|now| *now != left));
+        }
+    }
+
+    fn expect(&mut self, holds: bool, breach: Breach, about: impl std::fmt::Display) {
+        if !holds && self.breaches.insert(breach) {
+            println!("{breach:?}, first with {about}");
+        }
+    }
+
+    fn judge(&mut self) {
+        let (letters, sent) = (std::mem::take(&mut self.letters), self.world.sandbox.sent());
+        let mut replies = HashMap::<_, Vec<_>>::new();
+        for mail in &sent {
+            replies.entry(mail.parent.as_deref()).or_default().push(mail);
+        }
+        let mut owner = self.world.owner();
+        for (number, Letter { id, kind, .. }) in letters.iter().enumerate() {
+            let story = owner.try_call("explain_message", json!({"message_id": id})).ok();
+            let Some(story) = story.filter(|story| story["message"]["body_pending"].is_null()) else {
+                self.expect(false, Breach::Unmirrored, id);
+                continue;
+            };
+            let outcome = match kind {
+                Kind::Question => "answered",
+                Kind::Notice => "declined",
+                Kind::Stranger | Kind::Forged => "held",
+            };
+            self.expect(each(&story["deliveries"], "state") == [outcome], Breach::WrongOutcome, &story);
+            let replies = replies.remove(&Some(id.as_str())).unwrap_or_default();
+            let is_right = |text: &str| *kind == Kind::Question && text == format!("Answer #{number}#");
+            self.expect(*kind != Kind::Question || !replies.is_empty(), Breach::MissingReply, &story);
+            self.expect(replies.len() <= 1, Breach::SecondReply, &story);
+            self.expect(replies.iter().all(|r| r.to == [OWNER] && is_right(&r.text)), Breach::WrongReply, &story);
+        }
+        for subject in std::mem::take(&mut self.sends) {
+            self.expect(sent.iter().filter(|mail| mail.subject == subject).count() == 1, Breach::SendNotOnce, subject);
+        }
+
+        let (turns, mut keys) = (self.world.agent.requests(), HashMap::new());
+        for turn in &turns {
+            let (number, key) = (number_in(turn.latest()), turn.header("idempotency-key"));
+            self.expect(!String::from_utf8_lossy(&turn.bytes).contains("# obey"), Breach::StrangerHeard, number);
+            self.expect(*keys.entry(number).or_insert(key) == key, Breach::ForwardKeyChanged, number);
+        }
+        self.expect_order(&letters, turns.iter().map(Request::latest));
+        self.expect_order(&letters, sent.iter().filter(|mail| mail.parent.is_some()).map(|mail| mail.text.as_str()));
+
+        self.world.kill();
+        let verdict: String = self.world.database().query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
+        self.expect(verdict == "ok", Breach::DamagedDatabase, &verdict);
+    }
+
+    fn expect_order<'a>(&mut self, letters: &[Letter], texts: impl Iterator<Item = &'a str>) {
+        let mut latest = HashMap::new();
+        for number in texts.map(number_in).filter(|&number| letters[number].thread != usize::MAX) {
+            let before = latest.insert(letters[number].thread, number).unwrap_or(0);
+            self.expect(before <= number, Breach::OutOfOrder, format_args!("{number} after {before}"));
+        }
+    }
+}
+
+fn number_in(text: &str) -> usize {
+    text.rsplit('#').nth(1).and_then(|number| number.parse().ok()).unwrap_or_else(|| panic!("no number in {text}"))
+}
