@@ -174,7 +174,7 @@ fn introduce(here: &Whereabouts, echoes: bool) {
         ));
     }
     print::out(
-        "In another terminal:\n  restante inbox\n  restante pending\n  restante dev deliver --text 'What is new?'\n",
+        "In another terminal:\n  restante inbox\n  restante pending\n  restante console\n  restante dev deliver --text 'What is new?'\n",
     );
 }
 

@@ -5,6 +5,7 @@ mod ask;
 mod bridge;
 mod client;
 mod connect;
+mod console;
 mod control;
 mod dev;
 mod doctor;
@@ -96,6 +97,8 @@ enum Command {
     Status,
     /// Check config, keys, provider, database, service and routes; exits with 8 for warnings and 9 for failures
     Doctor,
+    /// Open the web console, by a link that works once
+    Console(console::Args),
     /// Copy the database to a new file, while the daemon runs
     Backup { file: std::path::PathBuf },
     /// Print a shell's completion script
@@ -145,6 +148,7 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Resume(target) => control::steer("resume", target, &owner(), output).await,
         Command::Status => status::status(&owner(), output).await,
         Command::Doctor => doctor::run(&places, output).await,
+        Command::Console(args) => console::run(args, &places, output).await,
         Command::Backup { file } => archive::backup(&file, &owner(), output).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

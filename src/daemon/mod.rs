@@ -23,11 +23,11 @@ use crate::{
     outbox::Outbox,
     provider::Directory,
     queue,
-    server::socket::Door,
+    server::{console, socket::Door},
     store::Store,
     sync::Syncer,
     time::Time,
-    tools::{Arguments, Grant, ToolError, Tools},
+    tools::{Arguments, Grant, ToolError, Tools, console::Console},
 };
 
 /// A running daemon. It runs on the caller's Tokio runtime, and installs no signal handler or logger.
@@ -53,6 +53,7 @@ impl Daemon {
         let owner_door = Door::bind(&places.control_socket(), Grant::owner(), None)?;
 
         let ((publish, live), (woke, wakes)) = (watch::channel(config), watch::channel(()));
+        let (console, console_requests) = Console::new();
         let tools = Arc::new(Tools {
             store: store.clone(),
             health: health.clone(),
@@ -61,6 +62,7 @@ impl Daemon {
             overrides: watch::Sender::new(overrides),
             places: places.clone(),
             http: Default::default(),
+            console,
             started_at: Time::now(),
             probe: |route, secret| Box::pin(forward::probe(route, secret)),
         });
@@ -76,6 +78,7 @@ impl Daemon {
         let mut tasks = JoinSet::new();
         tasks.spawn(agent_door.serve(tools.clone()));
         tasks.spawn(owner_door.serve(tools.clone()));
+        tasks.spawn(console::listen_on_request(tools.clone(), console_requests));
         tasks.spawn(reloader.run());
         tasks.spawn(wake::watch(store.clone(), woke)?);
         tasks.spawn(notices::run(store.clone(), health.clone(), live.clone(), places.last_notice()));

@@ -1,4 +1,4 @@
-//! The loopback HTTP listener: MCP for those who hold the token, and health and metrics for monitors.
+//! The loopback HTTP listener: MCP for those who hold the token, health and metrics for monitors, and the console.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -26,6 +26,7 @@ use tokio::{net::TcpListener, task::JoinSet};
 use url::Url;
 
 use super::{
+    console,
     mcp::{Caller, Handler, Local},
     metrics,
     socket::AGENT_LINE_BYTES,
@@ -64,7 +65,8 @@ pub fn routes(tools: Arc<Tools>) -> Result<Router> {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics::serve))
-        .with_state(tools))
+        .with_state(tools.clone())
+        .merge(console::routes(tools)))
 }
 
 /// Serves until it is dropped, and only to callers that mean this machine.
@@ -91,6 +93,11 @@ pub async fn serve(listener: TcpListener, routes: Router) {
 
 pub fn header(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 /// The Host check stops DNS rebinding, and the Origin check stops pages of other sites, local ones included.
@@ -122,8 +129,7 @@ async fn authorize(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let offered = header(request.headers(), header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    if !offered.is_some_and(|(scheme, offered)| scheme.eq_ignore_ascii_case("bearer") && token.is(offered.trim())) {
+    if !bearer(request.headers()).is_some_and(|offered| token.is(offered)) {
         let help = "send the token that `restante connect http` names, as a Bearer header\n";
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], help).into_response();
     }

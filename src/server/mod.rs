@@ -1,5 +1,6 @@
 //! The doors: framing and the caller's grant, and nothing else.
 
+pub mod console;
 pub mod http;
 pub mod mcp;
 mod metrics;

@@ -4,6 +4,7 @@
 mod admin;
 pub mod archive;
 mod compose;
+pub mod console;
 pub mod control;
 pub mod diagnosis;
 mod drafts;
@@ -65,6 +66,7 @@ static CATALOG: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         pending::tools(),
         why::tools(),
         control::tools(),
+        console::tools(),
         archive::tools(),
         diagnosis::tools(),
         listener::tools(),
@@ -169,6 +171,7 @@ pub struct Tools {
     pub places: Places,
     /// Where the HTTP listener is, if there is one.
     pub http: parking_lot::Mutex<Option<std::net::SocketAddr>>,
+    pub console: console::Console,
     pub started_at: Time,
     pub probe: diagnosis::Probe,
 }

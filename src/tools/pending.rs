@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use super::{Call, Effect, Tool, ToolError, error::remedy_for, filing::withdraw, scope::Named};
 use crate::{
     mail::{
-        Address, Pattern, Summary,
+        Address, Pattern, Purpose, Summary, Template,
         markup::markdown_to_html,
         trust::{self, Trust},
     },
@@ -79,6 +79,19 @@ pub struct Item {
     pub html: Option<String>,
     pub attachments: Option<Vec<String>>,
     pub in_reply_to: Option<String>,
+    #[serde(flatten)]
+    pub extras: Extras,
+}
+
+/// The rest of what a send would carry or do.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Extras {
+    pub reply_to: Option<Vec<String>>,
+    pub template: Option<Template>,
+    pub send_at: Option<Time>,
+    /// The message that the provider would enclose, with its files.
+    pub forwards: Option<String>,
 }
 
 impl Item {
@@ -102,6 +115,7 @@ impl Item {
             html,
             attachments,
             in_reply_to,
+            extras: Extras::default(),
         }
     }
 
@@ -145,6 +159,12 @@ impl Item {
             html: send.mail.html.filter(|_| send.author != Author::Route),
             attachments: Some(files).filter(|files| !files.is_empty()),
             in_reply_to: send.parent.map(|key| db.message(key)).transpose()?.map(|parent| parent.summary.id),
+            extras: Extras {
+                reply_to: Some(send.mail.reply_to).filter(|addresses| !addresses.is_empty()),
+                template: send.mail.template,
+                send_at: send.mail.send_at,
+                forwards: if let Purpose::Forward(id) = send.mail.purpose { Some(id) } else { None },
+            },
             ..Item::new(
                 kind,
                 mailbox.to_string(),

@@ -4,6 +4,8 @@ mod admin;
 mod admin_rows;
 mod archive;
 mod audience;
+mod console;
+mod console_page;
 mod contract;
 mod control;
 mod disk;

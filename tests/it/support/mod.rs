@@ -1,6 +1,7 @@
 //! A world for one test: a sandbox gateway, a home, the real binary, and an agent that does as it is told.
 
 mod agent;
+mod browser;
 mod home;
 mod mcp;
 mod system;
@@ -11,6 +12,7 @@ use std::{
 };
 
 pub use agent::{Agent, Reaction, Request};
+pub use browser::Browser;
 pub use home::{Home, Process, Ran};
 pub use mcp::Mcp;
 use restante::sandbox::{Faults, Incoming, Options, Sandbox, Sent};
@@ -20,7 +22,7 @@ use tokio::runtime::Runtime;
 
 pub const OWNER: &str = "owner@example.com";
 pub const MAILBOX: &str = "agent@sandbox.test";
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs the sandboxes and the agents, so that tests can be plain blocking code.
 pub static RUNTIME: LazyLock<Runtime> =

@@ -1,0 +1,132 @@
+//! What the page calls. Its session comes as a Bearer header and never as a cookie, which a browser would also
+//! hand to every other port of this machine.
+
+use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{FromRequestParts, State, rejection::JsonRejection},
+    http::{HeaderMap, StatusCode, header::CONTENT_TYPE, request::Parts},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    server::http::bearer,
+    store::Topic,
+    tools::{Arguments, Narrowing, ToolError, Tools, console::Pass},
+};
+
+/// A burst of commits is told as one change.
+const COALESCE: Duration = Duration::from_millis(250);
+/// Keeps a tunnel open and the page's "2 min ago" true.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+const SIGNED_OUT: &str = "signed_out";
+
+pub fn routes(tools: Arc<Tools>) -> Router {
+    Router::new()
+        .route("/session", post(sign_in).delete(sign_out))
+        .route("/call", post(call))
+        .route("/attachment", post(attachment))
+        .route("/changes", get(changes))
+        .with_state(tools)
+}
+
+impl IntoResponse for ToolError {
+    fn into_response(self) -> Response {
+        let status = if self.code == SIGNED_OUT { StatusCode::UNAUTHORIZED } else { StatusCode::UNPROCESSABLE_ENTITY };
+        (status, Json(self)).into_response()
+    }
+}
+
+fn signed_out(why: &str) -> ToolError {
+    ToolError::new(SIGNED_OUT, why).remedy("Run `restante console` for a new link.")
+}
+
+struct Session(Pass);
+
+impl FromRequestParts<Arc<Tools>> for Session {
+    type Rejection = ToolError;
+
+    async fn from_request_parts(request: &mut Parts, tools: &Arc<Tools>) -> Result<Session, ToolError> {
+        let pass = bearer(&request.headers).and_then(|offered| tools.console.sessions.find(offered));
+        pass.map(Session).ok_or_else(|| signed_out("this session has ended"))
+    }
+}
+
+async fn sign_in(State(tools): State<Arc<Tools>>, headers: HeaderMap) -> Result<Json<Value>, ToolError> {
+    let link = bearer(&headers).and_then(|offered| tools.console.links.take(offered));
+    let link = link.ok_or_else(|| signed_out("this link has been used, or has expired"))?;
+    Ok(Json(json!({"session": tools.console.sessions.issue(link.grant).secret.expose()})))
+}
+
+async fn sign_out(State(tools): State<Arc<Tools>>, Session(pass): Session) -> StatusCode {
+    tools.console.sessions.take(pass.secret.expose());
+    StatusCode::NO_CONTENT
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Invocation {
+    tool: String,
+    #[serde(default)]
+    arguments: Arguments,
+    /// For a provider's own tools, where there are several accounts.
+    account: Option<String>,
+}
+
+async fn call(
+    State(tools): State<Arc<Tools>>,
+    Session(pass): Session,
+    body: Result<Json<Invocation>, JsonRejection>,
+) -> Result<Json<Value>, ToolError> {
+    let Json(Invocation { tool, arguments, account }) = body.map_err(ToolError::invalid)?;
+    let grant = Arc::new(pass.grant.narrowed(Narrowing { account, ..Narrowing::default() }));
+    // A caller that hangs up drops this future, so nothing needs to be told.
+    tools.call(grant, &tool, arguments, CancellationToken::new()).await.map(Json)
+}
+
+/// The file that `get_attachment` saves, for a browser that may be on another machine.
+async fn attachment(
+    State(tools): State<Arc<Tools>>,
+    Session(pass): Session,
+    body: Result<Json<Arguments>, JsonRejection>,
+) -> Result<Vec<u8>, ToolError> {
+    let Json(mut arguments) = body.map_err(ToolError::invalid)?;
+    arguments.remove("inline");
+    let mut saved = tools.call(pass.grant, "get_attachment", arguments, CancellationToken::new()).await?;
+    let path: PathBuf = serde_json::from_value(saved["path"].take()).context("the attachment was not saved")?;
+    let read = tokio::task::spawn_blocking(|| std::fs::read(path)).await.context("the daemon is stopping")?;
+    Ok(read.context("cannot read the saved attachment")?)
+}
+
+/// A line at once, and another whenever something may look different. It ends with the session.
+async fn changes(State(tools): State<Arc<Tools>>, Session(pass): Session) -> impl IntoResponse {
+    let mut config = tools.config.clone();
+    config.mark_unchanged();
+    let sources = (tools.store.watch(Topic::Anything), tools.health.changes(), config);
+    let changes = stream::unfold(sources, |(mut store, mut health, mut config)| async move {
+        let line = tokio::select! {
+            Ok(()) = store.changed() => "mail\n",
+            Ok(()) = health.changed() => "health\n",
+            Ok(()) = config.changed() => "config\n",
+            () = tokio::time::sleep(HEARTBEAT) => "time\n",
+        };
+        tokio::time::sleep(COALESCE).await;
+        store.mark_unchanged();
+        health.mark_unchanged();
+        config.mark_unchanged();
+        Some((line, (store, health, config)))
+    });
+    let lines = stream::iter(["open\n"])
+        .chain(changes)
+        .take_while(move |_| std::future::ready(tools.console.sessions.find(pass.secret.expose()).is_some()))
+        .map(Ok::<_, Infallible>);
+    ([(CONTENT_TYPE, "text/plain")], Body::from_stream(lines))
+}

@@ -1,0 +1,29 @@
+// A listing that is read page by page, and stays as deep when it is read again.
+
+export class Pages {
+  #depth = 1;
+
+  /** `read` takes a cursor, and gives a tool's result with `messages` and `next_cursor`. */
+  constructor(read) {
+    this.read = read;
+  }
+
+  deepen() {
+    this.#depth++;
+  }
+
+  /** Reads on past its depth, if need be, to the page that has message `id`. */
+  async load(id = undefined) {
+    const pages = [];
+    let cursor;
+    let isFound = !id;
+    do {
+      const page = await this.read(cursor);
+      pages.push(page.messages);
+      cursor = page.next_cursor;
+      isFound ||= page.messages.some((message) => message.id === id);
+    } while (cursor && (pages.length < this.#depth || !isFound));
+    this.#depth = Math.max(this.#depth, pages.length);
+    return { pages, hasMore: Boolean(cursor) };
+  }
+}

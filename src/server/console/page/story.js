@@ -1,0 +1,57 @@
+// What `restante why` tells: the verdict on the sender, the timeline, and where the message stands.
+
+import { el } from "./dom.js";
+import { capital, exactTime, sentence, words } from "./format.js";
+import { advice, badge } from "./parts.js";
+import { current, href } from "./route.js";
+
+const TONES = {
+  good: ["pass", "answered", "delivered", "sent"],
+  warn: ["held", "review"],
+  bad: ["fail", "parked", "failed", "unknown"],
+  info: ["waiting", "queued"],
+};
+
+const PENDING_STATES = ["held", "parked", "review", "unknown", "failed"];
+/** The remedy for these is `restante approve` or `reject`, for which the pending view has buttons. */
+const PLAIN_HOLDS = ["not_allowed", "unverified", "reply_to_not_allowed", "flagged", "too_old"];
+
+const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
+
+export function story({ message, verdict, timeline, deliveries, sends }, authentication) {
+  return [
+    el("div.verdict", el("p", sentence(verdict)), authentication && el("span.badges", checks(authentication))),
+    el(
+      "ol.timeline",
+      timeline.map((event) => step(event, sends)),
+    ),
+    deliveries.map((delivery) =>
+      outcome(delivery.route ? `Route ${delivery.route}` : "Delivery", message.id, delivery),
+    ),
+    sends.map((send) => outcome("Outgoing mail", send.id, send)),
+  ];
+}
+
+function checks({ spf, dkim, dmarc }) {
+  const named = [["SPF", spf], ...dkim.map((check) => ["DKIM", check]), ["DMARC", dmarc]];
+  return named
+    .filter(([, { status }]) => status)
+    .map(([name, { status }]) => badge(toneOf(status), `${name} ${status}`));
+}
+
+function step({ at, route, what }, sends) {
+  const withoutIds = sends.reduce((text, { id }) => text.replace(` ${id}`, ""), what);
+  const time = el("time", { datetime: at }, exactTime(at));
+  return el("li", el("span", capital(withoutIds), route && el("small", route)), time);
+}
+
+function outcome(title, id, { state, reason, detail, remedy, message_id: sentAs }) {
+  const needsAdvice = remedy && state !== "review" && !PLAIN_HOLDS.includes(reason);
+  const waitsElsewhere = PENDING_STATES.includes(state) && !sentAs && current().view !== "pending";
+  return el(
+    "div.outcome",
+    badge(toneOf(state), words(state)),
+    el("div", el("strong", title), detail && `: ${detail}`, needsAdvice && el("p", advice(remedy))),
+    waitsElsewhere && el("a", { href: href({ view: "pending", id }) }, "Decide"),
+  );
+}
