@@ -1,7 +1,7 @@
 -- The mirror, and the queues that live in it. This file is the one source of the schema.
 --
 -- Times are microseconds since 1970, UTC. Lists and small records are JSON.
--- `link`, `search`, and the parsed columns of `message` can be rebuilt from `body`. Provider mail can be fetched
+-- `link`, `search`, `gram` and the parsed columns of `message` can be rebuilt from `body`. Provider mail can be fetched
 -- again while the provider keeps it. Nothing else can: this database is not only a cache.
 
 PRAGMA application_id = 0x72737465; -- "rste"
@@ -64,6 +64,8 @@ CREATE INDEX message_thread ON message (thread);
 CREATE INDEX message_unread ON message (mailbox) WHERE unread;
 CREATE INDEX message_outbound ON message (mailbox) WHERE outbound;
 CREATE INDEX message_trashed ON message (mailbox) WHERE deleted_at IS NOT NULL;
+CREATE INDEX message_with_files ON message (mailbox) WHERE attachments > 0;
+CREATE INDEX message_flagged ON message (mailbox) WHERE flag IS NOT NULL;
 CREATE INDEX message_unsettled ON message (mailbox) WHERE unsettled;
 CREATE INDEX message_arrival ON message (arrival) WHERE arrival IS NOT NULL;
 
@@ -84,6 +86,11 @@ CREATE VIRTUAL TABLE search USING fts5 (
     content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
 );
 INSERT INTO search (search, rank) VALUES ('hashsize', 16777216);
+
+-- Every three characters of each sender and subject, so that filtering by a part of either need not read every row.
+CREATE VIRTUAL TABLE gram USING fts5 (text, content = '', contentless_delete = 1, detail = none, tokenize = trigram);
+-- Messages that are still to be put there. That is done in bulk, which costs a tenth as much.
+CREATE TABLE gram_backlog (message INTEGER PRIMARY KEY) STRICT;
 
 -- Mail that retention removed, so that it is not fetched again.
 CREATE TABLE pruned (

@@ -139,6 +139,9 @@ impl Tx {
         let trust = trust::judge(summary, evidence, &mailbox.address, mailbox.owner.as_ref());
         let next_arrival = Time::now().max(Time(self.last_arrival()?.0 + 1));
         let arrival = (before.origin == Origin::Owed).then(|| before.arrival.unwrap_or(next_arrival));
+        if (&before.summary.subject, &before.summary.header_from) != (&content.letter.subject, &summary.header_from) {
+            self.index_parts(key)?;
+        }
         self.store_content(mailbox, key, summary, content, evidence, (trust, arrival))?;
         self.nudge(Topic::Mail);
         if before.has_body { Ok(None) } else { self.message(key).map(Some) }

@@ -66,15 +66,32 @@ impl Selection {
 
 impl Db {
     pub fn find(&self, selection: &Selection) -> Result<Vec<Message>> {
-        let (sql, values) = compile(selection);
+        // A waiter looks at a few new messages, so it probes the index for each and is never driven by it.
+        let (text, others) = match selection.order {
+            Order::Arrival(_) => (None, selection.query.all.iter().collect()),
+            _ => split_text(&selection.query.all),
+        };
+        let drivers = text.map_or_else(|| drivers(selection), |text| vec![Driver::Text(text)]);
+        let mut keys = Vec::new();
+        for driver in &drivers {
+            keys.extend(self.keys(compile(selection, driver, &others))?);
+        }
+        if drivers.len() > 1 {
+            keys.sort_by_key(|key: &Key| if let Order::Oldest(_) = selection.order { key.0 } else { -key.0 });
+            keys.dedup();
+            keys.truncate(selection.limit as usize);
+        }
+        self.messages(keys)
+    }
+
+    fn keys(&self, (sql, values): (String, Vec<Value>)) -> Result<Vec<Key>> {
         STARTED.set(Some(Instant::now()));
         let keys = self.values(&sql, params_from_iter(values));
         STARTED.set(None);
-        let code = keys.as_ref().err().and_then(|error| error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
-        if code == Some(ErrorCode::OperationInterrupted) {
-            return Err(TooSlow.into());
-        }
-        self.messages(keys?)
+        keys.map_err(|error| match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+            Some(ErrorCode::OperationInterrupted) => TooSlow.into(),
+            _ => error,
+        })
     }
 }
 
@@ -97,15 +114,9 @@ impl Bindings {
     }
 }
 
-fn compile(selection: &Selection) -> (String, Vec<Value>) {
-    let mut sql = Bindings::default();
-    let clauses = &selection.query.all;
-    // A waiter looks at a few new messages, so it probes the index for each and is never driven by it.
-    let (text, others) = match selection.order {
-        Order::Arrival(_) => (None, clauses.iter().collect()),
-        _ => split_text(clauses),
-    };
-    let (source, key) = driver(selection, text.as_deref(), &mut sql);
+fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (String, Vec<Value>) {
+    let (mut sql, clauses) = (Bindings::default(), &selection.query.all);
+    let (source, key) = driver.source(&mut sql);
 
     let mut tests = vec![format!("m.mailbox IN ({})", list_of(&selection.mailboxes))];
     for clause in others {
@@ -144,45 +155,67 @@ fn compile(selection: &Selection) -> (String, Vec<Value>) {
         Order::Relevance { skip } => format!(
             "SELECT key FROM (SELECT m.key, {} AS score {rows} ORDER BY {key} DESC LIMIT {RANKED_HITS})
              ORDER BY score, key DESC LIMIT {limit} OFFSET {}",
-            if text.is_some() { "bm25(search, 5, 3, 2, 3, 1)" } else { "0" },
+            if let Driver::Text(_) = driver { "bm25(search, 5, 3, 2, 3, 1)" } else { "0" },
             sql.bind(skip),
         ),
     };
     (statement, sql.0)
 }
 
-/// The outermost table, and its column that holds the key.
-fn driver(selection: &Selection, text: Option<&str>, sql: &mut Bindings) -> (String, &'static str) {
-    let by_index = |name: &str| (format!("message m INDEXED BY message_{name}"), "m.key");
-    if let Some(text) = text {
-        let source = format!("search({}) CROSS JOIN message m ON m.key = search.rowid", sql.bind(text.to_owned()));
-        return (source, "search.rowid");
+/// The outermost table of a query, which yields candidates in the order of their keys.
+enum Driver {
+    Text(String),
+    Grams(String),
+    GramBacklog,
+    Label(String),
+    Index(&'static str),
+}
+
+impl Driver {
+    /// The `FROM` clause, and its column that holds the key.
+    fn source(&self, sql: &mut Bindings) -> (String, &'static str) {
+        let (table, key) = match self {
+            Driver::Index(name) => return (format!("message m INDEXED BY message_{name}"), "m.key"),
+            Driver::Text(text) => (format!("search({})", sql.bind(text.clone())), "search.rowid"),
+            Driver::Grams(text) => (format!("gram({})", sql.bind(text.clone())), "gram.rowid"),
+            Driver::GramBacklog => ("gram_backlog".into(), "gram_backlog.message"),
+            Driver::Label(name) => (
+                format!("(SELECT message FROM label INDEXED BY label_name WHERE name = {}) l", sql.bind(name.clone())),
+                "l.message",
+            ),
+        };
+        (format!("{table} CROSS JOIN message m ON m.key = {key}"), key)
     }
-    if selection.thread.is_some() {
-        return by_index("thread");
-    }
-    if let Order::Arrival(_) = selection.order {
-        return by_index("arrival");
-    }
+}
+
+/// For a query with no text to look up: whatever is likely to yield the fewest candidates.
+fn drivers(selection: &Selection) -> Vec<Driver> {
     let clauses = &selection.query.all;
-    let has = |wanted: fn(&Clause) -> bool| clauses.iter().any(wanted);
-    let label = clauses.iter().find_map(|clause| match clause {
-        Clause::Term(Term::Label(name)) => Some(name),
+    let term = |pick: fn(&Term) -> Option<Driver>| {
+        clauses.iter().find_map(|clause| if let Clause::Term(term) = clause { pick(term) } else { None })
+    };
+    let narrow = term(|term| match term {
+        Term::Trashed => Some(Driver::Index("trashed")),
+        Term::Flagged => Some(Driver::Index("flagged")),
+        Term::Unread => Some(Driver::Index("unread")),
         _ => None,
     });
-    match label {
-        _ if has(|clause| matches!(clause, Clause::Term(Term::Trashed))) => by_index("trashed"),
-        _ if has(|clause| matches!(clause, Clause::Term(Term::Unread))) => by_index("unread"),
-        Some(name) => {
-            let name = sql.bind(name.to_lowercase());
-            (
-                format!("label l INDEXED BY label_name CROSS JOIN message m ON l.name = {name} AND m.key = l.message"),
-                "l.message",
-            )
+    let wide = || {
+        term(|term| match term {
+            Term::Label(name) => Some(Driver::Label(name.to_lowercase())),
+            Term::HasAttachment => Some(Driver::Index("with_files")),
+            _ => None,
+        })
+    };
+    vec![match (selection.order, narrow, super::grams::candidates(clauses)) {
+        _ if selection.thread.is_some() => Driver::Index("thread"),
+        (Order::Arrival(_), ..) => Driver::Index("arrival"),
+        (_, Some(narrow), _) => narrow,
+        (Order::Newest(_) | Order::Oldest(_), _, Some(grams)) => {
+            return vec![Driver::Grams(grams), Driver::GramBacklog];
         }
-        None if has(is_outbound) => by_index("outbound"),
-        None => by_index("mailbox"),
-    }
+        _ => wide().unwrap_or(Driver::Index(if clauses.iter().any(is_outbound) { "outbound" } else { "mailbox" })),
+    }]
 }
 
 fn is_outbound(clause: &Clause) -> bool {
@@ -252,14 +285,14 @@ fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
         Clause::Any(clauses) => joined(clauses, " OR ", NEVER),
         Clause::All(clauses) => joined(clauses, " AND ", "1"),
         Clause::Not(_) if is_outbound(clause) => "m.outbound".into(),
-        Clause::Not(inner) => format!("NOT ({})", predicate(inner, sql)),
+        Clause::Not(inner) => format!("({}) IS NOT 1", predicate(inner, sql)),
         Clause::Term(term) => match term {
             Term::Unread => "m.unread".into(),
             Term::Inbound => "NOT m.outbound".into(),
             Term::Trashed => "m.deleted_at IS NOT NULL".into(),
             Term::Automated => "m.automated IS 1".into(),
             Term::Flagged => "m.flag IS NOT NULL".into(),
-            Term::HasAttachment => "ifnull(m.attachments, 0) > 0".into(),
+            Term::HasAttachment => "m.attachments > 0".into(),
             Term::Before(time) => format!("m.created_at < {}", sql.bind(time.as_microsecond())),
             Term::After(time) => format!("m.created_at >= {}", sql.bind(time.as_microsecond())),
             Term::FromContains(part) => format!("has_part(m.header_from, {})", sql.bind(part.to_lowercase())),

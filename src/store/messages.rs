@@ -227,6 +227,7 @@ impl Tx {
             ],
         )?;
         self.run("UPDATE mailbox SET messages = messages + 1 WHERE id = ?", [mailbox])?;
+        self.index_parts(key)?;
         self.add_labels(key, summary.labels.iter().flatten(), false)?;
         self.join_conversation(mailbox, key, summary.conversation_id.as_deref())?;
         Ok(key)

@@ -10,6 +10,7 @@ mod drafts;
 mod failure;
 mod fetches;
 mod find;
+mod grams;
 mod labels;
 mod mailboxes;
 mod messages;

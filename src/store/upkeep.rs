@@ -54,6 +54,7 @@ impl Tx {
                 "INSERT OR IGNORE INTO pruned SELECT mailbox, id FROM message WHERE key = ? AND origin != 'imported'",
                 "UPDATE mailbox SET messages = messages - 1 WHERE id = (SELECT mailbox FROM message WHERE key = ?)",
                 "DELETE FROM search WHERE rowid = ?",
+                "DELETE FROM gram WHERE rowid = ?",
                 "DELETE FROM body WHERE message = ?",
                 "DELETE FROM label WHERE message = ?",
                 "DELETE FROM fetch WHERE message = ?",
@@ -76,6 +77,7 @@ impl Tx {
                        AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = provider_id)";
         self.run(sends, [Time::now() - 2 * DAY])?;
         self.run("INSERT INTO search (search) VALUES ('optimize')", [])?;
+        self.run("INSERT INTO gram (gram) VALUES ('optimize')", [])?;
         self.all("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)
     }
 }

@@ -67,6 +67,22 @@ fn imported_mail_can_be_answered_and_forwarded_though_the_provider_never_saw_it(
 }
 
 #[test]
+fn parts_of_senders_and_subjects_are_found_in_and_outside_their_index() {
+    let world = World::running();
+    let separator = "From a@example.org Mon Jan  1 00:00:00 2001\n";
+    let mbox: String = (0..620).map(|n| format!("{separator}{}\n", letter(n, "x").replace("Old", "\"Öld\""))).collect();
+    world.ok(&["import", &world.write("old.mbox", mbox)]);
+    let count = |mut arguments: serde_json::Value| {
+        (arguments["read_status"], arguments["limit"]) = ("all".into(), 100.into());
+        world.mcp().call("list_messages", arguments)["messages"].as_array().unwrap().len()
+    };
+    assert_eq!(count(json!({"subject_contains": "\"öLD\" 61"})), 11);
+    assert_eq!(count(json!({"subject_contains": "\" 49", "from_": "NER@EX", "sort": "asc"})), 11);
+    assert_eq!(count(json!({"subject_contains": "99"})), 6);
+    assert_eq!(count(json!({"from_": "öld"})), 0);
+}
+
+#[test]
 fn an_archive_needs_no_account_and_the_shell_pages_through_it() {
     let home = Home::new();
     let _daemon = home.daemon(&[]);
