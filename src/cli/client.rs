@@ -61,7 +61,12 @@ impl Client {
         params["arguments"] = arguments;
         let mut result = self.request("tools/call", params).await?;
         let content = result["structuredContent"].take();
-        if result["isError"] == true { Err(serde_json::from_value(content).map_err(garbled)?) } else { Ok(content) }
+        match result["isError"] == true {
+            // We cancel by hanging up, so this is the daemon stopping.
+            true if content["code"] == "cancelled" => Err(interrupted()),
+            true => Err(serde_json::from_value(content).map_err(garbled)?),
+            false => Ok(content),
+        }
     }
 
     pub async fn tools(&self) -> Result<Vec<rmcp::model::Tool>, ToolError> {
@@ -84,9 +89,7 @@ impl Client {
         let mut connection = self.send(&line).await?;
         line.clear();
         if connection.read_until(b'\n', &mut line).await.is_err() || !line.ends_with(b"\n") {
-            let error =
-                ToolError::new(DAEMON_INTERRUPTED, "the daemon stopped during the call, which may have taken effect");
-            return Err(error.retryable().remedy("Repeat it; for a send, with the same `idempotency_key`."));
+            return Err(interrupted());
         }
         match serde_json::from_slice(&line).map_err(garbled)? {
             Response { error: Some(error), .. } => {
@@ -133,6 +136,11 @@ impl Client {
         let remedy = "Start it with `restante run`, or for good with `restante service install`.";
         ToolError::new(DAEMON_DOWN, message).retryable().remedy(remedy)
     }
+}
+
+fn interrupted() -> ToolError {
+    let error = ToolError::new(DAEMON_INTERRUPTED, "the daemon stopped during the call, which may have taken effect");
+    error.retryable().remedy("Repeat it; for a send, with the same `idempotency_key`.")
 }
 
 fn garbled(error: serde_json::Error) -> ToolError {

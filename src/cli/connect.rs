@@ -21,6 +21,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     host: Host,
     #[command(flatten)]

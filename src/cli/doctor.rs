@@ -98,7 +98,7 @@ fn database(places: &Places) -> Check {
 fn permissions(places: &Places) -> Check {
     let secret = [places.database(), places.http_token(), places.webhook_secret(), places.control_socket()];
     // Others may read the config, which holds no secret. If they can write it, they can redirect mail and keys.
-    let limits = secret.into_iter().map(|path| (path, 0o077)).chain([(places.config.clone(), 0o022)]);
+    let limits = secret.into_iter().map(|path| (path, 0o077)).chain([(places.config.clone(), 0o002)]);
     let open: Vec<_> = limits
         .filter(|(path, closed)| path.metadata().is_ok_and(|found| found.permissions().mode() & closed != 0))
         .map(|(path, _)| path.display().to_string())

@@ -158,3 +158,11 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_is_well_formed() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

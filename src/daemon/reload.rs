@@ -49,15 +49,17 @@ impl Reloader {
         // The file may have changed before it was watched.
         self.touched.notify_one();
         loop {
-            tokio::select! {
-                Ok(()) = overrides.changed() => {}
+            let is_asked = tokio::select! {
+                Ok(()) = overrides.changed() => true,
                 () = self.touched.notified() => {
                     while tokio::time::timeout(SETTLE, self.touched.notified()).await.is_ok() {}
+                    overrides.has_changed().unwrap_or_default()
                 }
-            }
+            };
             let loaded = config::load(&path, &overrides.borrow_and_update());
             let applied = match loaded {
-                Ok(config) if config == **self.publish.borrow() => Ok(()),
+                // A login can change a token and leave the file as it was.
+                Ok(config) if !is_asked && config == **self.publish.borrow() => Ok(()),
                 Ok(config) => self.apply(Arc::new(config)).await.inspect(|()| tracing::info!("the config is reloaded")),
                 Err(error) => Err(error),
             };

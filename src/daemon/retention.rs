@@ -9,8 +9,8 @@ use crate::{
     time::{HOUR, Time},
 };
 
-/// Few enough that arriving mail never waits long for the writer, and that little more goes than has to.
-const STRETCH: u32 = 25;
+/// Few enough that arriving mail never waits long for the writer.
+const STRETCH: usize = 25;
 
 pub async fn run(store: Store, mut config: Live, attachments: Attachments) {
     loop {
@@ -27,17 +27,36 @@ pub async fn run(store: Store, mut config: Live, attachments: Attachments) {
 }
 
 async fn enforce(store: &Store, limits: Retention, attachments: &Attachments) -> Result<()> {
+    if let Some(age) = limits.max_age {
+        prune(store, attachments, Time::now() - age.0, usize::MAX, 0).await?;
+    }
+    let Some(max) = limits.max_size.map(|size| size.as_u64()) else { return Ok(()) };
+    // The index shrinks only when it is compacted, so pruning until the size fits would take far too much. Each
+    // round takes the share of the messages that the excess suggests, and more boldly if the last fell short.
+    for boldness in (0..32).map(|round| 1_u64 << round) {
+        let measure =
+            store.read(|db| Ok((db.size_bytes()?, db.mailboxes()?.iter().map(|it| u64::from(it.messages)).sum())));
+        let (size, messages): (u64, u64) = measure.await?;
+        let share = size.saturating_sub(max).saturating_mul(messages).div_ceil(size).saturating_mul(boldness);
+        if prune(store, attachments, Time(i64::MAX), share.try_into().unwrap_or(usize::MAX), max).await? == 0 {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the oldest mail from before `before`, up to `most` messages or until the mirror is down to `target_bytes`.
+async fn prune(
+    store: &Store,
+    attachments: &Attachments,
+    before: Time,
+    most: usize,
+    target_bytes: u64,
+) -> Result<usize> {
     let mut removed = 0;
-    loop {
-        let keys = store.write(move |tx| {
-            let is_too_large = limits.max_size.is_some_and(|max| tx.size_bytes().is_ok_and(|size| size > max.as_u64()));
-            match limits.max_age {
-                _ if is_too_large => tx.prune(Time(i64::MAX), STRETCH),
-                Some(age) => tx.prune(Time::now() - age.0, STRETCH),
-                None => Ok(Vec::new()),
-            }
-        });
-        let keys = keys.await?;
+    while removed < most {
+        let stretch = STRETCH.min(most - removed);
+        let keys = store.write(move |tx| tx.prune(before, stretch.try_into()?, target_bytes)).await?;
         if keys.is_empty() {
             break;
         }
@@ -49,5 +68,5 @@ async fn enforce(store: &Store, limits: Retention, attachments: &Attachments) ->
         store.shrink().await;
         tracing::info!(removed, "pruned old mail");
     }
-    Ok(())
+    Ok(removed)
 }

@@ -39,17 +39,22 @@ impl Tx {
         Ok(())
     }
 
-    /// Removes up to `limit` of the oldest messages from before `before` and returns their keys. Mail that is owed,
-    /// held, being changed or waiting for its reply to go out stays, and so does the mark of a thread that is held.
-    pub fn prune(&self, before: Time, limit: u32) -> Result<Vec<Key>> {
+    /// Removes up to `limit` of the oldest messages from before `before`, while the mirror is over `target_bytes`, and
+    /// returns their keys. Mail that is owed, held, being changed or waiting for its reply to go out stays, and so
+    /// does the mark of a thread that is held.
+    pub fn prune(&self, before: Time, limit: u32, target_bytes: u64) -> Result<Vec<Key>> {
         let sql = "SELECT key FROM message WHERE key < ?1 AND NOT (origin = 'owed' AND trust IS NULL)
                      AND NOT EXISTS (SELECT 1 FROM delivery WHERE message = key AND state IN ('waiting', 'held', 'parked'))
                      AND NOT EXISTS (SELECT 1 FROM outbox WHERE parent = message.key AND state NOT IN ('sent', 'rejected'))
                      AND NOT EXISTS (SELECT 1 FROM change WHERE message = key)
                      AND NOT EXISTS (SELECT 1 FROM thread_mark WHERE message = key)
                    ORDER BY key LIMIT ?2";
-        let keys: Vec<Key> = self.values(sql, (Key::at(before), limit))?;
-        for key in &keys {
+        let mut keys = Vec::new();
+        for key in self.values::<Key>(sql, (Key::at(before), limit))? {
+            if self.size_bytes()? <= target_bytes {
+                break;
+            }
+            keys.push(key);
             for sql in [
                 "INSERT OR IGNORE INTO pruned SELECT mailbox, id FROM message WHERE key = ? AND origin != 'imported'",
                 "UPDATE mailbox SET messages = messages - 1 WHERE id = (SELECT mailbox FROM message WHERE key = ?)",

@@ -85,8 +85,12 @@ pub async fn attach(call: Call, input: Attach) -> Result<Attached> {
         bail!(error.remedy("Stop it first."));
     }
     let serving = call.account_serving(&input.email).await?;
-    // Listeners share a guest account, which stays until the last of them has left.
-    let is_guest = serving.is_none_or(|name| name == guest_name(&input.email, None) && input.api_key.is_some());
+    let is_opening = |account: &Account| call.directory.account(account.name.as_str()).is_none();
+    let is_guest = match (serving, &input.api_key) {
+        // Listeners share a guest account, which stays until the last of them has left.
+        (serving, Some(_)) => serving.is_none_or(|name| name == guest_name(&input.email, None)),
+        (serving, None) => serving.is_none() && !call.config().accounts.iter().any(is_opening),
+    };
     let account = is_guest.then(|| input.account()).transpose()?;
     if account.is_some() && call.overrides.borrow().is_sandbox {
         let error = ToolError::new("sandbox", "the running daemon is a sandbox, which would lose real mail");

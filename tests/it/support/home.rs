@@ -86,6 +86,19 @@ impl Home {
         path.to_str().unwrap().to_owned()
     }
 
+    /// Empty if there is no such file yet.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Puts a shell script on the `PATH`.
+    pub fn program(&self, name: &str, script: &str) {
+        // Copied by another process: a file that one of our forks still holds open for writing cannot be run.
+        let source = self.write(&format!("bin/{name}.sh"), format!("#!/bin/sh\n{script}\n"));
+        let copy = Command::new("install").arg(source).arg(self.path("bin").join(name)).status();
+        assert!(copy.unwrap().success());
+    }
+
     /// Saves the config as editors do, by renaming a new file over the old.
     pub fn configure(&self, text: &str) {
         fs::rename(self.write("restante/config.new", text), self.path("restante/config.toml")).unwrap();
@@ -144,7 +157,7 @@ impl Home {
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(self.path("log")).unwrap_or_default()
+        self.read("log")
     }
 
     /// A session on `control.sock`.

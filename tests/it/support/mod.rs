@@ -5,6 +5,8 @@ mod browser;
 mod home;
 mod mcp;
 mod system;
+#[cfg(target_os = "linux")]
+mod terminal;
 
 use std::{
     sync::LazyLock,
@@ -18,6 +20,8 @@ pub use mcp::Mcp;
 use restante::sandbox::{Faults, Incoming, Options, Sandbox, Sent};
 use serde_json::Value;
 pub use system::is_root;
+#[cfg(target_os = "linux")]
+pub use terminal::Terminal;
 use tokio::runtime::Runtime;
 
 pub const OWNER: &str = "owner@example.com";
@@ -110,6 +114,18 @@ impl World {
         let mut home = Home::new();
         home.env.extend([("E2A_API_KEY".into(), sandbox.account_key()), ("E2A_API_URL".into(), sandbox.url())]);
         World { daemon: None, home, sandbox, agent: Agent::start() }
+    }
+
+    /// Takes the key out of the environment.
+    pub fn logged_out(mut self) -> World {
+        self.home.env.retain(|name, _| !name.starts_with("E2A_"));
+        self
+    }
+
+    /// Keeps the account's key in the file `my key`.
+    pub fn log_in(&self, flags: &[&str]) -> Ran {
+        let login = ["login", "--url", &self.sandbox.url(), "--key-stdin", "--key-file", "my key"];
+        self.run_with_input(&[&login, flags].concat(), &self.sandbox.account_key())
     }
 
     /// Running, with no route.

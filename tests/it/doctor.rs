@@ -1,0 +1,74 @@
+//! `doctor` finds each fault, with and without a daemon, and disturbs nothing.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use restante::health::Code;
+use serde_json::Value;
+use strum::IntoEnumIterator;
+
+use crate::{sendhq::Workspace, support::*};
+
+/// The exit code, and the checks that did not pass.
+fn doctor(home: &Home) -> (i32, String) {
+    let ran = home.run(&["doctor", "--json"]);
+    let report: Value = ran.out.parse().unwrap();
+    let faults = report["checks"].as_array().unwrap().iter().filter(|check| check["status"] != "ok");
+    let faults = faults.inspect(|check| assert!(check["remedy"].is_string()));
+    (ran.code, faults.map(|check| check["name"].as_str().unwrap()).collect::<Vec<_>>().join(", "))
+}
+
+#[test]
+fn a_healthy_daemon_passes_by_its_own_key_and_is_not_disturbed() {
+    let world = World::answering("").logged_out();
+    assert_eq!(doctor(&world), (0, String::new()));
+    let report = world.ok(&["doctor"]);
+    for part in ["it is in the environment", "the WebSocket is open", "the model is test-model", "clock", "sending"] {
+        assert!(report.contains(part), "{part}: {report}");
+    }
+    assert_eq!((world.sandbox.connections(), world.agent.count(), world.sandbox.sent().len()), (1, 0, 0));
+
+    world.sandbox.close_socket(MAILBOX, 4000);
+    world.condition("socket_replaced");
+    assert_eq!(doctor(&world), (8, format!("socket_replaced {MAILBOX}")));
+    world.configure("colour = 'blue'");
+    world.condition("config_invalid");
+    world.sandbox.replace_keys();
+    assert_eq!(doctor(&world), (9, format!("config, provider e2a-env, socket_replaced {MAILBOX}")));
+}
+
+#[test]
+fn without_a_daemon_each_fault_is_found_and_no_mail_is_touched() {
+    let world = World::new().logged_out();
+    let id = world.sandbox.deliver(mail(OWNER, "Unread", "x"));
+    assert_eq!(doctor(&world), (9, "service, account".into()));
+    world.log_in(&[]);
+    assert_eq!(doctor(&world), (8, "service".into()));
+
+    let config = world.read("restante/config.toml");
+    world.agent.serve_models(&["one", "two"]);
+    world.configure(&(config.replace(MAILBOX, "b@sandbox.test") + &world.route("agent", "/v1/responses", "")));
+    assert_eq!(doctor(&world), (9, "service, mailboxes e2a, route agent".into()));
+
+    world.configure(&config);
+    fs::remove_file(world.path("my key")).unwrap();
+    fs::set_permissions(world.write("restante/mail.db", [7; 5000]), PermissionsExt::from_mode(0o644)).unwrap();
+    assert_eq!(doctor(&world), (9, "database, permissions, service, key e2a".into()));
+    assert!(!world.sandbox.is_read(&id) && world.sandbox.connections() == 0 && world.agent.count() == 0);
+}
+
+#[test]
+fn a_provider_with_no_verdicts_is_said_to_have_its_mail_held() {
+    let (mut workspace, agent) = (Workspace::new(), Agent::start());
+    let url = format!("{}/v1/responses", agent.url);
+    workspace.restart(&["--forward", &url]);
+    assert_eq!(doctor(&workspace.home), (8, "senders sendhq-env".into()));
+    workspace.restart(&["--forward", &url, "--allow", "*"]);
+    assert_eq!(doctor(&workspace.home), (0, String::new()));
+}
+
+#[test]
+fn the_manual_has_every_health_code() {
+    for code in Code::iter() {
+        assert!(include_str!("../../docs/running.md").contains(&format!("| `{code}` |")), "{code}");
+    }
+}
