@@ -5,7 +5,6 @@ mod channel;
 
 use std::{collections::HashSet, fmt, path::PathBuf, time::Duration};
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -62,8 +61,7 @@ pub async fn run(store: Store, health: Health, mut live: Live, record: PathBuf) 
             }
             continue;
         }
-        // A mirror that cannot be read shows in health, and the next change tries again.
-        if let Ok(Some(notice)) = news(&store, &health, &config, &mut told.marks).await {
+        if let Some(notice) = news(&store, &health, &config, &mut told.marks).await {
             told.at = Time::now();
             // On a full disk the owner must hear all the same.
             let _ = serde_json::to_vec(&told).map(|json| files::write_private(&record, &json));
@@ -83,13 +81,15 @@ pub async fn run(store: Store, health: Health, mut live: Live, record: PathBuf) 
 }
 
 /// A notice of all that stands, if any of it is not in `told`.
-async fn news(store: &Store, health: &Health, config: &Config, told: &mut HashSet<String>) -> Result<Option<Notice>> {
-    let mut standing = store.read(|db| db.pending_marks(channel::DIGEST_KEY, channel::DIGEST_SUBJECT)).await?;
+async fn news(store: &Store, health: &Health, config: &Config, told: &mut HashSet<String>) -> Option<Notice> {
+    let marks = store.read(|db| db.pending_marks(channel::DIGEST_KEY, channel::DIGEST_SUBJECT));
+    // A mirror that cannot be read is one of the things to tell of.
+    let mut standing = marks.await.unwrap_or_default();
     let (pending, mut broken) = (standing.len(), health.conditions());
     broken.retain(|condition| !condition.code.is_mild() && condition.since.age() >= config.notify.after.0);
     standing.extend(broken.iter().map(|it| (format!("{} {} {}", it.code, it.subject, it.since), false)));
 
     let echoes: Vec<bool> = standing.iter().filter(|(mark, _)| !told.contains(mark)).map(|&(_, echo)| echo).collect();
     *told = standing.into_iter().map(|(mark, _)| mark).collect();
-    Ok((!echoes.is_empty()).then(|| Notice { pending, broken, is_echo: !echoes.contains(&false) }))
+    (!echoes.is_empty()).then(|| Notice { pending, broken, is_echo: !echoes.contains(&false) })
 }
