@@ -1,10 +1,20 @@
 //! The one loop behind every queue: take what is due, attempt it, record the outcome, sleep.
 //! All state is in the table, so a restart needs no special path.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use anyhow::Result;
-use tokio::{task::JoinSet, time::sleep};
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -20,7 +30,7 @@ const STORAGE_RETRY: Duration = Duration::from_secs(5);
 
 pub trait Work: Send + Sync + 'static {
     /// What `take` needs to know of a job that is under way.
-    type Ticket: Clone + Send + 'static;
+    type Ticket: Clone + Send + Sync + 'static;
     type Job: Send + 'static;
     type Outcome: Send + Sync + 'static;
 
@@ -58,29 +68,56 @@ impl<W: Work + ?Sized> Batch<W> {
     }
 }
 
+/// The tickets of the jobs that are under way. Only the writer's thread reads them, between the writes that
+/// begin and end those jobs.
+type Board<T> = Arc<Mutex<Vec<Weak<Claim<T>>>>>;
+
+/// Keeps a ticket on the board until it is dropped, as it is when the transaction that took the job fails.
+struct Claim<T> {
+    ticket: T,
+    is_over: AtomicBool,
+}
+
+/// Frees a job's place in the transaction that records it, and takes it back if that transaction fails.
+struct Release<T>(Option<Arc<Claim<T>>>);
+
+impl<T> Drop for Release<T> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|claim| claim.is_over.store(false, Relaxed));
+    }
+}
+
+struct Taken<W: Work> {
+    jobs: Vec<(Arc<Claim<W::Ticket>>, W::Job)>,
+    next: Option<Instant>,
+}
+
 pub async fn run<W: Work>(work: Arc<W>, store: Store, stop: CancellationToken) {
-    let mut nudges = store.watch(W::TOPIC);
-    let (mut attempts, mut tickets) = (JoinSet::new(), HashMap::new());
-    let mut failures = 0;
-    while !stop.is_cancelled() {
-        nudges.mark_unchanged();
-        let next = match take(work.clone(), &store, tickets.values().cloned().collect()).await {
-            Ok(batch) => {
-                for (ticket, job) in batch.jobs {
-                    tickets.insert(attempts.spawn(attempt(work.clone(), store.clone(), job)).id(), ticket);
-                }
-                failures = 0;
-                batch.next
-            }
-            Err(error) => Some(complain(&mut failures, &error)),
-        };
+    let (taker, board, stopping) = (work.clone(), Board::default(), stop.clone());
+    let mut batches = store.follow(W::TOPIC, move |tx| {
+        if stopping.is_cancelled() { Ok(Taken { jobs: Vec::new(), next: None }) } else { take(&*taker, tx, &board) }
+    });
+    let (mut attempts, mut next, mut failures) = (JoinSet::new(), None, 0);
+    loop {
         tokio::select! {
-            () = stop.cancelled() => {}
-            _ = nudges.changed() => {}
-            () = sleep(next.unwrap_or_default()), if next.is_some() => {}
-            Some(first) = attempts.join_next_with_id() => {
-                for finished in std::iter::once(first).chain(std::iter::from_fn(|| attempts.try_join_next_with_id())) {
-                    tickets.remove(&finished.map_or_else(|panic| panic.id(), |(id, ())| id));
+            biased;
+            Some(taken) = batches.recv() => match taken {
+                Ok(taken) => {
+                    for (claim, job) in taken.jobs {
+                        attempts.spawn(attempt(work.clone(), store.clone(), claim, job));
+                    }
+                    (next, failures) = (taken.next, 0);
+                }
+                Err(error) => next = Some(Instant::now() + complain(&mut failures, &error)),
+            },
+            () = stop.cancelled() => break,
+            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {
+                next = None;
+                store.nudge(W::TOPIC);
+            }
+            Some(finished) = attempts.join_next() => {
+                if let Err(panic) = finished {
+                    next = Some(Instant::now() + complain(&mut failures, &anyhow!("an attempt ended in a panic (task {})", panic.id())));
                 }
             }
         }
@@ -88,18 +125,36 @@ pub async fn run<W: Work>(work: Arc<W>, store: Store, stop: CancellationToken) {
     let _ = tokio::time::timeout(GRACE, async { while attempts.join_next().await.is_some() {} }).await;
 }
 
-async fn take<W: Work>(work: Arc<W>, store: &Store, running: Vec<W::Ticket>) -> Result<Batch<W>> {
-    let mut batch = Batch { running, jobs: Vec::new(), next: None };
-    store.write(move |tx| work.take(tx, &mut batch).map(|()| batch)).await
+fn take<W: Work>(work: &W, tx: &Tx, board: &Board<W::Ticket>) -> Result<Taken<W>> {
+    let mut board = board.lock();
+    board.retain(|claim| claim.strong_count() > 0);
+    let claims = board.iter().filter_map(Weak::upgrade).filter(|claim| !claim.is_over.load(Relaxed));
+    let mut batch = Batch { running: claims.map(|claim| claim.ticket.clone()).collect(), jobs: Vec::new(), next: None };
+    work.take(tx, &mut batch)?;
+    let claimed = |(ticket, job)| {
+        let claim = Arc::new(Claim { ticket, is_over: AtomicBool::new(false) });
+        board.push(Arc::downgrade(&claim));
+        (claim, job)
+    };
+    Ok(Taken {
+        jobs: batch.jobs.into_iter().map(claimed).collect(),
+        next: batch.next.map(|wait| Instant::now() + wait),
+    })
 }
 
-async fn attempt<W: Work>(work: Arc<W>, store: Store, job: W::Job) {
+async fn attempt<W: Work>(work: Arc<W>, store: Store, claim: Arc<Claim<W::Ticket>>, job: W::Job) {
     let outcome = Arc::new(work.attempt(job).await);
     let mut failures = 0;
     loop {
-        let (work, outcome) = (work.clone(), outcome.clone());
-        match store.write(move |tx| work.record(tx, &outcome)).await {
-            Ok(()) => return,
+        let (work, outcome, claim) = (work.clone(), outcome.clone(), claim.clone());
+        let recorded = store.write(move |tx| {
+            work.record(tx, &outcome)?;
+            tx.nudge(W::TOPIC);
+            claim.is_over.store(true, Relaxed);
+            Ok(Release(Some(claim)))
+        });
+        match recorded.await {
+            Ok(mut release) => return drop(release.0.take()),
             Err(error) => sleep(complain(&mut failures, &error)).await,
         }
     }

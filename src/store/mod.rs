@@ -51,8 +51,9 @@ use crate::health::Health;
 
 const READERS: usize = 4;
 
-/// What a commit can wake. A nudge carries nothing: the table is the queue.
-#[derive(Clone, Copy, strum::EnumCount)]
+/// What a write can wake. A nudge carries nothing: the table is the queue. The first four are followed, and the
+/// rest are watched.
+#[derive(Clone, Copy, PartialEq, strum::EnumCount, strum::EnumIter)]
 pub enum Topic {
     Fetches,
     Changes,
@@ -119,13 +120,23 @@ impl Store {
         writer::submit(&self.0.writer, change).await
     }
 
+    /// Runs `change` now, and then at the end of every transaction that nudges `topic`, for as long as the results
+    /// are received. Work is thus handed on in the commit that made it.
+    pub fn follow<T: Send + 'static>(
+        &self,
+        topic: Topic,
+        change: impl Fn(&Tx) -> Result<T> + Clone + Send + 'static,
+    ) -> tokio::sync::mpsc::UnboundedReceiver<Result<T>> {
+        writer::follow(&self.0.writer, topic, change)
+    }
+
     pub fn watch(&self, topic: Topic) -> watch::Receiver<()> {
         self.0.topics[topic as usize].subscribe()
     }
 
     /// For news that comes with no commit.
     pub fn nudge(&self, topic: Topic) {
-        self.0.topics[topic as usize].send_replace(());
+        let _ = self.0.writer.send(writer::Order::Nudge(topic));
     }
 
     /// Hands the space that a write has freed back to the file system.
@@ -157,9 +168,17 @@ impl Deref for Tx {
 }
 
 impl Tx {
-    /// Wakes the topic's watchers once this transaction has committed.
+    /// Has the topic's followers run before this transaction commits, and wakes its watchers after.
     pub fn nudge(&self, topic: Topic) {
         self.nudged.set(self.nudged.get() | 1 << topic as u8);
+    }
+
+    fn is_nudged(&self, topic: Topic) -> bool {
+        self.nudged.get() & 1 << topic as u8 != 0
+    }
+
+    fn forget_nudge(&self, topic: Topic) {
+        self.nudged.set(self.nudged.get() & !(1 << topic as u8));
     }
 }
 

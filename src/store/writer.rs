@@ -8,7 +8,11 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::Connection;
-use tokio::sync::oneshot;
+use strum::IntoEnumIterator;
+use tokio::sync::{
+    mpsc::{UnboundedReceiver, unbounded_channel},
+    oneshot,
+};
 
 use super::{Db, Topic, Topics, Tx, failure};
 use crate::health::Health;
@@ -17,8 +21,17 @@ const GROUP: usize = 64;
 
 pub enum Order {
     Write(Box<dyn Job>),
+    Nudge(Topic),
+    Follow(Follower),
     Checkpoint(oneshot::Sender<()>),
     Stop(oneshot::Sender<()>),
+}
+
+/// A write that is made at the end of every transaction that nudges its topic.
+pub struct Follower {
+    topic: Topic,
+    /// `None` once nobody takes its results.
+    next: Box<dyn Fn() -> Option<Box<dyn Job>> + Send>,
 }
 
 pub trait Job: Send {
@@ -27,24 +40,29 @@ pub trait Job: Send {
     fn finish(self: Box<Self>, commit: &Result<()>);
 }
 
-struct Write<F, T> {
+struct Write<F, T, A> {
     change: Option<F>,
-    result: Result<T>,
-    answer: oneshot::Sender<Result<T>>,
+    result: Option<Result<T>>,
+    answer: A,
 }
 
-impl<F: FnOnce(&Tx) -> Result<T> + Send, T: Send> Job for Write<F, T> {
+fn job<T: Send + 'static>(
+    change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
+    answer: impl FnOnce(Result<T>) + Send + 'static,
+) -> Box<dyn Job> {
+    Box::new(Write { change: Some(change), result: None, answer })
+}
+
+impl<F: FnOnce(&Tx) -> Result<T> + Send, T: Send, A: FnOnce(Result<T>) + Send> Job for Write<F, T, A> {
     fn run(&mut self, tx: &Tx) -> Result<(), &anyhow::Error> {
-        if let Some(change) = self.change.take() {
-            let caught = catch_unwind(AssertUnwindSafe(|| change(tx)));
-            self.result = caught.unwrap_or_else(|_| Err(anyhow!("a write to the mirror panicked")));
-        }
-        self.result.as_ref().map(drop)
+        let caught = catch_unwind(AssertUnwindSafe(|| self.change.take().map(|change| change(tx))));
+        let result = caught.ok().flatten().unwrap_or_else(|| Err(anyhow!("a write to the mirror panicked")));
+        self.result.insert(result).as_ref().map(drop)
     }
 
     fn finish(self: Box<Self>, commit: &Result<()>) {
-        let _ = self.answer.send(match commit {
-            Ok(()) => self.result,
+        (self.answer)(match commit {
+            Ok(()) => self.result.unwrap_or_else(|| Err(anyhow!("the write did not run"))),
             Err(error) => Err(anyhow!("cannot write to the mirror: {error}")),
         });
     }
@@ -55,9 +73,22 @@ pub async fn submit<T: Send + 'static>(
     change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (answer, answered) = oneshot::channel();
-    let job = Write { change: Some(change), result: Err(anyhow::Error::msg("the write did not run")), answer };
-    let _ = writer.send(Order::Write(Box::new(job)));
+    let _ = writer.send(Order::Write(job(change, |result| drop(answer.send(result)))));
     answered.await.context("the mirror is closed")?
+}
+
+pub fn follow<T: Send + 'static>(
+    writer: &mpsc::Sender<Order>,
+    topic: Topic,
+    change: impl Fn(&Tx) -> Result<T> + Clone + Send + 'static,
+) -> UnboundedReceiver<Result<T>> {
+    let (answers, results) = unbounded_channel();
+    let next = move || {
+        let answers = Some(answers.clone()).filter(|answers| !answers.is_closed())?;
+        Some(job(change.clone(), move |result| drop(answers.send(result))))
+    };
+    let _ = writer.send(Order::Follow(Follower { topic, next: Box::new(next) }));
+    results
 }
 
 /// The order is done when its sender is dropped.
@@ -67,73 +98,109 @@ pub async fn between_commits(writer: &mpsc::Sender<Order>, order: fn(oneshot::Se
     let _ = finished.await;
 }
 
+struct Writer {
+    tx: Tx,
+    followers: Vec<Follower>,
+    topics: Topics,
+    health: Health,
+}
+
 pub fn spawn(connection: Connection, topics: Topics, health: Health) -> Result<mpsc::Sender<Order>> {
-    let (writer, orders) = mpsc::channel();
-    std::thread::Builder::new().name("store".into()).spawn(move || {
-        let tx = Tx { db: Db(connection), nudged: Cell::new(0) };
+    let (sender, orders) = mpsc::channel();
+    let writer = Writer { tx: Tx { db: Db(connection), nudged: Cell::new(0) }, followers: Vec::new(), topics, health };
+    // The answer to the stop is dropped last, once the database is closed.
+    std::thread::Builder::new().name("store".into()).spawn(move || drop(writer.run(&orders)))?;
+    Ok(sender)
+}
+
+impl Writer {
+    fn run(mut self, orders: &mpsc::Receiver<Order>) -> Option<oneshot::Sender<()>> {
         let mut stop = None;
-        while stop.is_none()
-            && let Ok(first) = orders.recv()
-        {
+        while stop.is_none() {
+            let has_work = self.followers.iter().any(|follower| self.tx.is_nudged(follower.topic));
+            let first = if has_work { None } else { Some(orders.recv().ok()?) };
             let mut jobs = Vec::new();
-            for order in std::iter::once(first).chain(orders.try_iter()).take(GROUP) {
+            for order in first.into_iter().chain(orders.try_iter()).take(GROUP) {
                 match order {
                     Order::Write(job) => jobs.push(job),
-                    Order::Checkpoint(_done) => drop(tx.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")),
+                    Order::Nudge(topic) => self.tx.nudge(topic),
+                    Order::Follow(follower) => {
+                        self.tx.nudge(follower.topic);
+                        self.followers.push(follower);
+                    }
+                    Order::Checkpoint(_done) => drop(self.tx.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")),
                     Order::Stop(done) => stop = Some(done),
                 }
             }
-            commit_group(&tx, jobs, &topics, &health);
+            self.commit(jobs);
         }
-        drop(tx);
-        drop(stop);
-    })?;
-    Ok(writer)
-}
+        stop
+    }
 
-fn commit_group(tx: &Tx, mut jobs: Vec<Box<dyn Job>>, topics: &Topics, health: &Health) {
-    let changes_before = tx.0.total_changes();
-    let commit = failure::check_writable(health).and_then(|()| transact(tx, &mut jobs, health));
-    match &commit {
-        Ok(()) if tx.0.total_changes() == changes_before => {}
-        Ok(()) => {
-            tx.nudge(Topic::Anything);
-            failure::note_commit(health);
-        }
-        Err(error) => {
-            let _ = tx.run("ROLLBACK", []);
-            tx.nudged.set(0);
-            failure::note_failed_commit(health, error);
-        }
-    }
-    let nudged = tx.nudged.take();
-    for (_, topic) in topics.iter().enumerate().filter(|(index, _)| nudged & 1 << index != 0) {
-        topic.send_replace(());
-    }
-    for job in jobs {
-        job.finish(&commit);
-    }
-}
-
-fn transact(tx: &Tx, jobs: &mut [Box<dyn Job>], health: &Health) -> Result<()> {
-    tx.run("BEGIN IMMEDIATE", [])?;
-    // A savepoint copies each page that is changed under it, and a job that is alone needs none.
-    let shared = jobs.len() > 1;
-    for job in jobs {
-        if shared {
-            tx.run("SAVEPOINT job", [])?;
-        }
-        if let Err(error) = job.run(tx) {
-            failure::note_damage(health, error);
-            ensure!(!failure::is_of_storage(error) && !tx.0.is_autocommit(), "{error}");
-            if !shared {
-                return tx.run("ROLLBACK", []).map(drop);
+    fn commit(&mut self, mut jobs: Vec<Box<dyn Job>>) {
+        let changes_before = self.tx.0.total_changes();
+        let commit = failure::check_writable(&self.health).and_then(|()| self.transact(&mut jobs));
+        match &commit {
+            Ok(()) if self.tx.0.total_changes() == changes_before => {}
+            Ok(()) => {
+                self.tx.nudge(Topic::Anything);
+                failure::note_commit(&self.health);
             }
-            tx.run("ROLLBACK TO job", [])?;
+            Err(error) => {
+                let _ = self.tx.run("ROLLBACK", []);
+                failure::note_failed_commit(&self.health, error);
+                // Those that have not run hear of it too, and ask again later.
+                jobs.extend(self.nudged_followers());
+                self.tx.nudged.set(0);
+            }
         }
-        if shared {
-            tx.run("RELEASE job", [])?;
+        for topic in Topic::iter().filter(|&topic| self.tx.is_nudged(topic)) {
+            // A nudge that a follower has made stands for the next transaction.
+            if self.followers.iter().all(|follower| follower.topic != topic) {
+                self.tx.forget_nudge(topic);
+                self.topics[topic as usize].send_replace(());
+            }
+        }
+        for job in jobs {
+            job.finish(&commit);
         }
     }
-    tx.run("COMMIT", []).map(drop)
+
+    fn nudged_followers(&mut self) -> Vec<Box<dyn Job>> {
+        let mut jobs = Vec::new();
+        self.followers.retain(|follower| {
+            !self.tx.is_nudged(follower.topic) || (follower.next)().map(|job| jobs.push(job)).is_some()
+        });
+        self.followers.iter().for_each(|follower| self.tx.forget_nudge(follower.topic));
+        jobs
+    }
+
+    fn transact(&mut self, jobs: &mut Vec<Box<dyn Job>>) -> Result<()> {
+        self.tx.run("BEGIN IMMEDIATE", [])?;
+        let ordered = jobs.len();
+        self.run_each(jobs, true)?;
+        jobs.extend(self.nudged_followers());
+        self.run_each(&mut jobs[ordered..], ordered == 0)?;
+        self.tx.run("COMMIT", []).map(drop)
+    }
+
+    /// A job that fails is undone alone. That takes a savepoint, which copies each page that is changed under it,
+    /// except for the job that opens the transaction.
+    fn run_each(&self, jobs: &mut [Box<dyn Job>], opens: bool) -> Result<()> {
+        for (index, job) in jobs.iter_mut().enumerate() {
+            let is_first = opens && index == 0;
+            if !is_first {
+                self.tx.run("SAVEPOINT job", [])?;
+            }
+            if let Err(error) = job.run(&self.tx) {
+                failure::note_damage(&self.health, error);
+                ensure!(!failure::is_of_storage(error) && !self.tx.0.is_autocommit(), "{error}");
+                self.tx.0.execute_batch(if is_first { "ROLLBACK; BEGIN IMMEDIATE" } else { "ROLLBACK TO job" })?;
+            }
+            if !is_first {
+                self.tx.run("RELEASE job", [])?;
+            }
+        }
+        Ok(())
+    }
 }
