@@ -11,6 +11,7 @@ mod json;
 pub mod mail;
 pub mod net;
 mod outbox;
+mod payload;
 pub mod provider;
 mod queue;
 mod retry;

@@ -87,8 +87,10 @@ impl<T> Drop for Release<T> {
     }
 }
 
+type Claimed<W> = (Arc<Claim<<W as Work>::Ticket>>, <W as Work>::Job);
+
 struct Taken<W: Work> {
-    jobs: Vec<(Arc<Claim<W::Ticket>>, W::Job)>,
+    jobs: Vec<Claimed<W>>,
     next: Option<Instant>,
 }
 

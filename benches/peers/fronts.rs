@@ -52,6 +52,9 @@ pub fn beside_e2a(_: &Corpus) {
     world.home.env.extend([("E2A_API_URL".into(), api), ("E2A_API_KEY".into(), key.clone())]);
     world.start();
     world.until_idle();
+    // Mail that has just come is still at hand, parsed, which would flatter us.
+    world.stop();
+    world.start();
     let (mut ours, theirs) = (world.mcp(), Http::new(url, key));
     let listing = json!({"read_status": "all", "limit": 20});
     let listed = ours.call("list_messages", listing.clone());

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -142,13 +142,17 @@ impl Reloader {
 
 fn watcher(paths: Vec<PathBuf>, touched: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
     let folders: Vec<_> = paths.iter().filter_map(|path| path.parent()).map(Path::to_owned).collect();
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+    // The mirror may share the folder. Hearing of each write to it would cost a tenth of the daemon's time, and on
+    // Linux a save is known by its close.
+    let writes = if cfg!(target_os = "linux") { EventKindMask::ACCESS_CLOSE } else { EventKindMask::MODIFY_DATA };
+    let kinds = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME | writes;
+    let on_event = move |event: notify::Result<notify::Event>| {
         let is_ours = |changed: &PathBuf| paths.iter().any(|path| path.file_name() == changed.file_name());
-        // Our own reading shows as access.
-        if event.is_ok_and(|event| !matches!(event.kind, EventKind::Access(_)) && event.paths.iter().any(is_ours)) {
+        if event.is_ok_and(|event| event.paths.iter().any(is_ours)) {
             touched.notify_one();
         }
-    })?;
+    };
+    let mut watcher = RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(kinds))?;
     folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
     Ok(watcher)
 }

@@ -16,8 +16,9 @@ use crate::{
     attachments::Attachments,
     config::{Dialect, Format, Route},
     json::Meter,
-    mail::{letter, plain},
+    mail::SHOWN_CHARS,
     net::{self, Proxy},
+    payload,
     provider::compat,
     retry::Breaker,
     secrets::{self, Secret},
@@ -184,29 +185,17 @@ impl Payload {
         message: &Message,
         with_files: bool,
     ) -> Result<(Vec<u8>, bool)> {
-        let body = db.body(message.key)?.context("the message has no body")?;
-        if let Payload::Responses(profile) = self {
-            let dialect = if with_files { profile.dialect } else { Dialect::Text };
-            let profile = &Profile { dialect, ..profile.clone() };
-            let (request, carries_files) =
-                Prompt { route, profile, delivery, message, attachments }.request(db, &body.raw)?;
-            return Ok((serde_json::to_vec(&request)?, carries_files));
-        }
-        let letter = letter::read(&body.raw);
-        let shown = plain::window(letter.text.trimmed(db.holds_parent(message.key)?), 0, crate::mail::SHOWN_CHARS);
-        let received = compat::Received {
-            mailbox: &message.address,
-            summary: &message.summary,
-            evidence: &body.evidence,
-            trust: message.trust,
-            labels: message.labels(),
-            letter: &letter,
-            raw: &body.raw,
-            text: &crate::mail::with_cut_marked(&shown),
-            truncated: shown.next_offset.is_some(),
+        let (request, carries_files) = match self {
+            Payload::Message => (payload::of(db, message, SHOWN_CHARS, |mail| mail.message())?, false),
+            Payload::Event(_) => (payload::of(db, message, SHOWN_CHARS, |mail| mail.event())?, false),
+            Payload::Responses(profile) => {
+                let body = db.body(message.key)?.context("the message has no body")?;
+                let dialect = if with_files { profile.dialect } else { Dialect::Text };
+                let profile = &Profile { dialect, ..profile.clone() };
+                Prompt { route, profile, delivery, message, attachments }.request(db, &body)?
+            }
         };
-        let payload = if let Payload::Event(_) = self { received.event() } else { received.message() };
-        Ok((serde_json::to_vec(&payload)?, false))
+        Ok((serde_json::to_vec(&request)?, carries_files))
     }
 }
 

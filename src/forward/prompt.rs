@@ -23,7 +23,7 @@ use crate::{
         trust::Trust,
     },
     secrets::random_hex,
-    store::{Db, Delivery, Message, digest},
+    store::{Db, Delivery, Message, Source, digest},
 };
 
 const OPEN: &str = "<<<MAIL";
@@ -46,8 +46,8 @@ pub struct Prompt<'a> {
 
 impl Prompt<'_> {
     /// The request, and whether it carries files.
-    pub fn request(&self, db: &Db, raw: &[u8]) -> Result<(Value, bool)> {
-        let letter = letter::read(raw);
+    pub fn request(&self, db: &Db, source: &Source) -> Result<(Value, bool)> {
+        let (letter, raw) = (source.letter(), &source.raw[..]);
         let boundary = Boundary(random_hex::<8>());
         let instructions = self.instructions();
         let mut room = self.route.context_bytes().saturating_sub(instructions.len() + FRAMING_BYTES);
@@ -60,10 +60,10 @@ impl Prompt<'_> {
         let is_remembered = !earlier.is_empty() || self.route.history == History::Session;
         let text = letter.text.trimmed(is_remembered && db.holds_parent(self.message.key)?);
 
-        let notes = self.notes(&letter);
+        let notes = self.notes(letter);
         room = room.saturating_sub(notes.len());
-        let (list, passed) = self.files(&letter, raw, room / 3)?;
-        let mut mail = header(&self.message.summary, Some(&letter)) + &list + "\n";
+        let (list, passed) = self.files(letter, raw, room / 3)?;
+        let mut mail = header(&self.message.summary, Some(letter)) + &list + "\n";
         // The new mail comes first, but leaves a little for the last turn.
         let kept_back = if earlier.is_empty() { 0 } else { room / 5 };
         mail += &cut(text, room.saturating_sub(mail.len() + kept_back));

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::{
     config::Route,
-    mail::{Address, Summary, letter},
+    mail::{Address, Summary},
     store::{Db, DeliveryState, Message, Reason, SendState},
 };
 
@@ -56,7 +56,7 @@ pub fn gather(db: &Db, route: &Route, message: &Message, enough: usize) -> Resul
 }
 
 fn turn_of(db: &Db, route: &Route, message: Message) -> Result<Option<Earlier>> {
-    let text = || Ok(db.body(message.key)?.map(|body| letter::read(&body.raw).text.trimmed(true).to_owned()));
+    let text = || Ok(db.body(message.key)?.map(|body| body.letter().text.trimmed(true).to_owned()));
     if message.is_inbound() {
         let was_admitted = db.delivery(message.key, route.name.as_str())?.is_some_and(|delivery| {
             let was_refused = delivery.state == DeliveryState::Declined && delivery.reason != Some(Reason::Silent);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::{
-    mail::{Address, Purpose, Receipt, letter},
+    mail::{Address, Purpose, Receipt},
     provider::Traits,
     store::{Mailbox, Message, OutboxEntry, SendState, Tx},
     time::{HOUR, MINUTE, Time},
@@ -81,7 +81,7 @@ fn is_same(tx: &Tx, send: &OutboxEntry, sent: &Message) -> Result<bool> {
     }
     // Line breaks and Markdown do not survive the trip, and a forward has more after it.
     let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
-    let text = tx.body(sent.key)?.map(|body| letters(letter::read(&body.raw).text.whole()));
+    let text = tx.body(sent.key)?.map(|body| letters(body.letter().text.whole()));
     Ok(text.is_some_and(|text| text.starts_with(&letters(&mail.text))))
 }
 

@@ -1,14 +1,13 @@
 //! Bodies: the raw message, kept whole, and all that is derived from it.
 
-use std::cell::RefCell;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rusqlite::params;
 use sha2::{Digest, Sha256};
-use zstd::bulk::{Compressor, Decompressor};
 
 use super::{
-    Db, Key, Mailbox, Message, Origin, Topic, Tx,
+    Db, Key, Mailbox, Message, Origin, Source, Topic, Tx,
     column::{Json, digest, json},
     threads::Token,
 };
@@ -16,7 +15,7 @@ use crate::{
     mail::{
         Address, Direction, Summary,
         fold::fold,
-        letter::{self, Letter, Party},
+        letter::{Letter, Party},
         plain::{one_line, window},
         trust::{self, Evidence, Trust},
     },
@@ -29,38 +28,32 @@ const INDEXED_BYTES: usize = 1 << 20;
 /// The first and the last so many references place a message; a header may hold thousands.
 const REFERENCES_AT_EACH_END: usize = 25;
 
-thread_local! {
-    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
-}
-
 /// A message parsed and compressed. This is the slow part of storing one, so it is done before the write.
 pub struct Content {
-    letter: Letter,
+    source: Arc<Source>,
     compressed: Vec<u8>,
-    size_bytes: u32,
     /// Folded for the index: what is new in it, and that with the turn it quotes.
     indexed: [String; 2],
 }
 
 impl Content {
-    pub fn of(raw: &[u8]) -> Result<Content> {
-        let letter = letter::read(raw);
+    pub fn of(raw: Vec<u8>) -> Result<Content> {
+        let source = Source::new(raw);
+        let letter = source.letter();
         let indexed = [true, false].map(|parent_held| {
             let text = letter.text.trimmed(parent_held);
             fold(&text[..text.floor_char_boundary(INDEXED_BYTES)]).into_owned()
         });
-        let compressed = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(raw))?;
-        Ok(Content { letter, compressed, size_bytes: raw.len().try_into()?, indexed })
+        Ok(Content { compressed: source.compress()?, indexed, source })
     }
 
     /// For mail that no provider has described. Its id comes from its bytes, so importing it again adds nothing.
-    pub fn imported(raw: &[u8], mailbox: &Address) -> Result<(Summary, Content)> {
+    pub fn imported(raw: Vec<u8>, mailbox: &Address) -> Result<(Summary, Content)> {
         let content = Content::of(raw)?;
-        let letter = &content.letter;
+        let letter = content.source.letter();
         let addresses = |parties: &[Party]| parties.iter().map(|party| party.address.clone()).collect();
         let mut summary = Summary {
-            id: format!("imp_{}", hex::encode(&Sha256::digest(raw)[..10])),
+            id: format!("imp_{}", hex::encode(&Sha256::digest(&content.source.raw)[..10])),
             // Mail with no date, or one in the future, would otherwise stand above all new mail.
             created_at: letter.date.map(Time::from).filter(|&date| date < Time::now() + DAY).unwrap_or_default(),
             header_from: letter.from.as_ref().map(|party| party.address.clone()),
@@ -77,16 +70,23 @@ impl Content {
 }
 
 pub struct Body {
-    pub raw: Vec<u8>,
+    source: Arc<Source>,
     pub evidence: Evidence,
+}
+
+impl std::ops::Deref for Body {
+    type Target = Source;
+    fn deref(&self) -> &Source {
+        &self.source
+    }
 }
 
 impl Db {
     pub fn body(&self, key: Key) -> Result<Option<Body>> {
         let found = self.first("SELECT evidence, raw FROM body WHERE message = ?", [key], |row| {
-            Ok((json(row, 0)?, decompress(row.get_ref(1)?.as_blob()?)))
+            Ok((json(row, 0)?, Source::from_frame(row.get_ref(1)?.as_blob()?)))
         })?;
-        found.map(|(evidence, raw)| Ok(Body { raw: raw?, evidence })).transpose()
+        found.map(|(evidence, source)| Ok(Body { source: source?, evidence })).transpose()
     }
 
     pub fn evidence(&self, key: Key) -> Result<Evidence> {
@@ -105,14 +105,6 @@ impl Db {
     pub fn last_arrival(&self) -> Result<Time> {
         Ok(self.value("SELECT max(arrival) FROM message WHERE arrival IS NOT NULL", [])?.unwrap_or_default())
     }
-}
-
-fn decompress(frame: &[u8]) -> Result<Vec<u8>> {
-    let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().context("a stored body is damaged")?;
-    let size = usize::try_from(size)?.min(2 * crate::mail::MAX_MESSAGE_BYTES);
-    DECOMPRESSOR
-        .with_borrow_mut(|decompressor| decompressor.decompress(frame, size))
-        .context("a stored body is damaged")
 }
 
 impl Tx {
@@ -139,10 +131,15 @@ impl Tx {
         let trust = trust::judge(summary, evidence, &mailbox.address, mailbox.owner.as_ref());
         let next_arrival = Time::now().max(Time(self.last_arrival()?.0 + 1));
         let arrival = (before.origin == Origin::Owed).then(|| before.arrival.unwrap_or(next_arrival));
-        if (&before.summary.subject, &before.summary.header_from) != (&content.letter.subject, &summary.header_from) {
+        if (&before.summary.subject, &before.summary.header_from)
+            != (&content.source.letter().subject, &summary.header_from)
+        {
             self.index_parts(key)?;
         }
         self.store_content(mailbox, key, summary, content, evidence, (trust, arrival))?;
+        if arrival.is_some() {
+            content.source.keep_at_hand(&content.compressed);
+        }
         self.nudge(Topic::Mail);
         if before.has_body { Ok(None) } else { self.message(key).map(Some) }
     }
@@ -166,7 +163,7 @@ impl Tx {
         evidence: &Evidence,
         (trust, arrival): (Trust, Option<Time>),
     ) -> Result<()> {
-        let letter = &content.letter;
+        let letter = content.source.letter();
         let token = |id: &String| Token::of_message(mailbox.id, id);
         let own = letter.message_id.as_ref().map(token);
         let parent = letter.in_reply_to.as_ref().or(letter.references.last()).map(token);
@@ -178,7 +175,7 @@ impl Tx {
                                 arrival = ?, token = ?, parent_token = ?, fingerprint = ? WHERE key = ?",
             params![
                 subject,
-                content.size_bytes,
+                u32::try_from(content.source.raw.len())?,
                 trust,
                 letter.automated,
                 u32::try_from(letter.attachments.len())?,

@@ -17,6 +17,7 @@ mod messages;
 mod open;
 mod outbox;
 mod reason;
+mod source;
 mod threads;
 mod upkeep;
 mod writer;
@@ -45,6 +46,7 @@ pub use outbox::{Author, NewSend, OutboxEntry, SendState};
 use parking_lot::Mutex;
 pub use reason::Reason;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
+pub use source::Source;
 use tokio::sync::{Semaphore, watch};
 
 use crate::health::Health;

@@ -24,7 +24,7 @@ const WANTED_AT_ONCE: usize = AT_ONCE + 4;
 /// Hints past this many are dropped, since a poll finds their mail anyway.
 const MAX_HINTS: usize = 10_000;
 /// Mail this small parses in less time than it takes to hand it to another thread.
-const TINY_BYTES: usize = 8 << 10;
+const TINY_BYTES: usize = 16 << 10;
 /// After this many failures, about half an hour, a body is asked for only hourly.
 const HOPELESS: u32 = 60;
 
@@ -223,5 +223,5 @@ impl Work for Fetcher {
 }
 
 fn parse(Fetched { summary, evidence, raw, turn }: Fetched, as_of: Time) -> Result<Parsed, Fault> {
-    Ok(Parsed { summary, evidence, content: Content::of(&raw).map_err(Fault::malformed)?, as_of, _turn: turn })
+    Ok(Parsed { summary, evidence, content: Content::of(raw).map_err(Fault::malformed)?, as_of, _turn: turn })
 }

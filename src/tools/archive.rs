@@ -72,7 +72,7 @@ async fn import(call: Call, Import { email, messages }: Import) -> Result<Import
             if raw.len() > MAX_MESSAGE_BYTES {
                 bail!(ToolError::invalid(format!("a message is over the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)));
             }
-            Content::imported(&raw, &address)
+            Content::imported(raw, &address)
         };
         let mut parsed = messages.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
         // The index flushes whenever a key falls.
@@ -128,7 +128,7 @@ async fn export(call: Call, input: Export) -> Result<Exported> {
                 page.unfetched += 1;
                 continue;
             };
-            let (summary, raw) = (message.summary, BASE64_STANDARD.encode(body.raw));
+            let (summary, raw) = (message.summary, BASE64_STANDARD.encode(&body.raw));
             bytes += raw.len();
             let (created_at, unread, trashed) = (summary.created_at, summary.unread, summary.deleted_at.is_some());
             page.messages.push(Raw { key: message.key.0, created_at, unread, trashed, raw });

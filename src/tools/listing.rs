@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     mail::{
-        Address, Label, letter,
+        Address, Label,
         query::{self, Clause, Query, Term},
     },
     store::{Db, Key, Message, Order, Selection},
@@ -191,7 +191,7 @@ fn snippet(db: &Db, query: &Query, message: &Message) -> Result<Option<String>> 
     if is_large || !seeks_in_text(&query.all) || query.snippet(&message.preview).is_some() {
         return Ok(None);
     }
-    Ok(db.body(message.key)?.and_then(|body| query.snippet(letter::read(&body.raw).text.trimmed(false))))
+    Ok(db.body(message.key)?.and_then(|body| query.snippet(body.letter().text.trimmed(false))))
 }
 
 fn seeks_in_text(clauses: &[Clause]) -> bool {

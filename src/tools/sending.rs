@@ -106,7 +106,7 @@ async fn reply(call: Call, input: Reply) -> Result<Sent> {
     }
     if input.quote_history && !mail.text.trim().is_empty() {
         let (_, body) = call.whole_message(&scope, &input.message_id).await?;
-        mail.quote(&parent.summary, &tokio::task::spawn_blocking(move || letter::read(&body.raw)).await?);
+        mail.quote(&parent.summary, &tokio::task::spawn_blocking(move || body.letter().clone()).await?);
     }
     call.submit(move |call, tx| call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, Some(&parent), mail, key)).await
 }
@@ -138,11 +138,7 @@ async fn forward(call: Call, input: Forward) -> Result<Sent> {
             let file = |(about, bytes): (letter::Attachment, Vec<u8>)| {
                 File::new(about.filename.unwrap_or_else(|| "attachment".into()), about.content_type, &bytes)
             };
-            mail.enclose(
-                &parent.summary,
-                &letter::read(&body.raw),
-                letter::contents(&body.raw).into_iter().map(file).collect(),
-            );
+            mail.enclose(&parent.summary, body.letter(), letter::contents(&body.raw).into_iter().map(file).collect());
             mail
         });
         mail = enclose.await?;

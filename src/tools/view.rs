@@ -175,19 +175,19 @@ impl Shown {
         let Some(body) = body else {
             // What we sent ourselves can be shown before it has been fetched back.
             let letter = db.send_named(&message.summary.id)?.map(|send| letter_of(&send)).unwrap_or_default();
-            return Ok(Shown { answered, ..Shown::new(message.into(), letter, true, excerpt) });
+            return Ok(Shown { answered, ..Shown::new(message.into(), &letter, true, excerpt) });
         };
         let html = excerpt.html.then(|| letter::html(&body.raw)).flatten().map(|html| markup::sanitize(&html));
-        let shown = Shown::new(message.into(), letter::read(&body.raw), db.holds_parent(key)?, excerpt);
+        let shown = Shown::new(message.into(), body.letter(), db.holds_parent(key)?, excerpt);
         Ok(Shown { authentication: body.evidence.authentication, html, answered, ..shown })
     }
 
     pub fn unsent(send: &OutboxEntry, mailbox: Address, excerpt: Excerpt) -> Shown {
         let listed = Listed::of(send.summary(&mailbox), mailbox, Trust::Own);
-        Shown { outbox_state: Some(send.state), ..Shown::new(listed, letter_of(send), true, excerpt) }
+        Shown { outbox_state: Some(send.state), ..Shown::new(listed, &letter_of(send), true, excerpt) }
     }
 
-    fn new(listed: Listed, letter: Letter, parent_held: bool, excerpt: Excerpt) -> Shown {
+    fn new(listed: Listed, letter: &Letter, parent_held: bool, excerpt: Excerpt) -> Shown {
         let text = if excerpt.untrimmed { letter.text.whole() } else { letter.text.trimmed(parent_held) };
         let window = plain::window(text, excerpt.offset, excerpt.max_chars);
         Shown {
@@ -199,11 +199,11 @@ impl Shown {
             total_chars: window.total_chars,
             next_offset: window.next_offset,
             trimmed: text.len() < letter.text.whole().len(),
-            from_name: letter.from.and_then(|party| party.name),
+            from_name: letter.from.as_ref().and_then(|party| party.name.clone()),
             hidden_text_removed: letter.hidden_text,
-            malformed: letter.flaw.map(|flaw| flaw.to_string()),
+            malformed: letter.flaw.as_ref().map(ToString::to_string),
             html: None,
-            attachments: letter.attachments,
+            attachments: letter.attachments.clone(),
             answered: None,
             outbox_state: None,
         }

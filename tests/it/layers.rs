@@ -10,7 +10,7 @@ const RANKS: [&[&str]; 9] = [
     &["mail", "net", "secrets", "health"],
     &["config", "attachments"],
     &["store", "provider"],
-    &["queue"],
+    &["queue", "payload"],
     &["sync", "forward", "outbox", "tools"],
     &["server"],
     &["daemon"],

@@ -76,7 +76,7 @@ fn stored_threads(tx: &Tx, letters: &[Letter], steps: &[(usize, bool)]) -> anyho
             ..Summary::default()
         };
         if is_fetch {
-            let content = Content::of(letter.raw().as_bytes())?;
+            let content = Content::of(letter.raw().into_bytes())?;
             tx.store_fetched(&mailbox, &summary, &Evidence::default(), &content, Time::now())?;
         } else {
             tx.store_summary(&mailbox, &summary, Time::now())?;

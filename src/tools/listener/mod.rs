@@ -5,7 +5,7 @@ mod outcome;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 pub use guest::{Attach, Attached};
 pub use outcome::Outcome;
 use schemars::JsonSchema;
@@ -17,10 +17,9 @@ use super::{Call, Effect, Tool, ToolError};
 use crate::{
     config::Route,
     mail::{
-        Address, letter,
+        Address,
         query::{Clause, Term},
     },
-    provider::compat,
     store::{Db, MailboxId, Message, Order, Origin, Reason, Selection, Topic},
     time::Time,
 };
@@ -122,18 +121,5 @@ impl Next {
 }
 
 fn describe(db: &Db, message: &Message) -> Result<Value> {
-    let body = db.body(message.key)?.context("the message has no body")?;
-    let letter = letter::read(&body.raw);
-    let received = compat::Received {
-        mailbox: &message.address,
-        summary: &message.summary,
-        evidence: &body.evidence,
-        trust: message.trust,
-        labels: message.labels(),
-        letter: &letter,
-        raw: &body.raw,
-        text: letter.text.trimmed(db.holds_parent(message.key)?),
-        truncated: false,
-    };
-    Ok(received.message())
+    crate::payload::of(db, message, usize::MAX, |mail| mail.message())
 }
