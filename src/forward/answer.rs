@@ -102,8 +102,7 @@ fn read(text: &str) -> Result<Answer, String> {
     // Models wrap a token in Markdown or end it with a full stop.
     let is_wrapping = |c: char| c.is_whitespace() || "*_`\"'[]()<>.!".contains(c);
     let opens_with = |token: &&str| text.trim_start_matches(is_wrapping).starts_with(*token);
-    let is_token = |token: &&str| text.trim_matches(is_wrapping).eq_ignore_ascii_case(token);
-    if SILENCE_TOKENS.iter().any(|token| opens_with(token) || is_token(token)) {
+    if SILENCE_TOKENS.iter().any(opens_with) {
         return Ok(Answer::Silence);
     }
     while let Some(before) =
@@ -111,7 +110,8 @@ fn read(text: &str) -> Result<Answer, String> {
     {
         text = before.trim_end_matches(|c: char| "*_`\"'[(<".contains(c)).trim_end();
     }
-    Ok(if text.is_empty() || text.contains(SILENT) { Answer::Silence } else { Answer::Text(text.to_owned()) })
+    let is_token = SILENCE_TOKENS.iter().any(|token| text.trim_matches(is_wrapping).eq_ignore_ascii_case(token));
+    Ok(if is_token || text.is_empty() || text.contains(SILENT) { Answer::Silence } else { Answer::Text(text.to_owned()) })
 }
 
 #[cfg(test)]
@@ -145,6 +145,7 @@ mod tests {
             ("Done. NO_REPLY", Some(Answer::Text("Done.".into()))),
             ("Done.\n\n**HEARTBEAT_OK**", Some(Answer::Text("Done.".into()))),
             ("`no_reply`.", Some(Answer::Silence)),
+            ("no_reply NO_REPLY", Some(Answer::Silence)),
             ("RESTANTE_SILENT\n\nThis is only a receipt.", Some(Answer::Silence)),
             ("I cannot decide this. RESTANTE_HANDOFF", Some(Answer::HandOver)),
             ("<think>and then", None),
