@@ -1,5 +1,6 @@
 //! Arguments and printing. Apart from set-up, every command is an MCP client of the daemon's socket.
 
+mod allocator;
 mod archive;
 mod ask;
 mod bridge;
@@ -107,6 +108,9 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
+    if matches!(command, Command::Run(_) | Command::Listen(_)) {
+        allocator::return_large_blocks();
+    }
     let output = Output { json };
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

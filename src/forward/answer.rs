@@ -111,7 +111,11 @@ fn read(text: &str) -> Result<Answer, String> {
         text = before.trim_end_matches(|c: char| "*_`\"'[(<".contains(c)).trim_end();
     }
     let is_token = SILENCE_TOKENS.iter().any(|token| text.trim_matches(is_wrapping).eq_ignore_ascii_case(token));
-    Ok(if is_token || text.is_empty() || text.contains(SILENT) { Answer::Silence } else { Answer::Text(text.to_owned()) })
+    Ok(if is_token || text.is_empty() || text.contains(SILENT) {
+        Answer::Silence
+    } else {
+        Answer::Text(text.to_owned())
+    })
 }
 
 #[cfg(test)]

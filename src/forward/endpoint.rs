@@ -5,10 +5,11 @@ use std::{io, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use reqwest::{Client, RequestBuilder, StatusCode, header::CONTENT_TYPE};
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
     answer::{Answer, Response},
+    is_large,
     profile::{Models, Profile},
     prompt::Prompt,
 };
@@ -28,6 +29,9 @@ use crate::{
 
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 const MODELS_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Building a request takes several times the size of its message, so for large mail all routes take turns at it.
+static BUILDING_LARGE: Semaphore = Semaphore::const_new(1);
 
 pub enum Attempt {
     /// The endpoint cannot have acted on it, so it may be repeated for as long as it takes.
@@ -88,7 +92,9 @@ impl Endpoint {
         let mut with_files = true;
         loop {
             let parts = (self.route.clone(), contact.clone(), files.clone(), delivery.clone(), message.clone());
+            let turn = if is_large(message) { BUILDING_LARGE.acquire().await.ok() } else { None };
             let body = store.read(move |db| {
+                let _turn = turn;
                 let (route, contact, attachments, delivery, message) = &parts;
                 contact.payload.body(db, route, attachments, delivery, message, with_files)
             });

@@ -103,7 +103,7 @@ impl Forwarder {
                 return Ok(ControlFlow::Continue(()));
             }
             let message = tx.message(delivery.message)?;
-            let (mail_at, is_large) = (message.summary.created_at, message.summary.size_bytes > Some(LARGE_BYTES));
+            let (mail_at, is_large) = (message.summary.created_at, is_large(&message));
             // An approved or late message can be older than the one of its thread that is running.
             for turn in batch.running.iter().filter(is_ours) {
                 if (is_large && turn.is_large)
@@ -227,6 +227,10 @@ impl Work for Forwarder {
             }
         }
     }
+}
+
+fn is_large(message: &Message) -> bool {
+    message.summary.size_bytes > Some(LARGE_BYTES)
 }
 
 /// The inner error says why the answer cannot be mail.
