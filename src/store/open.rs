@@ -5,7 +5,7 @@ use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Path};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::{Connection, OpenFlags, config::DbConfig, functions::FunctionFlags};
 
-use super::failure::is_damage;
+use super::failure;
 
 const SCHEMA: &str = include_str!("../../schema.sql");
 const APPLICATION_ID: i64 = 0x7273_7465;
@@ -78,7 +78,12 @@ fn is_new(connection: &Connection) -> Result<bool> {
 }
 
 fn explain(error: anyhow::Error) -> anyhow::Error {
-    if is_damage(&error) { damaged(error.to_string()) } else { error }
+    match error {
+        _ if failure::is_damage(&error) => damaged(error.to_string()),
+        // SQLite says only "disk I/O error" when there is no room for its shared memory.
+        _ if failure::is_of_storage(&error) => anyhow!("the disk may be full, read-only or failing ({error})"),
+        _ => error,
+    }
 }
 
 fn damaged(cause: String) -> anyhow::Error {

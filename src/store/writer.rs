@@ -192,7 +192,10 @@ impl Writer {
             if !is_first {
                 self.tx.run("SAVEPOINT job", [])?;
             }
+            let nudged = self.tx.nudged.get();
             if let Err(error) = job.run(&self.tx) {
+                // A follower that nudges itself and then fails would otherwise run again at once, for ever.
+                self.tx.nudged.set(nudged);
                 failure::note_damage(&self.health, error);
                 ensure!(!failure::is_of_storage(error) && !self.tx.0.is_autocommit(), "{error}");
                 self.tx.0.execute_batch(if is_first { "ROLLBACK; BEGIN IMMEDIATE" } else { "ROLLBACK TO job" })?;

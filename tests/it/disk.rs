@@ -53,6 +53,16 @@ fn a_full_disk_delays_mail_and_acknowledges_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_start_on_a_full_disk_names_the_disk() {
+    let (world, _) = with_a_mirror();
+    let mut run = std::process::Command::new("/usr/bin/prlimit");
+    run.args(["--fsize=1024", env!("CARGO_BIN_EXE_restante"), "run"]).env_clear().envs(&world.env);
+    let said = refusal(&world, run);
+    assert!(said.contains("the disk may be full"), "{said}");
+}
+
+#[test]
 fn an_attachment_that_cannot_be_saved_costs_no_attempt() {
     let world = World::answering("attempts = 1");
     let obstacle = world.write("restante/attachments", "not a folder");
