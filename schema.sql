@@ -72,6 +72,7 @@ CREATE INDEX message_arrival ON message (arrival) WHERE arrival IS NOT NULL;
 CREATE TABLE body (
     message  INTEGER PRIMARY KEY,
     evidence TEXT,                    -- the provider's verdicts
+    extract  BLOB,                    -- the start of its text, compressed, where that is a small part of the source
     raw      BLOB NOT NULL            -- the MIME source, as one zstd frame
 ) STRICT;
 

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::{
     Db, Key, Mailbox, Message, Origin, Source, Topic, Tx,
     column::{Json, digest, json},
+    source::{compress, decompress},
     threads::Token,
 };
 use crate::{
@@ -17,6 +18,7 @@ use crate::{
         fold::fold,
         letter::{Letter, Party},
         plain::{one_line, window},
+        query::Query,
         trust::{self, Evidence, Trust},
     },
     time::{DAY, Time},
@@ -32,6 +34,7 @@ const REFERENCES_AT_EACH_END: usize = 25;
 pub struct Content {
     source: Arc<Source>,
     compressed: Vec<u8>,
+    extract: Option<Vec<u8>>,
     /// Folded for the index: what is new in it, and that with the turn it quotes.
     indexed: [String; 2],
 }
@@ -44,7 +47,8 @@ impl Content {
             let text = letter.text.trimmed(parent_held);
             fold(&text[..text.floor_char_boundary(INDEXED_BYTES)]).into_owned()
         });
-        Ok(Content { compressed: source.compress()?, indexed, source })
+        let extract = source.extract().map(|text| compress(text.as_bytes())).transpose()?;
+        Ok(Content { compressed: compress(&source.raw)?, extract, indexed, source })
     }
 
     /// For mail that no provider has described. Its id comes from its bytes, so importing it again adds nothing.
@@ -87,6 +91,14 @@ impl Db {
             Ok((json(row, 0)?, Source::from_frame(row.get_ref(1)?.as_blob()?)))
         })?;
         found.map(|(evidence, source)| Ok(Body { source: source?, evidence })).transpose()
+    }
+
+    /// The text around the first match of `query`.
+    pub fn snippet(&self, key: Key, query: &Query) -> Result<Option<String>> {
+        match self.value::<Vec<u8>>("SELECT extract FROM body WHERE message = ?", [key])? {
+            Some(extract) => Ok(query.snippet(std::str::from_utf8(&decompress(&extract)?)?)),
+            None => Ok(self.body(key)?.and_then(|body| query.snippet(body.letter().text.trimmed(false)))),
+        }
     }
 
     pub fn evidence(&self, key: Key) -> Result<Evidence> {
@@ -187,7 +199,10 @@ impl Tx {
                 key,
             ],
         )?;
-        self.run("INSERT OR REPLACE INTO body VALUES (?, ?, ?)", (key, Json(evidence), &content.compressed))?;
+        self.run(
+            "INSERT OR REPLACE INTO body VALUES (?, ?, ?, ?)",
+            (key, Json(evidence), &content.extract, &content.compressed),
+        )?;
 
         let references = &letter.references;
         let (first, rest) = references.split_at(references.len().min(REFERENCES_AT_EACH_END));

@@ -18,7 +18,7 @@ pub fn for_writing(path: &Path) -> Result<Connection> {
         let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         let is_new = is_new(&connection)?;
         if is_new {
-            connection.execute_batch("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL")?;
+            connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")?;
         }
         // `fullfsync` is what makes a commit durable on macOS.
         connection.execute_batch(

@@ -15,6 +15,9 @@ use crate::mail::{
     letter::{self, Letter},
 };
 
+/// A source this small is parsed in next to no time.
+const QUICK_BYTES: usize = 6 << 10;
+const EXTRACT_BYTES: usize = 64 << 10;
 const FRESH_MESSAGES: usize = 32;
 const FRESH_BYTES: usize = 64 << 10;
 
@@ -41,8 +44,11 @@ impl Source {
         self.letter.get_or_init(|| letter::read(&self.raw))
     }
 
-    pub(super) fn compress(&self) -> Result<Vec<u8>> {
-        Ok(COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&self.raw))?)
+    /// Search snippets come from this where the source is mostly markup or files, which are slow to get past.
+    pub(super) fn extract(&self) -> Option<&str> {
+        let text = self.letter().text.trimmed(false);
+        let text = &text[..text.floor_char_boundary(EXTRACT_BYTES)];
+        (self.raw.len() > QUICK_BYTES.max(2 * text.len())).then_some(text)
     }
 
     pub(super) fn keep_at_hand(self: &Arc<Source>, frame: &[u8]) {
@@ -57,9 +63,18 @@ impl Source {
         if let Some((_, source)) = FRESH.lock().iter().find(|(known, _)| known == frame) {
             return Ok(source.clone());
         }
-        let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().context("a stored body is damaged")?;
-        let size = usize::try_from(size)?.min(2 * MAX_MESSAGE_BYTES);
-        let raw = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(frame, size));
-        Ok(Source::new(raw.context("a stored body is damaged")?))
+        decompress(frame).map(Source::new)
     }
+}
+
+pub(super) fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
+    Ok(COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes))?)
+}
+
+pub(super) fn decompress(frame: &[u8]) -> Result<Vec<u8>> {
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().context("a stored body is damaged")?;
+    let size = usize::try_from(size)?.min(2 * MAX_MESSAGE_BYTES);
+    DECOMPRESSOR
+        .with_borrow_mut(|decompressor| decompressor.decompress(frame, size))
+        .context("a stored body is damaged")
 }

@@ -18,9 +18,6 @@ use crate::{
     time::Time,
 };
 
-/// A match deep in a larger message is not worth parsing it for.
-const SNIPPET_SOURCE_BYTES: u64 = 1 << 20;
-
 pub(super) fn tools() -> Vec<Tool> {
     vec![
         Tool::new(
@@ -187,11 +184,10 @@ async fn search(call: Call, input: Search) -> Result<Messages> {
 
 /// The text around the first match, where the preview does not show one.
 fn snippet(db: &Db, query: &Query, message: &Message) -> Result<Option<String>> {
-    let is_large = message.summary.size_bytes > Some(SNIPPET_SOURCE_BYTES);
-    if is_large || !seeks_in_text(&query.all) || query.snippet(&message.preview).is_some() {
+    if !seeks_in_text(&query.all) || query.snippet(&message.preview).is_some() {
         return Ok(None);
     }
-    Ok(db.body(message.key)?.and_then(|body| query.snippet(body.letter().text.trimmed(false))))
+    db.snippet(message.key, query)
 }
 
 fn seeks_in_text(clauses: &[Clause]) -> bool {

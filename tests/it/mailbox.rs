@@ -172,6 +172,18 @@ fn search_takes_the_syntax_that_people_know() {
 }
 
 #[test]
+fn a_snippet_shows_a_match_deep_in_bulky_html() {
+    let world = World::running();
+    let html = format!("<p style='{}'>Filler, unkilned.</p>", "margin:0;".repeat(40)).repeat(50)
+        + "<p>Caf&eacute; by the <b>kiln</b>.";
+    world.receive(raw_mail(OWNER, &["Content-Type: text/html"], &html));
+    for query in ["kiln", "cafe"] {
+        let snippet = world.json(&["search", query])["messages"][0]["snippet"].take();
+        assert!(snippet.as_str().unwrap().ends_with("Café by the kiln."), "{snippet}");
+    }
+}
+
+#[test]
 fn a_thread_keeps_its_first_message_and_joins_in_any_order() {
     let world = World::running();
     let last = world.receive(raw_mail(OWNER, &["In-Reply-To: <2@test>"], "three"));

@@ -18,8 +18,17 @@ impl Query {
     pub fn snippet(&self, text: &str) -> Option<String> {
         let mut phrases = Vec::new();
         self.all.iter().for_each(|clause| collect_phrases(clause, &mut phrases));
-        first_match(&phrases, text).map(|at| excerpt(text, at))
+        let skipped = hopeless_start(&phrases, text);
+        first_match(&phrases, &text[skipped..]).map(|at| excerpt(text, skipped + at))
     }
+}
+
+/// How much of `text` can hold no match. Folding word by word is slow, and plain ASCII needs none.
+fn hopeless_start(phrases: &[Phrase], text: &str) -> usize {
+    let ascii = text[..encoding_rs::Encoding::ascii_valid_up_to(text.as_bytes())].to_ascii_lowercase();
+    let find = |word: &&str| memchr::memmem::find(ascii.as_bytes(), word.as_bytes());
+    let first = phrases.iter().filter_map(|phrase| find(phrase.words.first()?)).min().unwrap_or(ascii.len());
+    ascii[..first].trim_end_matches(|c: char| c.is_ascii_alphanumeric()).len()
 }
 
 struct Phrase<'a> {
