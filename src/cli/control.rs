@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{
     client::Client,
     exit::{Exit, usage},
-    mail::past,
     print::{self, BOLD, DIM, Output, PLAIN, YELLOW},
+    when::past,
 };
 use crate::{
     config::Places,
@@ -18,7 +18,8 @@ use crate::{
     tools::{
         Narrowing,
         control::{Done, Replayed},
-        pending::{Decided, Pending},
+        deciding::Decided,
+        pending::Pending,
         why::Story,
     },
 };

@@ -62,6 +62,12 @@ fn exit_for(error: &anyhow::Error) -> Exit {
     if let Some(Stop(exit, _)) = error.downcast_ref() {
         return *exit;
     }
+    if error.is::<KeychainError>() {
+        return Exit::BadKey;
+    }
+    if error.is::<AlreadyRunning>() {
+        return Exit::Permanent;
+    }
     if let Some(fault) = error.downcast_ref::<Fault>() {
         return match fault.kind {
             FaultKind::Unauthorized => Exit::BadKey,
@@ -70,11 +76,7 @@ fn exit_for(error: &anyhow::Error) -> Exit {
         };
     }
     let Some(error) = error.downcast_ref::<ToolError>() else {
-        return match () {
-            () if error.is::<KeychainError>() => Exit::BadKey,
-            () if error.is::<AlreadyRunning>() => Exit::Permanent,
-            () => Exit::Transient,
-        };
+        return Exit::Transient;
     };
     let is_stored_send = error.upstream.details.as_ref().is_some_and(|details| details.get("local_id").is_some());
     match error.code.as_str() {

@@ -1,22 +1,19 @@
-//! The commands that read and write mail.
-
-use std::{io::IsTerminal, path::PathBuf};
+//! The commands that read mail.
 
 use anyhow::Result;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
     client::Client,
-    exit::{Exit, usage},
+    exit::Exit,
     print::{self, BOLD, DIM, GREEN, Output, PLAIN, YELLOW},
+    when::{past, seconds},
 };
 use crate::{
-    mail::{Address, Direction, Outgoing, trust::Trust},
-    time::{HOUR, Period, Time},
+    mail::{Address, Direction, trust::Trust},
+    time::{HOUR, Time},
     tools::{
         listing::Messages,
-        sending::Sent,
         threads::Thread,
         view::{Listed, Shown},
         waiting::{WaitStatus, Waited},
@@ -24,29 +21,6 @@ use crate::{
 };
 
 const PAGE: usize = 100;
-
-/// A time as people type it: in full, as a local date or date and time, or as so long ago.
-pub fn past(text: &str) -> Result<Time, String> {
-    text.parse::<Period>().map(|period| Time::now() - period.0).or_else(|_| instant(text))
-}
-
-fn future(text: &str) -> Result<Time, String> {
-    text.parse::<Period>().map(|period| Time::now() + period.0).or_else(|_| instant(text))
-}
-
-fn instant(text: &str) -> Result<Time, String> {
-    let local = || Some(jiff::tz::TimeZone::system().to_timestamp(text.parse().ok()?).ok()?.into());
-    text.parse()
-        .ok()
-        .or_else(local)
-        .ok_or_else(|| "expected 2h, 3d, 2027-01-31, \"2027-01-31 09:00\" or RFC 3339".into())
-}
-
-/// Bare seconds, or a length of time.
-fn seconds(text: &str) -> Result<f64> {
-    let bare = text.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
-    bare.map_or_else(|| Ok(text.parse::<Period>()?.0.as_secs_f64()), Ok)
-}
 
 #[derive(clap::Args)]
 pub struct Inbox {
@@ -243,105 +217,6 @@ pub async fn thread(ShowThread { id, limit, peek }: ShowThread, client: &Client,
             }
         },
     )
-}
-
-#[derive(clap::Args)]
-struct Draft {
-    /// The text; read from standard input if left out
-    #[arg(long, visible_alias = "body", allow_hyphen_values = true)]
-    text: Option<String>,
-    #[arg(long, value_name = "ADDRESS")]
-    cc: Vec<String>,
-    #[arg(long, value_name = "ADDRESS")]
-    bcc: Vec<String>,
-    #[arg(long, value_name = "FILE")]
-    attach: Vec<PathBuf>,
-    /// Send no earlier than this: a time, or a delay such as 2h
-    #[arg(long, value_name = "TIME", value_parser = future)]
-    send_at: Option<Time>,
-    /// Repeating the command with the same key sends nothing twice
-    #[arg(long, value_name = "KEY")]
-    idempotency_key: Option<String>,
-    /// The mailbox to send from, where there are several
-    #[arg(long, value_name = "ADDRESS")]
-    mailbox: Option<Address>,
-}
-
-impl Draft {
-    async fn submit(self, client: &Client, tool: &str, mut arguments: Value, output: Output) -> Result<Exit> {
-        let text = match self.text {
-            Some(text) => text,
-            None if std::io::stdin().is_terminal() => {
-                return Err(usage("give the text with --text, or on standard input"));
-            }
-            None => std::io::read_to_string(std::io::stdin())
-                .map_err(|error| usage(format_args!("standard input: {error}")))?,
-        };
-        for (name, value) in [
-            ("text", text.trim_start_matches('\u{feff}').into()),
-            ("cc", split(self.cc).into()),
-            ("bcc", split(self.bcc).into()),
-            ("attachments", self.attach.iter().map(|path| attachment(path)).collect::<Result<_>>()?),
-            ("send_at", json!(self.send_at)),
-            ("idempotency_key", json!(self.idempotency_key)),
-            ("email", json!(self.mailbox)),
-        ] {
-            arguments[name] = value;
-        }
-        let result = client.call(tool, arguments).await?;
-        let exit = if result["status"] == "pending_review" { Exit::HeldForReview } else { Exit::Success };
-        output.show(result, |sent: Sent| {
-            print::out(format_args!("{} {}", print::line(&sent.receipt.status), print::line(&sent.receipt.message_id)));
-            sent.queued_reason.inspect(|reason| print::note(print::line(reason)));
-        })?;
-        Ok(exit)
-    }
-}
-
-/// Takes `a@x, b@y` for two addresses, and `"Doe, J" <j@x>` for one.
-fn split(recipients: Vec<String>) -> Vec<String> {
-    let parts = |text: String| match Address::of(&text) {
-        Ok(_) => vec![text],
-        Err(_) => text.split([',', ';']).map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect(),
-    };
-    recipients.into_iter().flat_map(parts).collect()
-}
-
-fn attachment(path: &std::path::Path) -> Result<Value> {
-    let unreadable = |error| usage(format_args!("cannot attach {}: {error}", path.display()));
-    if std::fs::metadata(path).map_err(unreadable)?.len() > Outgoing::MAX_BYTES as u64 {
-        return Err(usage(format_args!("{} is over the limit of 10 MiB", path.display())));
-    }
-    let data = BASE64_STANDARD.encode(std::fs::read(path).map_err(unreadable)?);
-    Ok(json!({"filename": path.file_name().map(|name| name.to_string_lossy()), "data": data}))
-}
-
-#[derive(clap::Args)]
-pub struct SendMail {
-    #[arg(long, required = true, value_name = "ADDRESS")]
-    to: Vec<String>,
-    #[arg(long, allow_hyphen_values = true)]
-    subject: String,
-    #[command(flatten)]
-    draft: Draft,
-}
-
-pub async fn send(args: SendMail, client: &Client, output: Output) -> Result<Exit> {
-    args.draft.submit(client, "send_message", json!({"to": split(args.to), "subject": args.subject}), output).await
-}
-
-#[derive(clap::Args)]
-pub struct Reply {
-    id: String,
-    /// Copy in everyone who got the message
-    #[arg(long)]
-    all: bool,
-    #[command(flatten)]
-    draft: Draft,
-}
-
-pub async fn reply(args: Reply, client: &Client, output: Output) -> Result<Exit> {
-    args.draft.submit(client, "reply_to_message", json!({"message_id": args.id, "reply_all": args.all}), output).await
 }
 
 #[derive(clap::Args)]

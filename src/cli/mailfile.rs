@@ -51,13 +51,11 @@ pub fn read(path: &Path, mut each: impl FnMut(Found, u64) -> io::Result<()>) -> 
     let mut raw = Vec::new();
     let size = file.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut raw)? as u64;
     raw.drain(..raw.len() - without_envelope(&raw).len());
-    let found = match () {
-        () if size > MAX_MESSAGE_BYTES as u64 => Err(TOO_LARGE),
-        () if raw.is_empty() => Err(NOT_MAIL),
-        () if !is_single && !starts_with_header(&raw) => Err(NOT_MAIL),
-        () => Ok(raw),
-    };
-    each(found, size)
+    if size > MAX_MESSAGE_BYTES as u64 {
+        return each(Err(TOO_LARGE), size);
+    }
+    let is_mail = !raw.is_empty() && (is_single || starts_with_header(&raw));
+    each(if is_mail { Ok(raw) } else { Err(NOT_MAIL) }, size)
 }
 
 fn without_bom(bytes: &[u8]) -> &[u8] {

@@ -18,8 +18,10 @@ mod mail;
 mod mailfile;
 mod print;
 mod run;
+mod send;
 mod service;
 mod status;
+mod when;
 
 use std::process::ExitCode;
 
@@ -68,9 +70,9 @@ enum Command {
     /// Search all mail
     Search(mail::Search),
     /// Send new mail
-    Send(mail::SendMail),
+    Send(send::SendMail),
     /// Reply to a message
-    Reply(mail::Reply),
+    Reply(send::Reply),
     /// Wait for mail and show it
     Wait(mail::Wait),
     /// Bring in a Maildir, an mbox or .eml files as history
@@ -137,8 +139,8 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Show(args) => mail::show(args, &owner(), output).await,
         Command::Thread(args) => mail::thread(args, &owner(), output).await,
         Command::Search(args) => mail::search(args, &owner(), output).await,
-        Command::Send(args) => mail::send(args, &owner(), output).await,
-        Command::Reply(args) => mail::reply(args, &owner(), output).await,
+        Command::Send(args) => send::send(args, &owner(), output).await,
+        Command::Reply(args) => send::reply(args, &owner(), output).await,
         Command::Wait(args) => mail::wait(args, &owner(), output).await,
         Command::Import(args) => archive::import(args, &owner(), output).await,
         Command::Export(args) => archive::export(args, &owner(), output).await,

@@ -8,8 +8,8 @@ use super::{Turn, audience};
 use crate::{
     config::{Config, Route},
     provider::Traits,
-    store::{Delivery, DeliveryState, Mailbox, MailboxId, Message, Reason, Tx},
-    time::{DAY, HOUR, Time},
+    store::{Delivery, DeliveryState, Expected, Mailbox, MailboxId, Message, Reason, Tx},
+    time::{DAY, Time},
 };
 
 /// Mail that had lain unread this long before the first listing is probably not waiting for an answer.
@@ -85,14 +85,17 @@ impl<'a> Gate<'a> {
         // Through a shared relay, our own mail has our address only in Reply-To.
         let is_own = message.summary.sender().as_ref() == Some(&message.address)
             || (message.address.is_among(&message.summary.reply_to) && self.tx.evidence(message.key)?.shared_sender);
-        let reason = match () {
-            () if delivery.attempts >= self.route.attempts() => {
-                return Ok(Admission::stop(DeliveryState::Parked, Reason::AttemptFailed));
-            }
-            () if is_own => Reason::OwnMail,
-            () if message.summary.deleted_at.is_some() => Reason::Trashed,
-            () if !delivery.approved && self.tx.is_second_copy(message)? => Reason::Duplicate,
-            () => return Ok(None),
+        if delivery.attempts >= self.route.attempts() {
+            return Ok(Admission::stop(DeliveryState::Parked, Reason::AttemptFailed));
+        }
+        let reason = if is_own {
+            Reason::OwnMail
+        } else if message.summary.deleted_at.is_some() {
+            Reason::Trashed
+        } else if !delivery.approved && self.tx.is_second_copy(message)? {
+            Reason::Duplicate
+        } else {
+            return Ok(None);
         };
         Ok(Admission::stop(DeliveryState::Declined, reason))
     }
@@ -143,34 +146,19 @@ impl<'a> Gate<'a> {
     }
 
     fn is_capped(&self, message: &Message, running: &[Turn]) -> Check {
-        let (caps, now) = (self.config.caps, Time::now());
-        let since = self.tx.thread_standing(message.thread)?.resumed_at.unwrap_or_default().max(now - HOUR);
-        if self.tx.thread_replies_since(message.thread, since)? >= caps.thread_per_hour {
-            self.tx.hold_thread(message.key, Reason::ThreadCap)?;
-            return Ok(Admission::hold(Reason::ThreadCap, None, None));
-        }
-        let sender = message.counted_sender();
-        for (reason, sender, cap, window) in [
-            (Reason::SenderCap, Some(sender.as_str()), caps.sender_per_hour, HOUR),
-            (Reason::MailboxCap, None, caps.mailbox_per_day, DAY),
-        ] {
-            let nth = |nth| match nth {
-                0 => Ok(Some(now)),
-                nth => self.tx.nth_reply_at(message.mailbox, sender, now - window, nth),
-            };
-            if let Some(oldest) = nth(cap)? {
-                return Ok(Admission::hold(reason, None, Some(oldest + window)));
+        if let Some((reason, lifts_at)) = self.tx.cap_reached(self.config.caps, message, Expected::default())? {
+            if lifts_at.is_none() {
+                self.tx.hold_thread(message.key, reason)?;
             }
-            // Turns that are under way may use up the rest, or may not.
-            let counts = |turn: &&Turn| {
-                let counted = turn.counts_for.as_deref().filter(|_| turn.mailbox == message.mailbox);
-                counted.is_some_and(|counted| sender.is_none_or(|sender| sender == counted))
-            };
-            let under_way = u32::try_from(running.iter().filter(counts).count())?;
-            if under_way > 0 && nth(cap.saturating_sub(under_way))?.is_some() {
-                return Ok(Some(Admission::Wait));
-            }
+            return Ok(Admission::hold(reason, None, lifts_at));
         }
-        Ok(None)
+        // Turns that are under way may use up the rest, or may not.
+        let (sender, mut expected) = (message.counted_sender(), Expected::default());
+        for counted in running.iter().filter(|turn| turn.mailbox == message.mailbox).flat_map(|turn| &turn.counts_for) {
+            expected.from_mailbox += 1;
+            expected.to_sender += u32::from(*counted == sender);
+        }
+        let may_fill = expected.from_mailbox > 0 && self.tx.cap_reached(self.config.caps, message, expected)?.is_some();
+        Ok(may_fill.then_some(Admission::Wait))
     }
 }

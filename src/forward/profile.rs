@@ -45,10 +45,10 @@ impl Profile {
         let default_limit = u32::try_from(route.context_bytes() / BYTES_PER_OUTPUT_TOKEN).ok().filter(|_| !is_agent);
         Ok(Profile {
             model,
-            dialect: route.attachments.unwrap_or(match () {
-                () if is_openclaw => Dialect::Openclaw,
-                () if is_hermes => Dialect::Images,
-                () => Dialect::Text,
+            dialect: route.attachments.unwrap_or(match (is_openclaw, is_hermes) {
+                (true, _) => Dialect::Openclaw,
+                (_, true) => Dialect::Images,
+                _ => Dialect::Text,
             }),
             max_output_tokens: route.max_output_tokens.map(u32::from).or(default_limit),
             is_agent,

@@ -1,6 +1,7 @@
 //! All SQL, a file per noun, behind two doors: `read` and `write`. Each runs a closure off the async threads.
 //! No transaction spans a network call.
 
+mod caps;
 mod changes;
 mod column;
 mod content;
@@ -10,14 +11,17 @@ mod drafts;
 mod failure;
 mod fetches;
 mod find;
+mod fts;
 mod grams;
 mod labels;
 mod mailboxes;
 mod messages;
 mod open;
 mod outbox;
+mod outbox_entry;
 mod reason;
 mod source;
+mod summaries;
 mod threads;
 mod upkeep;
 mod writer;
@@ -30,6 +34,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+pub use caps::Expected;
 pub use changes::PendingChange;
 pub use column::digest;
 pub use content::{Body, Content};
@@ -42,7 +47,7 @@ pub use labels::{LabelRule, LabelSummary, RuleTest};
 pub use mailboxes::{Backlog, Mailbox, MailboxId};
 pub use messages::{Key, Message, Origin};
 pub use open::check_file;
-pub use outbox::{Author, NewSend, OutboxEntry, SendState};
+pub use outbox_entry::{Author, NewSend, OutboxEntry, SendState};
 use parking_lot::Mutex;
 pub use reason::Reason;
 use rusqlite::{Connection, OptionalExtension, Params, Row};

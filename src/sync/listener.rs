@@ -1,6 +1,6 @@
 //! Holds a mailbox's socket open, and passes on its hints.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -10,7 +10,7 @@ use super::{Mirror, condition_of, fetcher::Fetcher, retry_delay};
 use crate::{
     health::Code,
     mail::Address,
-    provider::{Closed, Feed},
+    provider::{Closed, Fault, FaultKind, Feed},
 };
 
 /// A connection that lasts less than this counts as a failure, so that a flapping one is backed off.
@@ -18,53 +18,47 @@ const STEADY: Duration = Duration::from_secs(3);
 /// Fewer failures in a row than this are not worth a condition.
 const HICCUPS: u32 = 2;
 
-pub type Yielded = Arc<Mutex<HashSet<Address>>>;
+/// Mailboxes whose socket is not to be opened again, and why. This outlives a reconnect of the account.
+pub type Yielded = Arc<Mutex<HashMap<Address, Closed>>>;
 
 pub async fn run(mirror: Arc<Mirror>, fetcher: Arc<Fetcher>, yielded: Yielded) {
     let (health, name) = (&mirror.syncer.health, mirror.address.as_str());
     let mut failures = 0;
-    while !yielded.lock().contains(&mirror.address) {
-        let (cause, slowly, at_least) = match mirror.session.provider.listen(&mirror.address).await {
+    loop {
+        if let Some(closed) = yielded.lock().get(&mirror.address) {
+            health.raise(Code::SocketReplaced, name, format_args!("{closed}; going on by polling"));
+            return mirror.link_changed.notify_one();
+        }
+        let fault = match mirror.session.provider.listen(&mirror.address).await {
             Ok(None) => return mirror.link_changed.notify_one(),
             Ok(Some(feed)) => {
                 let opened = Instant::now();
-                match relay(&mirror, &fetcher, feed).await {
-                    Closed::Replaced => {
-                        yielded.lock().insert(mirror.address.clone());
-                        break;
-                    }
-                    dismissed @ Closed::Dismissed(_) => {
-                        return health.raise(
-                            Code::SocketReplaced,
-                            name,
-                            format_args!("{dismissed}; going on by polling"),
-                        );
-                    }
-                    lost @ Closed::Lost(_) => {
-                        tracing::info!(mailbox = name, "{lost}");
-                        failures = if opened.elapsed() > STEADY { 0 } else { failures };
-                        (lost.to_string(), false, None)
-                    }
+                let closed = relay(&mirror, &fetcher, feed).await;
+                if !matches!(closed, Closed::Lost(_)) {
+                    yielded.lock().insert(mirror.address.clone(), closed);
+                    continue;
                 }
+                tracing::info!(mailbox = name, "{closed}");
+                failures = if opened.elapsed() > STEADY { 0 } else { failures };
+                Fault::new(FaultKind::Unreachable, "connection_error", closed)
             }
             Err(fault) => {
                 if failures == 0 {
                     mirror.link_changed.notify_one();
                 }
-                (fault.brief(), condition_of(&fault) != Code::ProviderUnreachable, fault.retry_after)
+                fault
             }
         };
         failures += 1;
-        if failures > HICCUPS || slowly {
-            health.raise(Code::SocketDown, name, cause);
+        let code = condition_of(&fault);
+        if failures > HICCUPS || code != Code::ProviderUnreachable {
+            health.raise(Code::SocketDown, name, fault.brief());
         }
         tokio::select! {
-            () = sleep(retry_delay(failures, slowly).max(at_least.unwrap_or_default())) => {}
+            () = sleep(retry_delay(failures, code).max(fault.retry_after.unwrap_or_default())) => {}
             () = mirror.revived.notified() => {}
         }
     }
-    health.raise(Code::SocketReplaced, name, format_args!("{}; going on by polling", Closed::Replaced));
-    mirror.link_changed.notify_one();
 }
 
 async fn relay(mirror: &Mirror, fetcher: &Fetcher, mut feed: Feed) -> Closed {

@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{Mirror, code_is_about_opening, condition_of, fetcher::Fetcher, retry_delay};
+use super::{Mirror, condition_of, fetcher::Fetcher, retry_delay};
 use crate::{
     health::{Code, Link},
     mail::Summary,
@@ -52,33 +52,40 @@ struct Lister {
 }
 
 pub async fn run(mirror: Arc<Mirror>, fetcher: Arc<Fetcher>) {
-    let (health, name) = (mirror.syncer.health.clone(), mirror.address.to_string());
+    let name = mirror.address.as_str();
     let _ = timeout(SOCKET_HEAD_START, mirror.link_changed.notified()).await;
     let (now, resyncs) = (Instant::now(), mirror.syncer.directory.resyncs());
-    let mut lister = Lister { mirror, fetcher, resyncs, polled_at: now, swept_at: now, moved_at: now, settled: false };
+    let mut lister = Lister {
+        mirror: mirror.clone(),
+        fetcher,
+        resyncs,
+        polled_at: now,
+        swept_at: now,
+        moved_at: now,
+        settled: false,
+    };
     let (mut round, mut failures) = (Round::Fresh, 0);
     loop {
         let Err(error) = lister.list(round).await else {
             if failures > 0 {
-                health.retain(|condition| condition.subject != name || !code_is_about_opening(condition.code));
-                lister.mirror.revived.notify_waiters();
+                mirror.syncer.obstruct(name, None);
+                mirror.revived.notify_waiters();
             }
-            failures = 0;
-            round = lister.next_round().await;
+            (round, failures) = (lister.next_round().await, 0);
             continue;
         };
-        failures += 1;
-        // Any other error is the store's, which reports its own.
-        let code = error.downcast_ref::<Fault>().map(|fault| (condition_of(fault), fault));
-        if let Some((code, fault)) = code {
-            health.set_listing(&name, false);
-            health.retain(|other| other.subject != name || other.code == code || !code_is_about_opening(other.code));
-            health.raise(code, &name, fault.brief());
-        }
-        let wait = retry_delay(failures, code.is_some_and(|(code, _)| code != Code::ProviderUnreachable));
-        let _ = timeout(wait, lister.mirror.link_changed.notified()).await;
-        sleep(code.and_then(|(_, fault)| fault.retry_after).unwrap_or_default()).await;
-        round = Round::Fresh;
+        (round, failures) = (Round::Fresh, failures + 1);
+        let Some(fault) = error.downcast_ref::<Fault>() else {
+            // The store tells of its own trouble.
+            sleep(retry_delay(failures, Code::StorageFailing)).await;
+            continue;
+        };
+        let code = condition_of(fault);
+        mirror.syncer.health.set_listing(name, false);
+        mirror.syncer.obstruct(name, Some((code, &fault.brief())));
+        let not_before = Instant::now() + fault.retry_after.unwrap_or_default();
+        let _ = timeout(retry_delay(failures, code), mirror.link_changed.notified()).await;
+        sleep_until(not_before).await;
     }
 }
 

@@ -56,8 +56,8 @@ impl ToolError {
         ToolError::new(Self::UNKNOWN_TOOL, format!("there is no tool {name:.100?}"))
     }
 
-    pub fn bad_argument(error: serde_path_to_error::Error<serde_json::Error>) -> ToolError {
-        ToolError::invalid(error)
+    pub fn in_trash() -> ToolError {
+        ToolError::new("not_found", "that message is in the trash").remedy("Restore it first.")
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> ToolError {

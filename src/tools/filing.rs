@@ -77,14 +77,14 @@ async fn relabel(call: Call, input: Relabel) -> Result<Labelled> {
     if let Some(reserved) = add.iter().chain(&remove).find(|label| label.is_reserved()) {
         bail!(ToolError::invalid(format!("the label {} is the provider's own", reserved.as_str())));
     }
-    let choose = move |message: &Message| match () {
-        () if message.summary.deleted_at.is_some() => {
-            bail!(ToolError::new("not_found", "that message is in the trash").remedy("Restore it first."))
+    let choose = move |message: &Message| {
+        if message.summary.deleted_at.is_some() {
+            bail!(ToolError::in_trash());
         }
-        () if message.labels().len() + add.len() > LABELS_PER_MESSAGE + remove.len() => {
-            bail!(ToolError::invalid(format!("a message has at most {LABELS_PER_MESSAGE} labels")))
+        if message.labels().len() + add.len() > LABELS_PER_MESSAGE + remove.len() {
+            bail!(ToolError::invalid(format!("a message has at most {LABELS_PER_MESSAGE} labels")));
         }
-        () => Ok(Change::Labels { add, remove }),
+        Ok(Change::Labels { add, remove })
     };
     let summary = call.change_named(email, message_id, choose).await?.summary;
     Ok(Labelled { message_id: summary.id, labels: summary.labels.unwrap_or_default() })

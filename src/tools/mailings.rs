@@ -6,10 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{
-    Call, Effect, Tool, ToolError, Toolset,
-    sending::{Sent, outcome},
-};
+use super::{Call, Effect, Tool, ToolError, Toolset, sending::Sent, submit::outcome};
 use crate::{
     config::one_or_many,
     mail::{Address, Outgoing, Template},

@@ -6,6 +6,7 @@ pub mod archive;
 mod compose;
 pub mod console;
 pub mod control;
+pub mod deciding;
 pub mod diagnosis;
 mod drafts;
 mod error;
@@ -21,6 +22,7 @@ mod schema;
 mod scope;
 pub mod sending;
 pub mod status;
+mod submit;
 pub mod threads;
 pub mod view;
 pub mod waiting;
@@ -64,6 +66,7 @@ static CATALOG: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         labels::tools(),
         drafts::tools(),
         pending::tools(),
+        deciding::tools(),
         why::tools(),
         control::tools(),
         console::tools(),
@@ -105,8 +108,7 @@ impl Tool {
     {
         let run = move |call, arguments| {
             async move {
-                let input =
-                    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(ToolError::bad_argument)?;
+                let input = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(ToolError::invalid)?;
                 Ok(serde_json::to_value(run(call, input).await?)?)
             }
             .boxed()
