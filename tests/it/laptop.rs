@@ -62,8 +62,6 @@ fn with_a_false_clock(offset: &str, settings: &str) -> Option<World> {
         ("LD_PRELOAD", library.to_str().unwrap()),
         ("FAKETIME_TIMESTAMP_FILE", &clock),
         ("FAKETIME_NO_CACHE", "1"),
-        // This keeps the daemon from executing itself again, at which the library would leave files in /dev/shm.
-        ("MALLOC_MMAP_THRESHOLD_", "524288"),
         ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
     ];
     world.home.env.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));

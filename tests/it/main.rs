@@ -27,6 +27,7 @@ mod running;
 mod sendhq;
 mod sendhq_wire;
 mod service;
+mod stored;
 mod storm;
 mod support;
 mod sync;

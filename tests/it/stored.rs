@@ -1,0 +1,79 @@
+//! What users have stored opens, whole, in every later version. Each released format keeps a fixture here.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const STRANGER: &str = "stranger@example.net";
+
+fn fixture(format: u32) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}.db.zst"))
+}
+
+#[test]
+#[ignore = "writes the fixture of a new format, once, before its release"]
+fn write_the_fixture() {
+    let mut world = World::answering("");
+    world.decide(raw_mail(OWNER, &["Subject: Answered", "Message-ID: <root@test>"], "Is the kiln hot?"));
+    world.decide(mail(STRANGER, "Held", "Let me in."));
+    let mut owner = world.owner();
+    owner.call("create_label_rule", json!({"label": "pottery", "subject": "answered", "apply_to_existing": true}));
+    owner.call("create_draft", json!({"subject": "Unfinished"}));
+    world.sent(1);
+    world.until_idle();
+
+    world.agent.always(Reaction::Hold("It has cooled.".into()));
+    world.receive(raw_mail(OWNER, &["Subject: Unsent", "References: <root@test>"], "And now?"));
+    world.agent.request(1);
+    world.go_offline();
+    world.agent.release();
+    until("the reply to be queued", || world.status()["outbox"]["queued"] == 1);
+    world.stop();
+
+    let format = world.database().query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap();
+    assert!(!fixture(format).exists(), "a released format's fixture is never written again");
+    let database = std::fs::read(world.path("restante/mail.db")).unwrap();
+    std::fs::write(fixture(format), zstd::bulk::compress(&database, 19).unwrap()).unwrap();
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let world = World::new();
+    world.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture(1)).unwrap()[..]).unwrap());
+    world.sandbox.set_faults(restante::sandbox::Faults { offline: true, ..Default::default() });
+    world.configure(&world.route("agent", "/v1/responses", ""));
+    let _daemon = world.daemon(&[]);
+    let mut owner = world.owner();
+
+    let thread = world.json(&["search", "kiln label:pottery"])["messages"][0]["thread_id"].take();
+    let thread = owner.call("get_thread", json!({"thread_id": thread}))["messages"].take();
+    assert_eq!(each(&thread, "text"), ["Is the kiln hot?", "Noted.", "And now?"]);
+    assert_eq!(each(&thread, "trust"), ["owner", "own", "owner"]);
+
+    let unsent = world.why(thread[2]["id"].as_str().unwrap())["sends"][0].take();
+    assert_eq!(unsent["state"], "queued");
+    assert_eq!(world.json(&["show", unsent["id"].as_str().unwrap()])["text"], "It has cooled.");
+
+    let pending = owner.call("list_pending", json!({}))["pending"].take();
+    assert_eq!([each(&pending, "from"), each(&pending, "reason")], [[STRANGER], ["not_allowed"]]);
+    assert_eq!(each(&owner.call("list_drafts", json!({}))["drafts"], "subject"), ["Unfinished"]);
+    assert_eq!(each(&owner.call("list_labels", json!({}))["rules"], "subject"), ["answered"]);
+    assert_eq!((world.agent.count(), world.json(&["export", "out"])["exported"].as_u64()), (0, Some(4)));
+}
+
+/// A change to `schema.sql` needs a new version, a migration and a new fixture.
+#[test]
+fn the_schema_of_format_1_has_not_changed_unnoticed() {
+    let (old, new) = (Home::new(), Home::new());
+    old.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture(1)).unwrap()[..]).unwrap());
+    let columns = [old, new].map(|home| {
+        home.daemon(&[]).stop();
+        let sql = "SELECT group_concat(item, ' ') FROM (
+                       SELECT s.name || '.' || ifnull(c.name || ':' || c.type, '') AS item
+                       FROM sqlite_schema s LEFT JOIN pragma_table_info(s.name) c ORDER BY item)";
+        home.database().query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()
+    });
+    assert_eq!(columns[0], columns[1]);
+}
