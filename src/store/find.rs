@@ -14,7 +14,7 @@ use super::{
     fts::{expression, split_text},
 };
 use crate::{
-    mail::query::{Clause, Query, Term},
+    mail::query::{Clause, Header, Query, Term},
     time::Time,
 };
 
@@ -255,8 +255,10 @@ fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
             Term::HasAttachment => "m.attachments > 0".into(),
             Term::Before(time) => format!("m.created_at < {}", sql.bind(time.as_microsecond())),
             Term::After(time) => format!("m.created_at >= {}", sql.bind(time.as_microsecond())),
-            Term::FromContains(part) => format!("has_part(m.header_from, {})", sql.bind(part.to_lowercase())),
-            Term::SubjectContains(part) => format!("has_part(m.subject, {})", sql.bind(part.to_lowercase())),
+            Term::Like(header, pieces) => {
+                let column = if *header == Header::From { "header_from" } else { "subject" };
+                format!("lower_case(m.{column}) GLOB {}", sql.bind(glob(pieces)))
+            }
             Term::Label(name) => {
                 format!(
                     "EXISTS (SELECT 1 FROM label WHERE message = m.key AND name = {})",
@@ -266,4 +268,10 @@ fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
             Term::Text { .. } | Term::Nothing => NEVER.into(),
         },
     }
+}
+
+fn glob(pieces: &[String]) -> String {
+    let literal = |piece: &String| piece.to_lowercase().replace('[', "[[]").replace('*', "[*]").replace('?', "[?]");
+    // A NUL would end the pattern, and no header holds either character.
+    pieces.iter().map(literal).collect::<Vec<_>>().join("*").replace('\0', "\n")
 }

@@ -13,10 +13,10 @@ const TRIGRAMS: usize = 16;
 /// An FTS5 expression for the rows of `gram` that may meet all of `clauses`, if any of them can be looked up there.
 pub(super) fn candidates(clauses: &[Clause]) -> Option<String> {
     let parts = clauses.iter().filter_map(|clause| match clause {
-        Clause::Term(Term::FromContains(part) | Term::SubjectContains(part)) => Some(part),
+        Clause::Term(Term::Like(_, pieces)) => Some(pieces),
         _ => None,
     });
-    let trigrams = parts.flat_map(|part| {
+    let trigrams = parts.flatten().flat_map(|part| {
         let characters: Vec<_> = part.to_lowercase().chars().take(TRIGRAMS + 2).collect();
         let trigrams = characters.windows(3).filter(|three| !three.contains(&'\0'));
         trigrams.map(|three| format!("\"{}\"", String::from_iter(three).replace('"', "\"\""))).collect::<Vec<_>>()

@@ -55,10 +55,9 @@ fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {
     connection.set_prepared_statement_cache_capacity(128);
     // Else SQLite prepares a statement again whenever a bound value might allow another plan.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    // LIKE folds only ASCII. The second argument is in lower case already.
-    connection.create_scalar_function("has_part", 2, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
-        let (text, part) = (call.get_raw(0).as_str().unwrap_or_default(), call.get_raw(1).as_str().unwrap_or_default());
-        Ok(text.to_lowercase().contains(part))
+    // SQLite's own `lower` knows only ASCII.
+    connection.create_scalar_function("lower_case", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
+        Ok(call.get_raw(0).as_str().unwrap_or_default().to_lowercase())
     })?;
     Ok(connection)
 }

@@ -1,22 +1,25 @@
 //! `list_messages` and `search_messages`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Call, Effect, Tool, threads,
+    Call, Effect, Tool, ToolError, threads,
     view::{self, Listed},
 };
 use crate::{
     mail::{
         Address, Label,
-        query::{self, Clause, Query, Term},
+        query::{self, Clause, Header, Query, Term},
     },
     store::{Db, Key, Message, Order, Selection},
     time::Time,
 };
+
+const MAX_LABELS: usize = 50;
+const MAX_PART_BYTES: usize = 200;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -96,6 +99,13 @@ struct List {
 
 impl List {
     fn clauses(&self) -> Result<Vec<Clause>> {
+        if self.labels.len() > MAX_LABELS
+            || self.from_.iter().chain(&self.subject_contains).any(|part| part.len() > MAX_PART_BYTES)
+        {
+            bail!(ToolError::invalid(format!(
+                "the limits are {MAX_LABELS} `labels`, and {MAX_PART_BYTES} bytes of `from_` or `subject_contains`"
+            )));
+        }
         let not = |term| Clause::Not(Box::new(Clause::Term(term)));
         let direction = self.direction.unwrap_or(if self.deleted { Directions::All } else { Directions::Inbound });
         let is_inbox = direction == Directions::Inbound && !self.deleted;
@@ -109,12 +119,12 @@ impl List {
         let terms = [
             (direction == Directions::Inbound).then_some(Term::Inbound),
             self.deleted.then_some(Term::Trashed),
-            self.from_.clone().map(Term::FromContains),
-            self.subject_contains.clone().map(Term::SubjectContains),
+            self.from_.clone().map(|part| Term::containing(Header::From, [part])),
+            self.subject_contains.clone().map(|part| Term::containing(Header::Subject, [part])),
             self.since.map(|time| Term::After(time.timestamp())),
             self.until.map(|time| Term::Before(time.timestamp())),
         ];
-        let labels = self.labels.iter().take(50).map(|label| Term::Label(label.as_str().to_owned()));
+        let labels = self.labels.iter().map(|label| Term::Label(label.as_str().to_owned()));
         clauses.extend(terms.into_iter().flatten().chain(labels).map(Clause::Term));
         if let Some(filter) = &self.filter {
             clauses.extend(query::filter(filter)?.all);

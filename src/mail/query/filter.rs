@@ -4,7 +4,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Clause, MAX_DEPTH, Query, QueryError, Term, check_length};
+use super::{Clause, Header, MAX_DEPTH, Query, QueryError, Term, check_length};
 
 const MAX_CHARS: usize = 500;
 /// Longer ones first, so that `<=` is not read as `<`.
@@ -69,13 +69,15 @@ impl<'a> Parser<'a> {
         let comparator = COMPARATORS.into_iter().find(|comparator| self.symbol(comparator));
         let comparator = comparator.ok_or_else(|| middle.error("expected a comparator, such as : or >="))?;
         let value = self.value()?;
+        let header = if field == "from" { Header::From } else { Header::Subject };
         match (field, comparator) {
             ("label", ":") => Ok(Term::Label(value).into()),
-            ("from", ":") => Ok(containing(&value, Term::FromContains)),
-            ("subject", ":") => Ok(containing(&value, Term::SubjectContains)),
+            ("from" | "subject", ":") => Ok(Term::containing(header, value.split('*').map(str::to_owned)).into()),
+            ("from" | "subject", "=") => Ok(Term::Like(header, vec![value]).into()),
+            ("from" | "subject", "!=") => Ok(Clause::from(Term::Like(header, vec![value])).negated()),
             ("created", ":") => Err(middle.error("created takes =, !=, <, <=, > or >=")),
             ("created", _) => created(comparator, &value).ok_or(QueryError::BadDate(value)),
-            _ => Err(middle.error("label, from and subject take only the : comparator")),
+            _ => Err(middle.error("label takes only :, and from and subject take :, = or !=")),
         }
     }
 
@@ -122,12 +124,6 @@ impl<'a> Parser<'a> {
     fn error(&self, problem: &'static str) -> QueryError {
         QueryError::BadFilter { column: self.text.chars().count() - self.rest.chars().count() + 1, problem }
     }
-}
-
-/// Every piece between the wildcards of `pattern` must occur.
-fn containing(pattern: &str, term: fn(String) -> Term) -> Clause {
-    let pieces = pattern.split('*').filter(|piece| !piece.is_empty()).map(|piece| term(piece.into()).into());
-    Clause::grouped(pieces.collect(), Clause::All).unwrap_or_else(|| term(String::new()).into())
 }
 
 /// A date stands for its whole day in UTC, an instant for the microsecond that e2a stores.

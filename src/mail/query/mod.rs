@@ -47,12 +47,22 @@ pub enum Term {
     Before(Timestamp),
     /// At that instant or later.
     After(Timestamp),
-    /// A literal substring, in any case.
-    FromContains(String),
-    /// A literal substring, in any case.
-    SubjectContains(String),
+    /// The header is these literal pieces, in any case, with anything between one and the next.
+    Like(Header, Vec<String>),
     /// Matches no mail.
     Nothing,
+}
+
+impl Term {
+    pub fn containing(header: Header, pieces: impl IntoIterator<Item = String>) -> Term {
+        Term::Like(header, [String::new()].into_iter().chain(pieces).chain([String::new()]).collect())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Header {
+    From,
+    Subject,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

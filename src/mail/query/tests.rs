@@ -79,8 +79,11 @@ fn search_errors_name_the_cause() {
 fn filter_syntax() {
     for (text, expected) in [
         ("label:a OR label:e2a:b AND NOT label:c", "(Label(a) | Label(e2a:b)) & !Label(c)"),
-        (r#"-(from:x.example subject : "say \"hi\"*")"#, r"!(FromContains(x.example) & SubjectContains(say \hi\))"),
-        ("subject:a*b", "SubjectContains(a) & SubjectContains(b)"),
+        (
+            r#"-(from:x.example subject : "say \"hi\"*")"#,
+            r"!(Like(From, [, x.example, ]) & Like(Subject, [, say \hi\, , ]))",
+        ),
+        ("subject:a*b from!=c", "Like(Subject, [, a, b, ]) & !Like(From, [c])"),
         ("created=2026-07-01", "After(2026-07-01T00:00:00Z) & Before(2026-07-02T00:00:00Z)"),
         ("created>2026-07-01 created<=2026-07-03", "After(2026-07-02T00:00:00Z) & Before(2026-07-04T00:00:00Z)"),
         ("created>=2026-07-01T12:00:00+02:00", "After(2026-07-01T10:00:00Z)"),
