@@ -146,6 +146,7 @@ fn create_new(path: &Path) -> io::Result<File> {
 
 impl Target {
     fn create(path: &Path, format: Option<Format>) -> Result<Target> {
+        anyhow::ensure!(path != "-", "give a file's name; standard output is not taken");
         if format.map_or(path.extension().is_some_and(|extension| extension == "mbox"), |format| format == Format::Mbox)
         {
             return Ok(Target::Mbox(BufWriter::new(create_new(path)?)));

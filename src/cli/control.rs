@@ -118,6 +118,9 @@ fn edited(text: &str) -> Result<String> {
     std::fs::write(file.path(), text)?;
     let editor =
         ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+    if editor.is_none() && !std::io::stdin().is_terminal() {
+        return Err(usage("there is no terminal to edit in; give the text: --edit TEXT"));
+    }
     // Through the shell, since an editor's setting may hold arguments.
     let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
     let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status();
@@ -162,12 +165,12 @@ pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
             remedy.inspect(|remedy| print::out(format_args!("  {YELLOW}To do:{YELLOW:#} {}", print::line(remedy))));
         };
         for delivery in story.deliveries {
-            let subject = delivery.route.map_or("It is".into(), |route| format!("On route {route} it is"));
+            let subject = delivery.route.map_or("Outcome:".into(), |route| format!("Route {route}:"));
             conclude(subject, delivery.state.to_string(), delivery.detail, delivery.remedy);
         }
         for send in story.sends {
             conclude(
-                format!("The send {} is", send.id),
+                format!("Send {}:", send.id),
                 send.state.to_string(),
                 send.detail.or(send.delivery_status.map(|status| format!("the provider says \"{status}\""))),
                 send.remedy,

@@ -73,11 +73,12 @@ impl Draft {
 
 /// Takes `a@x, b@y` for two addresses, and `"Doe, J" <j@x>` for one.
 fn split(recipients: Vec<String>) -> Vec<String> {
-    let parts = |text: String| match Address::of(&text) {
-        Ok(_) => vec![text],
-        Err(_) => text.split([',', ';']).map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect(),
+    let mut in_quotes = false;
+    let separates = |c: char| {
+        in_quotes ^= c == '"';
+        !in_quotes && matches!(c, ',' | ';')
     };
-    recipients.into_iter().flat_map(parts).collect()
+    recipients.join(",").split(separates).map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
 fn attachment(path: &std::path::Path) -> Result<Value> {

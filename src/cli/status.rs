@@ -73,7 +73,7 @@ fn mailbox(mailbox: MailboxStatus) -> [(anstyle::Style, String); 4] {
         Link::Polling => (YELLOW, mailbox.link.to_string()),
         Link::Offline => (RED, mailbox.link.to_string()),
     };
-    let mut counts = format!("{} messages, {} unread", mailbox.messages, mailbox.backlog.unread);
+    let mut counts = format!("{} in all, {} unread", mailbox.messages, mailbox.backlog.unread);
     if mailbox.backlog.unfetched > 0 {
         counts += &format!(", {} bodies to fetch", mailbox.backlog.unfetched);
     }

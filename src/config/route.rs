@@ -193,6 +193,12 @@ impl Route {
             "`reply` needs the responses format; the {} format mails nothing back",
             self.format()
         );
+        let path = self.url.path().trim_end_matches('/');
+        ensure!(
+            self.format.is_some() || !(path.ends_with("/chat/completions") || path == "/v1"),
+            "`url` looks like a model server, whose answers come only from /v1/responses; \
+             for a webhook there, set `format` on a route in the config"
+        );
         ensure!(self.context_bytes() >= MIN_CONTEXT_BYTES, "`context_bytes` must be at least {MIN_CONTEXT_BYTES}");
         let instructions = self.instructions.as_ref().map_or(0, String::len);
         ensure!(

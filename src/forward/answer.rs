@@ -1,14 +1,19 @@
-//! From a Responses body to what may be mailed. Errors, reasoning and control tokens never are.
-
-use serde::Deserialize;
-use serde_json::Value;
-
-use crate::mail::plain::one_line;
+//! From a model's text to what may be mailed. Errors, reasoning and control tokens never are.
 
 /// Our own, because OpenClaw turns `NO_REPLY` into an error.
 pub const SILENT: &str = "RESTANTE_SILENT";
 pub const HAND_OVER: &str = "RESTANTE_HANDOFF";
 const SILENCE_TOKENS: [&str; 5] = [SILENT, "NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP", "REPLY_SKIP"];
+
+/// What a model's own reasoning stands between, where the server has left it in the text.
+const REASONING: [(&str, &str); 5] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<reasoning>", "</reasoning>"),
+    ("[THINK]", "[/THINK]"),
+    ("<|channel|>", "<|channel|>final<|message|>"),
+];
+const TOOL_CALLS: [&str; 3] = ["<tool_call>", "[TOOL_CALLS]", "<function="];
 
 /// What agents say, with status 200, when they have failed.
 const FAILURE_OPENINGS: [&str; 7] = [
@@ -29,80 +34,22 @@ pub enum Answer {
     CutOff,
 }
 
-#[derive(Default, Deserialize)]
-pub struct Response {
-    status: Option<String>,
-    #[serde(default)]
-    error: Value,
-    #[serde(default)]
-    output: Option<Vec<Value>>,
-    usage: Option<Usage>,
-}
-
-#[derive(Deserialize)]
-struct Usage {
-    output_tokens: Option<u32>,
-    total_tokens: Option<u32>,
-}
-
-impl Response {
-    /// Whether the agent ran and failed, as opposed to the endpoint turning the request away.
-    pub fn has_failed(&self) -> bool {
-        self.status.as_deref() == Some("failed")
-    }
-
-    pub fn error_message(&self) -> Option<String> {
-        let message = self.error["message"].as_str().or(self.error.as_str())?;
-        Some(one_line(message).chars().take(200).collect())
-    }
-
-    /// The error says why there is no answer. `limit` is the `max_output_tokens` that was sent.
-    pub fn answer(&self, limit: Option<u32>, is_agent: bool) -> Result<Answer, String> {
-        if !self.error.is_null() || self.has_failed() {
-            return Err(format!("the agent failed: {}", self.error_message().as_deref().unwrap_or("no reason given")));
-        }
-        match self.status.as_deref() {
-            Some("incomplete") => return Ok(Answer::CutOff),
-            // Small hand-written endpoints leave the status out.
-            Some("completed") | None => {}
-            Some(other) => return Err(format!("the response's status is {other:.40?}")),
-        }
-        let is_final = |item: &&Value| item["type"] == "message" && item["phase"] != "commentary";
-        let message = self.output.iter().flatten().rfind(is_final).unwrap_or(&Value::Null);
-        if message["status"] == "incomplete" || self.usage.as_ref().is_some_and(|usage| usage.ran_out(limit, is_agent))
-        {
-            return Ok(Answer::CutOff);
-        }
-        let parts = message["content"].as_array().into_iter().flatten().filter(|part| part["type"] == "output_text");
-        read(&parts.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"))
-    }
-}
-
-impl Usage {
-    /// A bare model also stops when its context is full, and contexts are powers of two.
-    fn ran_out(&self, limit: Option<u32>, is_agent: bool) -> bool {
-        let fills_context =
-            |total: u32| total >= 511 && (total.is_power_of_two() || total.saturating_add(1).is_power_of_two());
-        (limit.is_some() && self.output_tokens >= limit) || (!is_agent && self.total_tokens.is_some_and(fills_context))
-    }
-}
-
-fn read(text: &str) -> Result<Answer, String> {
+/// The error says why there is no answer.
+pub fn read(text: &str) -> Result<Answer, String> {
     let text = text.replace('\0', "");
-    let mut text = text.rsplit("</think>").next().unwrap_or_default().trim();
-    if text.is_empty() || text.contains("<think>") {
+    let thought = REASONING.iter().filter_map(|(_, end)| Some(markup(&text, end)? + end.len())).max();
+    let mut text = text[thought.unwrap_or(0)..].trim();
+    let mut unfinished = REASONING.iter().map(|(start, _)| start).chain(&TOOL_CALLS);
+    if text.is_empty() || unfinished.any(|start| markup(text, start).is_some()) {
         return Err("the response holds no answer".into());
     }
     if let Some(opening) = FAILURE_OPENINGS.iter().find(|opening| text.starts_with(**opening)) {
         return Err(format!("the agent answered with an error: {opening}"));
     }
-    if text.contains(HAND_OVER) {
+    if mentions(text, HAND_OVER) {
         return Ok(Answer::HandOver);
     }
-    // Models wrap a token in Markdown or end it with a full stop.
-    let is_wrapping = |c: char| c.is_whitespace() || "*_`\"'[]()<>.!".contains(c);
-    let opens_with = |token: &&str| text.trim_start_matches(is_wrapping).starts_with(*token);
-    if SILENCE_TOKENS.iter().any(opens_with) {
+    if is_silence(text) {
         return Ok(Answer::Silence);
     }
     while let Some(before) =
@@ -110,37 +57,46 @@ fn read(text: &str) -> Result<Answer, String> {
     {
         text = before.trim_end_matches(|c: char| "*_`\"'[(<".contains(c)).trim_end();
     }
-    let is_token = SILENCE_TOKENS.iter().any(|token| text.trim_matches(is_wrapping).eq_ignore_ascii_case(token));
-    Ok(if is_token || text.is_empty() || text.contains(SILENT) {
+    Ok(if text.is_empty() || is_silence(text) || mentions(text, SILENT) {
         Answer::Silence
     } else {
         Answer::Text(text.to_owned())
     })
 }
 
+/// Where `tag` last stands as markup. In backticks it is only being spoken of.
+fn markup(text: &str, tag: &str) -> Option<usize> {
+    let is_quoted = |at: usize| text[..at].ends_with('`') && text[at + tag.len()..].starts_with('`');
+    text.rmatch_indices(tag).map(|(at, _)| at).find(|&at| !is_quoted(at))
+}
+
+/// Whether one of our own tokens is in the text, however the model has spelt it.
+fn mentions(text: &str, token: &str) -> bool {
+    text.replace('\\', "").replace([' ', '-'], "_").to_ascii_uppercase().contains(token)
+}
+
+/// Models put a token in Markdown, a code block or JSON, or end it with a full stop.
+fn is_wrapping(c: char) -> bool {
+    c.is_whitespace() || "*_`\"'[](){}<>.!".contains(c)
+}
+
+/// Whether the text is a silence token, or opens with one.
+fn is_silence(text: &str) -> bool {
+    let unfenced = text.strip_prefix("```").and_then(|block| block.split_once('\n')).map_or(text, |(_, code)| code);
+    let value =
+        unfenced.strip_prefix('{').and_then(|object| object.split_once(':')).map_or(unfenced, |(_, value)| value);
+    let bare = value.trim_matches(is_wrapping).replace('\\', "");
+    let opens_with = |token| {
+        bare.strip_prefix(token).is_some_and(|rest| !rest.trim_start_matches('_').starts_with(char::is_alphanumeric))
+    };
+    SILENCE_TOKENS.into_iter().any(|token| bare.eq_ignore_ascii_case(token) || opens_with(token))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
-
-    fn answer(body: Value) -> Result<Answer, String> {
-        serde_json::from_value::<Response>(body).unwrap().answer(Some(100), false)
-    }
-
-    fn message(text: &str) -> Value {
-        json!({"type": "message", "content": [{"type": "output_text", "text": text}]})
-    }
-
-    #[test]
-    fn only_the_last_final_message_counts() {
-        let mut aside = message("Let me look.");
-        aside["phase"] = "commentary".into();
-        let reasoning = json!({"type": "reasoning", "content": [{"type": "output_text", "text": "hmm"}]});
-        let body = json!({"status": "completed", "output": [message("first"), message("Yes."), aside, reasoning]});
-        assert_eq!(answer(body), Ok(Answer::Text("Yes.".into())));
-    }
 
     #[test]
     fn tokens_reasoning_and_errors_are_not_text() {
@@ -153,20 +109,26 @@ mod tests {
             ("RESTANTE_SILENT\n\nThis is only a receipt.", Some(Answer::Silence)),
             ("I cannot decide this. RESTANTE_HANDOFF", Some(Answer::HandOver)),
             ("<think>and then", None),
+            ("```text\nNO_REPLY\n```", Some(Answer::Silence)),
+            ("{\"action\": \"NO_REPLY\"}", Some(Answer::Silence)),
+            ("RESTANTE\\_SILENT", Some(Answer::Silence)),
+            ("Restante silent.", Some(Answer::Silence)),
+            ("restante_handoff", Some(Answer::HandOver)),
+            ("<thinking>a</thinking>Yes.", Some(Answer::Text("Yes.".into()))),
+            ("[THINK]a[/THINK]Yes.", Some(Answer::Text("Yes.".into()))),
+            (
+                "<|channel|>analysis<|message|>a<|end|><|channel|>final<|message|>Yes.",
+                Some(Answer::Text("Yes.".into())),
+            ),
+            ("<|channel|>analysis<|message|>a", None),
+            ("<tool_call>{}</tool_call>", None),
+            ("Strip `<think>` and `</think>`.", Some(Answer::Text("Strip `<think>` and `</think>`.".into()))),
+            ("NO_REPLY_ADDRESS sets it.", Some(Answer::Text("NO_REPLY_ADDRESS sets it.".into()))),
+            ("No reply.", Some(Answer::Text("No reply.".into()))),
             ("API call failed after 3 retries", None),
             (" \n", None),
         ] {
             assert_eq!(read(text).ok(), expected, "{text}");
-        }
-    }
-
-    #[test]
-    fn a_cut_off_answer_is_known_even_when_called_complete() {
-        for usage in [json!({"output_tokens": 100}), json!({"output_tokens": 9, "total_tokens": 1024})] {
-            assert_eq!(
-                answer(json!({"status": "completed", "output": [message("a")], "usage": usage})),
-                Ok(Answer::CutOff)
-            );
         }
     }
 

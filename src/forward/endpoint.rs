@@ -8,10 +8,11 @@ use reqwest::{Client, RequestBuilder, StatusCode, header::CONTENT_TYPE};
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
-    answer::{Answer, Response},
+    answer::Answer,
     is_large,
     profile::{Models, Profile},
     prompt::Prompt,
+    response::Response,
 };
 use crate::{
     attachments::Attachments,

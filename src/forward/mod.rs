@@ -7,6 +7,7 @@ mod audience;
 mod endpoint;
 mod profile;
 mod prompt;
+mod response;
 mod thread_history;
 
 use std::{
@@ -218,6 +219,9 @@ impl Work for Forwarder {
             }
             Attempt::Answered { answer: Answer::Silence, .. } => end(DeliveryState::Declined, Reason::Silent),
             Attempt::Answered { answer: Answer::CutOff, .. } => end(DeliveryState::Parked, Reason::CutOff),
+            Attempt::Answered { .. } if tx.message(key)?.summary.deleted_at.is_some() => {
+                end(DeliveryState::Declined, Reason::Trashed)
+            }
             Attempt::Answered { .. } if tx.is_answered(key)? => end(DeliveryState::Answered, Reason::AlreadyAnswered),
             Attempt::Answered { answer: Answer::Text(text), review } => {
                 match queue_reply(tx, route, message, text, *review)? {

@@ -1,7 +1,7 @@
 //! The Responses request: our instructions, the thread so far and the new mail, inside one budget.
 //! All that a sender wrote stands between markers that they cannot know.
 
-use std::fmt::Write;
+use std::{borrow::Cow, fmt::Write};
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -52,13 +52,19 @@ impl Prompt<'_> {
         let instructions = self.instructions();
         let mut room = self.route.context_bytes().saturating_sub(instructions.len() + FRAMING_BYTES);
 
-        let earlier = match self.route.history {
-            History::Send => thread_history::gather(db, self.route, self.message, room)?,
-            History::Session | History::None => Vec::new(),
+        let mut earlier = match self.route.history {
+            History::Send | History::Session => thread_history::gather(db, self.route, self.message, room)?,
+            History::None => Vec::new(),
         };
         // The quoted turn stays wherever the model would not otherwise have it.
-        let is_remembered = !earlier.is_empty() || self.route.history == History::Session;
-        let text = letter.text.trimmed(is_remembered && db.holds_parent(self.message.key)?);
+        let has_parent = thread_history::holds_parent(db, self.message, &earlier)?;
+        let mut text = Cow::from(letter.text.trimmed(has_parent));
+        if !has_parent && text.len() < letter.text.whole().len() {
+            text += "\n[older quoted history is left out]";
+        }
+        if self.route.history == History::Session {
+            earlier.clear();
+        }
 
         let notes = self.notes(letter);
         room = room.saturating_sub(notes.len());
@@ -66,7 +72,7 @@ impl Prompt<'_> {
         let mut mail = header(&self.message.summary, Some(letter)) + &list + "\n";
         // The new mail comes first, but leaves a little for the last turn.
         let kept_back = if earlier.is_empty() { 0 } else { room / 5 };
-        mail += &cut(text, room.saturating_sub(mail.len() + kept_back));
+        mail += &cut(&text, room.saturating_sub(mail.len() + kept_back));
         for attachment in letter.attachments.iter().take(LISTED_FILES) {
             let left = room.saturating_sub(mail.len() + kept_back + FRAMING_BYTES);
             if let Some(text) = (left > 0).then(|| letter::attached_text(raw, attachment.index)).flatten() {

@@ -55,6 +55,16 @@ pub fn gather(db: &Db, route: &Route, message: &Message, enough: usize) -> Resul
     Ok(turns)
 }
 
+/// Whether the message that this one answers is among `turns`. The mirror may hold it and yet not show it.
+pub fn holds_parent(db: &Db, message: &Message, turns: &[Earlier]) -> Result<bool> {
+    Ok(match db.parent(message.key)?.filter(Message::is_inbound) {
+        Some(parent) => {
+            turns.iter().any(|turn| matches!(turn, Earlier::Mail { summary, .. } if summary.id == parent.summary.id))
+        }
+        None => turns.iter().any(|turn| matches!(turn, Earlier::Ours(_))) && db.holds_parent(message.key)?,
+    })
+}
+
 fn turn_of(db: &Db, route: &Route, message: Message) -> Result<Option<Earlier>> {
     let text = || Ok(db.body(message.key)?.map(|body| body.letter().text.trimmed(true).to_owned()));
     if message.is_inbound() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Db, Key, Mailbox, MailboxId, Message, Topic, Tx};
-use crate::time::Time;
+use crate::{mail::Summary, time::Time};
 
 /// After this many failures, about a minute, other mail stops waiting for a body.
 const PATIENCE: u32 = 6;
@@ -48,11 +48,16 @@ impl Db {
     /// Whether owed mail from before `message` has yet to come, and might be of its thread.
     pub fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         let is_listed = mailbox.watermark >= Some(message.summary.created_at) || mailbox.synced_at >= message.arrival;
+        // One that has failed is waited for only where something points to this thread.
         let sql = "SELECT 1 FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
-                   WHERE fetch.mailbox = ? AND urgency IN (0, 1) AND fetch.message < ? AND failures < ?
-                     AND origin = 'owed' AND created_at <= ?";
-        let (before, at) = (Key::at(message.summary.created_at + Key::DRIFT), message.summary.created_at);
-        Ok(!is_listed || self.exists(sql, (mailbox.id, before, PATIENCE, at))?)
+                   WHERE fetch.mailbox = ?1 AND urgency IN (0, 1) AND fetch.message < ?2 AND failures < ?3
+                     AND origin = 'owed' AND created_at <= ?4
+                     AND (failures = 0 OR ?5 OR thread = ?6 OR instr(?7, subject) OR instr(subject, ?7))";
+        let Summary { created_at, subject, .. } = &message.summary;
+        let (before, lacks_parent) =
+            (Key::at(*created_at + Key::DRIFT), message.is_reply && !self.holds_parent(message.key)?);
+        let params = (mailbox.id, before, PATIENCE, created_at, lacks_parent, message.thread, subject);
+        Ok(!is_listed || self.exists(sql, params)?)
     }
 }
 

@@ -35,16 +35,23 @@ impl Db {
         self.value("SELECT thread FROM link JOIN message ON key = link.message WHERE link.token = ?", [token.0])
     }
 
-    /// Whether we hold the message that this one answers. The Message-ID of our own mail is not shown to us, so
-    /// an answer to it is known by the conversation that the provider put it in.
+    fn parent_key(&self, key: Key) -> Result<Option<Key>> {
+        let sql = "SELECT parent.key FROM message this JOIN link ON link.token = this.parent_token
+                   JOIN message parent ON parent.key = link.message AND parent.token = link.token WHERE this.key = ?";
+        self.value(sql, [key])
+    }
+
+    /// The message that this one answers, by its Message-ID.
+    pub fn parent(&self, key: Key) -> Result<Option<Message>> {
+        self.parent_key(key)?.map(|key| self.message(key)).transpose()
+    }
+
+    /// The Message-ID of our own mail is not shown to us, so an answer to it is known by the conversation that the
+    /// provider put it in.
     pub fn holds_parent(&self, key: Key) -> Result<bool> {
-        let sql = "SELECT 1 FROM message this WHERE this.key = ? AND (
-                     EXISTS (SELECT 1 FROM link JOIN message parent ON parent.key = link.message
-                             WHERE link.token = this.parent_token AND parent.token = link.token)
-                     OR this.conversation_id IS NOT NULL AND EXISTS (
-                             SELECT 1 FROM message ours INDEXED BY message_thread
-                             WHERE ours.thread = this.thread AND ours.key < this.key AND ours.outbound))";
-        self.exists(sql, [key])
+        let sql = "SELECT 1 FROM message this JOIN message ours INDEXED BY message_thread ON ours.thread = this.thread
+                   WHERE this.key = ? AND this.conversation_id IS NOT NULL AND ours.key < this.key AND ours.outbound";
+        Ok(self.parent_key(key)?.is_some() || self.exists(sql, [key])?)
     }
 
     /// Mail of this mailbox that says it answers `parent`, whoever sent it through the provider.

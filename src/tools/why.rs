@@ -85,6 +85,8 @@ fn story(db: &Db, message: Message) -> Result<Story> {
     let mut timeline = vec![event(message.summary.created_at, began)];
     timeline.extend(message.arrival.map(|at| event(at, "mirrored")));
     timeline.extend(db.events(message.key)?);
+    // The first is by the provider's clock.
+    timeline[1..].sort_by_key(|event| event.at);
 
     let paused = db.paused_routes()?;
     let outcome = |delivery: Delivery| {

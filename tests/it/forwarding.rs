@@ -242,3 +242,30 @@ fn concurrency_is_the_routes_own() {
     world.agent.release();
     world.sent(5);
 }
+
+#[test]
+fn a_quote_stays_when_its_message_is_kept_from_the_agent() {
+    let world = World::answering("");
+    world.decide(raw_mail(OWNER, &["Message-ID: <root@test>"], "First."));
+    world.decide(raw_mail(
+        "stranger@example.net",
+        &["Message-ID: <held@test>", "References: <root@test>"],
+        "Forty chairs",
+    ));
+    for (parent, text) in [("held", "Forty chairs"), ("root", "First.")] {
+        let body = format!("Handle this.\r\n\r\nOn Mon, 4 Jan 2027 at 10:00, A <a@example.net> wrote:\r\n> {text}");
+        world.decide(raw_mail(OWNER, &[&format!("In-Reply-To: <{parent}@test>")], &body));
+    }
+    assert_eq!([1, 2].map(|n| world.agent.request(n).latest().contains("wrote:")), [true, false]);
+}
+
+#[test]
+fn mail_that_is_trashed_during_its_turn_is_not_answered() {
+    let world = World::answering("");
+    world.agent.always(Reaction::Hold("Yes.".into()));
+    let id = world.sandbox.deliver(mail(OWNER, "Hi", "x"));
+    world.agent.request(0);
+    world.mcp().call("delete_message", json!({"message_id": id, "confirm": true}));
+    world.agent.release();
+    assert_eq!(world.outcome(&id), "declined/trashed");
+}

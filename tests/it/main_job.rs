@@ -63,7 +63,9 @@ fn mail_reads_and_queues_offline_and_goes_out_on_reconnect() {
     let queued = world.json(&["reply", &id, "--text", "Yes."]);
     assert_eq!((queued["status"].as_str(), queued["queued"].as_bool()), (Some("accepted"), Some(true)));
     assert_eq!(
-        world.run_with_input(&["send", "--to", "a@example.org, b@example.org", "--subject", "Hi"], "Piped.").code,
+        world
+            .run_with_input(&["send", "--to", "\"Doe, A\" <a@example.org>, b@example.org", "--subject", "Hi"], "Piped.")
+            .code,
         0
     );
     assert!(world.sandbox.sent().is_empty());

@@ -199,3 +199,13 @@ fn rest_and_the_socket_go_through_the_proxy_that_the_environment_names() {
     world.start_with(&["--forward", &format!("{}/hook", world.agent.url)]);
     assert_eq!(world.decide(mail(OWNER, "Proxied", "x")).1, "delivered");
 }
+
+#[test]
+fn a_body_that_does_not_come_holds_up_no_other_thread() {
+    let world = with_webhook();
+    world.decide(raw_mail(OWNER, &["Subject: Kiln", "Message-ID: <root@test>"], "1"));
+    let broken = world.sandbox.deliver(Incoming { announce: false, ..mail(OWNER, "Broken", "x") });
+    world.sandbox.set_faults(Faults { broken_messages: vec![broken.clone()], ..Faults::default() });
+    assert_eq!(world.decide(raw_mail(OWNER, &["Subject: Re: Kiln", "References: <root@test>"], "2")).1, "delivered");
+    assert_eq!(world.why(&broken)["deliveries"], json!([]), "it has not been given up on yet");
+}

@@ -54,7 +54,7 @@ impl Operator {
             "subject" => Self::In(Field::Subject),
             "filename" => Self::In(Field::Filename),
             "label" => Self::Label,
-            "is" => Self::Is,
+            "is" | "in" => Self::Is,
             "has" => Self::Has,
             "before" => Self::Before,
             "after" => Self::After,
@@ -188,7 +188,7 @@ fn state(name: &str) -> Result<Clause, QueryError> {
     Ok(match name.to_ascii_lowercase().as_str() {
         "unread" => Term::Unread.into(),
         "read" => Clause::Term(Term::Unread).negated(),
-        "inbound" | "received" => Term::Inbound.into(),
+        "inbound" | "received" | "inbox" => Term::Inbound.into(),
         "outbound" | "sent" => Clause::Term(Term::Inbound).negated(),
         "trashed" | "trash" | "deleted" => Term::Trashed.into(),
         "automated" => Term::Automated.into(),
