@@ -70,15 +70,24 @@ impl Reader<'_> {
     }
 
     /// People see the HTML, so the plain part counts only if the HTML has no text, not even hidden text.
+    /// What stands in for its pictures is the last resort.
     fn alternatives(&mut self, parts: &[Part]) {
         let (calendars, mut versions): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.kind() == Kind::Calendar);
         versions.sort_by_cached_key(|version| version.leaves().iter().any(|leaf| leaf.kind() == Kind::Html));
         let hidden_before = std::mem::take(&mut self.findings.hidden_text);
+        let words_before = std::mem::take(&mut self.findings.has_words);
         let count = self.passages.len();
-        while let Some(version) = versions.pop().filter(|_| self.passages.len() == count && !self.findings.hidden_text)
-        {
+        let mut pictures = Vec::new();
+        for version in versions.into_iter().rev() {
             self.part(version);
+            if self.findings.has_words || self.findings.hidden_text {
+                pictures.clear();
+                break;
+            }
+            pictures.extend(self.passages.drain(count..));
         }
+        self.passages.extend(pictures);
+        self.findings.has_words |= words_before;
         self.findings.hidden_text |= hidden_before;
         calendars.into_iter().for_each(|calendar| self.part(calendar));
     }
@@ -130,6 +139,7 @@ fn leaf_text(part: &Part, findings: &mut Findings) -> String {
         _ => text(part, &bytes),
     };
     let text = invisible::strip(&text, findings);
+    findings.has_words |= part.kind() != Kind::Html && !text.trim().is_empty();
     let blank = &text[..text.len() - text.trim_start().len()];
     text[blank.rfind('\n').map_or(0, |end| end + 1)..].trim_end().to_owned()
 }

@@ -13,12 +13,16 @@ const MAX_MARK_BYTES: usize = 400;
 const MAX_HEADER_LINES: usize = 16;
 const MAX_SIGNATURE_LINES: usize = 30;
 const MAX_SIGN_OFF_LINES: usize = 6;
+/// A quote up to this long that names no author is one that the sender chose to cite.
+const MAX_CITATION_BYTES: usize = 2000;
 
 /// What the headers say that a message is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Reply,
     Forward,
+    /// A reply if it is from a Finnish Outlook, and otherwise a forward.
+    Ambiguous,
     Other,
 }
 
@@ -27,10 +31,24 @@ impl Role {
         // Forwards name a parent too.
         if phrases::is_forward_subject(subject) {
             Self::Forward
+        } else if phrases::is_ambiguous_subject(subject) {
+            Self::Ambiguous
         } else if has_parent || phrases::is_reply_subject(subject) {
             Self::Reply
         } else {
             Self::Other
+        }
+    }
+
+    /// The first header block is in the language of the sender's program.
+    fn settle(self, lines: &[Line]) -> Self {
+        let mut labels = lines.iter().filter_map(|line| phrases::label(line.text));
+        match self {
+            Self::Ambiguous => match labels.find(|label| phrases::is_from_label(label)) {
+                Some(label) if phrases::is_finnish_from_label(&label) => Self::Reply,
+                _ => Self::Forward,
+            },
+            role => role,
         }
     }
 }
@@ -45,6 +63,7 @@ pub struct Cuts {
 
 pub fn find(text: &str, role: Role) -> Option<Cuts> {
     let lines: Vec<_> = lines(text).take(MAX_LINES).collect();
+    let role = role.settle(&lines);
     if role == Role::Forward || lines.len() == MAX_LINES {
         return None;
     }
@@ -118,6 +137,7 @@ struct Turn<'a> {
 impl Turn<'_> {
     fn history(&self) -> Option<History> {
         let end = self.lines.len();
+        let last_attribution = (0..end).rfind(|&at| self.attributes_a_quote(at));
         let mut last_quote = None;
         let mut at = 0;
         while at < end {
@@ -136,6 +156,11 @@ impl Turn<'_> {
                 // The same lines open a forward, and only the headers tell the two apart.
                 if !self.is_reply {
                     return None;
+                }
+                // What the sender pasted in stands above the history that their program added.
+                if last_attribution.is_some_and(|at| at >= opening.end) && !self.is_outlook_opening(opening.clone()) {
+                    at = opening.end;
+                    continue;
                 }
                 let start = self.before_rules(opening.start).max(last_quote.as_ref().map_or(0, |quote| quote.end));
                 // Outlook Express marks the quote as well, so answers may stand in it or below it.
@@ -182,11 +207,28 @@ impl Turn<'_> {
         // "The log says:" introduces a quote that is part of the message.
         let is_introduced = previous.is_some_and(|at| phrases::ends_with_colon(self.lines[at].text));
         let body = quote.start + opening.as_ref().map_or(0, |opening| opening.end);
-        (opening.is_some() || (self.is_reply && !is_introduced)).then_some(History {
-            start: quote.start,
-            body,
-            end: quote.end,
-            depth,
+        let is_history = opening.is_some() || (self.is_reply && !is_introduced && !self.is_citation(quote.clone()));
+        is_history.then_some(History { start: quote.start, body, end: quote.end, depth })
+    }
+
+    /// Whether `quote` is short, and not the rest of an attributed quote that answers have split.
+    fn is_citation(&self, quote: Range<usize>) -> bool {
+        !(0..quote.start).any(|at| self.attributes_a_quote(at))
+            && self.lines[quote].iter().map(|line| line.text.len()).sum::<usize>() <= MAX_CITATION_BYTES
+    }
+
+    /// Whether an attribution ends on line `at`, above a marked quote or inside one.
+    fn attributes_a_quote(&self, at: usize) -> bool {
+        Turn { depth: self.depth + 1, ..*self }.attribution(at, Evidence::Full).is_some()
+            && self.next_words(at + 1).is_some_and(|next| self.is_quoted(next))
+    }
+
+    /// Whether `opening` has Outlook's rule, its `Original Message` or its `Sent:`.
+    fn is_outlook_opening(&self, opening: Range<usize>) -> bool {
+        self.lines[self.before_rules(opening.start)..opening.end].iter().any(|line| {
+            line.text.starts_with("________")
+                || phrases::is_original_mark(line.text)
+                || phrases::label(line.text).is_some_and(|label| phrases::is_sent_label(&label))
         })
     }
 

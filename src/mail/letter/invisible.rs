@@ -33,6 +33,8 @@ pub fn strip<'a>(text: &'a str, findings: &mut Findings) -> Cow<'a, str> {
             _ if shapes(previous, c, next) => kept.push(c),
             // Editors leave these behind in ordinary writing.
             '\u{ad}' | '\u{61c}' | '\u{200e}' | '\u{200f}' => {}
+            // Embeddings and isolates set Arabic and Hebrew beside Latin text. Unlike overrides, they reverse no word.
+            '\u{202a}'..='\u{202c}' | '\u{2066}'..='\u{2069}' => {}
             _ => findings.hidden_text |= !c.is_control(),
         }
     }

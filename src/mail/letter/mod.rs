@@ -90,6 +90,8 @@ pub enum Flaw {
 #[derive(Default)]
 struct Findings {
     hidden_text: bool,
+    /// There was text other than what stands in for pictures.
+    has_words: bool,
     flaw: Option<Flaw>,
     /// Parts so far, those of attached messages included.
     parts: usize,

@@ -3,10 +3,10 @@
 //! Each list is in lower case, with `|` between its entries.
 
 const REPLY_PREFIXES: &str = "re|aw|antw|sv|odp|r|rif|res|ref|réf|ynt|vá|atb|odg|απ|σχετ|отв|ответ|відп|回复|回覆|答复|答覆|返信|회신|답장|رد|השב|תשובה|bls|trả lời|ตอบกลับ";
-const FORWARD_PREFIXES: &str = "fw|fwd|wg|tr|rv|enc|i|vb|vs|vl|doorst|pd|ilt|i̇lt|továbbítás|fs|trs|πρθ|пересл|пер|\
+const FORWARD_PREFIXES: &str = "fw|fwd|wg|tr|rv|enc|i|vb|vl|doorst|pd|ilt|i̇lt|továbbítás|fs|trs|πρθ|пересл|пер|\
     转发|轉寄|轉發|転送|전달|הועבר|إعادة توجيه|chuyển tiếp|ส่งต่อ";
 
-const AUTOMATIC_SUBJECTS: &str = "auto|autoreply|auto-reply|auto reply|auto response|auto-response|autoresponse|\
+const AUTOMATIC_SUBJECTS: &str = "autoreply|auto-reply|auto reply|auto response|auto-response|autoresponse|\
     automatic reply|automated reply|automated response|out of office|out of the office|out of office autoreply|\
     out of office reply|undeliverable|undelivered mail|returned mail|mail delivery failed|delivery failure|\
     automatische antwort|abwesenheitsnotiz|abwesend|unzustellbar|réponse automatique|non remis|respuesta automática|\
@@ -36,10 +36,12 @@ const WROTE: &str = "wrote|writes|schrieb|a écrit|escribió|escreveu|ha scritto
     写道|寫道|書きました|のメール|작성|כתב|מאת|كتب|نوشت|लिखा|เขียนว่า";
 
 const FROM_LABELS: &str = "from|von|de|da|van|från|fra|lähettäjä|od|feladó|kimden|gönderen|de la|dari|từ|от|от кого|від|από|发件人|寄件者|寄件人|差出人|送信者|보낸 사람|보낸사람|מאת|من|จาก";
-const DATE_LABELS: &str = "sent|date|gesendet|datum|envoyé|envoyé le|enviado|enviado el|enviada|enviada em|enviado em|fecha|\
-    data|inviato|verzonden|skickat|sendt|dato|lähetetty|päivämäärä|wysłano|wysłane|odesláno|elküldve|küldve|dátum|\
-    gönderildi|gönderilen|tarih|trimis|dikirim|đã gửi|отправлено|дата|надіслано|στάλθηκε|ημερομηνία|发送时间|日期|时间|\
-    寄件日期|傳送時間|送信日時|日付|日時|보낸 날짜|날짜|נשלח|תאריך|تاريخ الإرسال|تم الإرسال|التاريخ|ส่ง";
+/// Outlook's word for the date, which other programs do not use.
+const SENT_LABELS: &str = "sent|gesendet|envoyé|envoyé le|enviado|enviado el|enviada|enviada em|enviado em|inviato|\
+    verzonden|skickat|sendt|lähetetty|wysłano|wysłane|odesláno|elküldve|küldve|gönderildi|gönderilen|trimis|dikirim|\
+    đã gửi|отправлено|надіслано|στάλθηκε|发送时间|寄件日期|傳送時間|送信日時|보낸 날짜|נשלח|تاريخ الإرسال|تم الإرسال|ส่ง";
+const DATE_LABELS: &str =
+    "date|datum|fecha|data|dato|päivämäärä|dátum|tarih|дата|ημερομηνία|日期|时间|日付|日時|날짜|תאריך|التاريخ";
 const SUBJECT_LABELS: &str = "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|aihe|temat|předmět|\
     tárgy|konu|subiect|subjek|chủ đề|тема|θέμα|主题|主旨|件名|제목|נושא|الموضوع|เรื่อง";
 
@@ -52,10 +54,16 @@ const CLOSINGS: &str = "regards|best|best regards|kind regards|warm regards|best
     bien à vous|saludos|un saludo|atentamente|atenciosamente|cumprimentos|saluti|cordiali saluti|groeten|\
     met vriendelijke groet|med vänlig hälsning|med venlig hilsen|pozdrawiam|с уважением";
 
-const INLINE_HINTS: &str = "inline|in-line|in line below|answers below|answers are below|answered below|comments below|\
-    responses below|replies below|answers in red|comments in red|below in red|below in blue|antworten unten|\
-    antworten siehe unten|antworten im text|kommentare unten|réponses ci-dessous|réponses en rouge|réponses dans le texte|\
-    respuestas abajo|entre líneas|respostas abaixo|risposte sotto|antwoorden hieronder|ответы ниже|インライン";
+const INLINE_HINTS: &str = "inline|in-line|in line below|answers below|answered below|comments below|\
+    responses below|replies below|antworten unten|\
+    antworten im text|kommentare unten|réponses ci-dessous|réponses dans le texte|\
+    respuestas abajo|entre líneas|respostas abaixo|risposte sotto|antwoorden hieronder|ответы ниже|インライン|\
+    see below|see my|as below|notes below|reply below|response below|answer below|feedback below|comments are|\
+    responses are|replies are|answers are|my comments|my answers|my responses|my replies|my notes|in caps|in all caps|\
+    in capital|in uppercase|in upper case|in bold|in italic|in red|in blue|in green|in purple|in yellow|highlighted|\
+    siehe unten|meine antworten|meine kommentare|meine anmerkungen|in rot|voir ci-dessous|mes réponses|mes commentaires|\
+    en rouge|en majuscules|ver abajo|mis respuestas|mis comentarios|en rojo|en mayúsculas|ver abaixo|veja abaixo|\
+    vedi sotto|zie hieronder|zie onder|se nedan|se nedenfor|см. ниже";
 
 fn is_one_of(list: &str, text: &str) -> bool {
     list.split('|').any(|entry| entry == text)
@@ -93,6 +101,15 @@ pub fn is_forward_subject(subject: &str) -> bool {
     subject.ends_with("(fwd)") || prefix(subject).is_some_and(|prefix| is_one_of(FORWARD_PREFIXES, &prefix))
 }
 
+/// `VS:` marks a reply in Finnish, and a forward in Norwegian and Danish.
+pub fn is_ambiguous_subject(subject: &str) -> bool {
+    prefix(subject).is_some_and(|prefix| prefix == "vs")
+}
+
+pub fn is_finnish_from_label(label: &str) -> bool {
+    label == "lähettäjä"
+}
+
 pub fn is_automatic_subject(subject: &str) -> bool {
     starts_with_one_of(BOUNCE_SUBJECTS, subject)
         || prefix(subject).is_some_and(|prefix| is_one_of(AUTOMATIC_SUBJECTS, &prefix))
@@ -121,7 +138,11 @@ pub fn is_from_label(label: &str) -> bool {
 }
 
 pub fn is_date_label(label: &str) -> bool {
-    is_one_of(DATE_LABELS, label)
+    is_one_of(DATE_LABELS, label) || is_sent_label(label)
+}
+
+pub fn is_sent_label(label: &str) -> bool {
+    is_one_of(SENT_LABELS, label)
 }
 
 pub fn is_subject_label(label: &str) -> bool {

@@ -9,6 +9,7 @@ mod dom;
 mod selector;
 mod sheet;
 mod style;
+mod table;
 mod text;
 mod tokens;
 mod walk;

@@ -1,4 +1,4 @@
-//! How an element looks, as far as that decides whether its text can be seen.
+//! How an element looks, as far as that decides whether its text can be seen, and what it means.
 
 use super::colour::Colour;
 use super::css::{self, DEFAULT_FONT_SIZE, VIEWPORT};
@@ -19,6 +19,8 @@ pub struct Style {
     pub is_gone: bool,
     pub keeps_spaces: bool,
     pub keeps_lines: bool,
+    pub is_struck: bool,
+    pub is_raised: bool,
     is_visible: bool,
     is_indented_away: bool,
     is_clipped: bool,
@@ -57,6 +59,8 @@ impl Style {
         is_gone: false,
         keeps_spaces: false,
         keeps_lines: false,
+        is_struck: false,
+        is_raised: false,
         is_visible: true,
         is_indented_away: false,
         is_clipped: false,
@@ -105,6 +109,8 @@ impl Style {
             "pre" | "xmp" | "plaintext" | "listing" | "textarea" => {
                 (self.keeps_spaces, self.keeps_lines) = (true, true)
             }
+            "s" | "del" | "strike" => self.is_struck = true,
+            "sup" => self.is_raised = true,
             "dialog" => frame.is_undisplayed = element.attribute("open").is_none(),
             _ => {}
         }
@@ -147,6 +153,10 @@ impl Style {
             ("visibility", "visible" | "initial") => self.is_visible = true,
             ("text-indent", _) => self.is_indented_away = is_far(value, self.font_size),
             ("line-height", _) => self.no_line_height = css::length(value, 1.0, 1.0) == Some(0.0),
+            ("text-decoration" | "text-decoration-line", _) => {
+                self.is_struck = parent.is_struck || value.contains("line-through")
+            }
+            ("vertical-align", "super") => self.is_raised = true,
             ("white-space", _) => {
                 self.keeps_lines = value.starts_with("pre") || value == "break-spaces";
                 self.keeps_spaces = self.keeps_lines && value != "pre-line";

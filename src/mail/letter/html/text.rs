@@ -2,6 +2,7 @@
 
 use super::dom::Element;
 use super::style::Style;
+use super::table::Table;
 use super::walk::Seen;
 
 const RULE: &str = "________________________________";
@@ -24,6 +25,12 @@ pub struct Writer {
     /// The link that opened last holds an image.
     links_image: bool,
     row: Row,
+    tables: Vec<Table>,
+    /// Empty cells of data since the last word. Those that end a row are not written.
+    empty_cells: usize,
+    /// The last word was struck out, and its closing mark is owed.
+    is_struck: bool,
+    is_raised: bool,
 }
 
 #[derive(Default)]
@@ -60,7 +67,8 @@ impl Writer {
         }
     }
 
-    pub fn finish(self) -> String {
+    pub fn finish(mut self) -> String {
+        self.end_strike();
         self.text
     }
 
@@ -68,7 +76,7 @@ impl Writer {
         match element.name() {
             _ if is_quote(element) => self.quote_depth += 1,
             "br" if !self.gap.is_cell => (self.gap.newlines, self.gap.indent) = (self.gap.newlines + 1, 0),
-            "hr" => self.word(RULE),
+            "hr" => self.word(RULE, &Style::PAGE),
             "a" => {
                 self.links.push(self.text.len());
                 self.links_image = false;
@@ -83,9 +91,9 @@ impl Writer {
                     _ => format!("{indent}- "),
                 });
             }
+            "table" => self.tables.push(Table::new(element)),
             "tr" => self.new_row(),
-            "td" | "th" if self.row == Row::OneLine => self.gap = Gap { is_cell: true, ..Gap::default() },
-            "td" | "th" => self.block(1),
+            "td" | "th" => self.open_cell(),
             _ => {}
         }
     }
@@ -96,13 +104,35 @@ impl Writer {
             "a" => self.link(element.attribute("href").unwrap_or_default().trim()),
             "ul" | "ol" => _ = self.lists.pop(),
             "li" => self.gap.bullet = None,
-            "tr" => self.new_row(),
+            "table" => _ = self.tables.pop(),
+            "tr" => {
+                if let Some(table) = self.tables.last_mut() {
+                    table.close_row(self.row == Row::OneLine);
+                }
+                self.new_row();
+            }
+            "td" | "th" => {
+                self.empty_cells +=
+                    self.tables.last_mut().map_or(0, |table| table.close_cell(element, self.text.len()));
+            }
             _ => {}
         }
     }
 
+    fn open_cell(&mut self) {
+        if let Some(table) = self.tables.last_mut() {
+            table.open_cell(self.text.len());
+        }
+        match self.row {
+            Row::OneLine => self.gap = Gap { is_cell: true, ..Gap::default() },
+            // The `&nbsp;` of an empty cell is not an empty line.
+            _ if self.empty_cells > 0 => (self.gap.newlines, self.gap.indent) = (self.gap.newlines.max(1), 0),
+            _ => self.block(1),
+        }
+    }
+
     fn new_row(&mut self) {
-        (self.row, self.gap.is_cell) = (Row::Empty, false);
+        (self.row, self.gap.is_cell, self.empty_cells) = (Row::Empty, false, 0);
         self.block(1);
     }
 
@@ -121,19 +151,20 @@ impl Writer {
         let is_followable =
             ["http", "https", "mailto", "tel", "ftp"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
         if is_followable && self.links_image && start == self.text.len() {
-            self.word("[image]");
+            self.word("[image]", &Style::PAGE);
         }
         let label = self.text[start..].trim().trim_end_matches('/');
         let bare = url[scheme.len() + 1..].trim_matches('/');
         let is_spelled_out = label.strip_suffix(bare).is_some_and(|before| !before.ends_with(char::is_alphanumeric));
         if is_followable && !label.is_empty() && !is_spelled_out {
+            self.end_strike();
             self.text.extend([" (", &url.replace(['\t', '\r', '\n'], "").replace(' ', "%20"), ")"]);
         }
     }
 
     fn words(&mut self, mut text: &str, style: &Style) {
         while let Some((end, space)) = text.char_indices().find(|(_, c)| c.is_whitespace()) {
-            self.word(&text[..end]);
+            self.word(&text[..end], style);
             text = &text[end + space.len_utf8()..];
             match space {
                 '\n' if style.keeps_lines => (self.gap.newlines, self.gap.indent) = (self.gap.newlines + 1, 0),
@@ -142,15 +173,18 @@ impl Writer {
                 _ => self.gap.spaces = 1,
             }
         }
-        self.word(text);
+        self.word(text, style);
     }
 
-    fn word(&mut self, word: &str) {
+    fn word(&mut self, word: &str, style: &Style) {
         if word.is_empty() {
             return;
         }
         let gap = std::mem::take(&mut self.gap);
         let starts_line = gap.newlines > 0 || self.text.is_empty() || self.quote_depth != self.written_depth;
+        if starts_line || gap.is_cell || !style.is_struck {
+            self.end_strike();
+        }
         if starts_line {
             self.start_line(&gap);
         } else if gap.is_cell {
@@ -163,7 +197,21 @@ impl Writer {
             _ if starts_line => Row::ManyLines,
             row => row,
         };
+        self.text.extend(std::iter::repeat_n("| ", std::mem::take(&mut self.empty_cells)));
+        if style.is_struck && !self.is_struck {
+            self.text.push_str("~~");
+        }
+        if style.is_raised && !self.is_raised && !starts_line && needs_caret(word) {
+            self.text.push('^');
+        }
+        (self.is_struck, self.is_raised) = (style.is_struck, style.is_raised);
         self.text.push_str(word);
+    }
+
+    fn end_strike(&mut self) {
+        if std::mem::take(&mut self.is_struck) {
+            self.text.push_str("~~");
+        }
     }
 
     fn start_line(&mut self, gap: &Gap) {
@@ -181,6 +229,11 @@ impl Writer {
         }
         self.written_depth = self.quote_depth;
     }
+}
+
+/// Whether a raised word would be misread on the line. `®` and the end of `1st` would not.
+fn needs_caret(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_alphanumeric() || "+-−(".contains(c)) && !matches!(word, "st" | "nd" | "rd" | "th")
 }
 
 fn is_quote(element: &Element) -> bool {

@@ -54,7 +54,9 @@ fn walk(cascade: &mut Cascade, findings: &mut Findings, mut visit: impl FnMut(Se
         next = dom[id].next;
         match &dom[id].content {
             Content::Text(text) if parent.shows_text() => {
-                visit(Seen::Text { text: &invisible::strip(text, findings), style: parent });
+                let text = invisible::strip(text, findings);
+                findings.has_words |= !text.trim().is_empty();
+                visit(Seen::Text { text: &text, style: parent });
             }
             Content::Text(text) => {
                 findings.hidden_text |= text.contains(char::is_alphanumeric);

@@ -31,6 +31,7 @@ fn people_are_not() {
         "Feedback-ID: 1:relay",
         "From: bruno.reply@example.org",
         "Subject: Re: Automatic reply: quote",
+        "Subject: Auto: Inspektion",
         "Subject: Out of office cover for June",
     ] {
         assert!(!letter(header, "Auto-Submitted: auto-replied").automated, "{header}");

@@ -140,6 +140,42 @@ fn lookalikes_stay() {
     assert_kept("Subject: A motto", "I like this one.\n\n> Measure twice");
 }
 
+#[test]
+fn pasted_mail_above_the_real_history_stays() {
+    for pasted in ["From: Mill <mill@example.com>\nDate: 4 January 2027\nSubject: Flour\n", ATTRIBUTION] {
+        let own = format!("Is this right?\n\n{pasted}\nTen sacks.\n\nAnd who pays?");
+        for mark in ["", "> "] {
+            assert_eq!(letter(REPLY, format!("{own}\n\n{mark}{ATTRIBUTION}\n> LATEST")).text.trimmed(true), own);
+        }
+    }
+}
+
+#[test]
+fn a_short_quote_without_an_author_is_a_citation() {
+    assert_kept(REPLY, "Please translate this\n\n> Die Miete steigt.");
+    assert_kept(REPLY, "Translate this\n\n> Die Miete steigt.\n\nand this\n\n> Ab Mai.");
+    let long = "> A line of the earlier message.\n".repeat(100);
+    assert_eq!(letter(REPLY, format!("Twelve.\n\n{long}")).text.trimmed(true), "Twelve.");
+}
+
+#[test]
+fn announced_answers_in_outlook_history_stay() {
+    for hint in ["See below.", "My comments are in CAPS.", "Answered in green", "Siehe unten."] {
+        assert_kept(REPLY, &format!("{hint}\n\n{OUTLOOK}\n\nHow many? TWELVE"));
+    }
+}
+
+#[test]
+fn vs_is_a_finnish_reply_and_a_norwegian_forward() {
+    let finnish = "Lähettäjä: Depot\nLähetetty: 5. tammikuuta 2027\nAihe: Laatikot";
+    assert_turns("Subject: VS: Laatikot", &format!("Twelve.\n\n{finnish}\n\nLATEST\n\n{finnish}\n\nOLDER"));
+    let norwegian = "Fra: Depot\nSendt: 5. januar 2027\nEmne: Kasser";
+    assert_kept(
+        "Subject: VS: Kasser\nIn-Reply-To: <1@example.com>",
+        &format!("Se her.\n\n{norwegian}\n\nLATEST\n\n{finnish}\n\nOLDER"),
+    );
+}
+
 proptest! {
     #[test]
     fn trimming_only_leaves_lines_out(

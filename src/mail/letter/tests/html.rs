@@ -133,6 +133,47 @@ fn joiners_that_shape_text_stay() {
     }
 }
 
+#[test]
+fn empty_cells_keep_their_place_in_data_only() {
+    let heading = "<tr><td>Name<td>Debit<td>Credit";
+    for (rows, text) in [
+        ("<tr><td>A<td><td>5<tr><td>B<td>6<td>", "A | | 5\nB | 6"),
+        ("<tr><td>&nbsp;<td>&nbsp;<td>5<tr><td><td><td>", "| | 5"),
+        ("<tr><td colspan=2>Sum<td>5", "Sum | | 5"),
+    ] {
+        let letter = html_letter(&format!("<table>{heading}{rows}</table>"));
+        assert_eq!(letter.text.whole(), format!("Name | Debit | Credit\n{text}"));
+    }
+    for (html, text) in [
+        ("<table><tr><th><th>In<th>Out<tr><th>A<td><td>5</table>", "| In | Out\nA | | 5"),
+        ("<table><tr><td><td>a<td><td>b<tr><td><td>c<td><td>d</table>", "a | b\nc | d"),
+        ("<table role=presentation><tr><td>a<td>b<tr><td><td>c</table>", "a | b\nc"),
+    ] {
+        assert_eq!(html_letter(html).text.whole(), text, "{html}");
+    }
+}
+
+#[test]
+fn raised_and_struck_text_is_marked() {
+    for (html, text) in [
+        (
+            "$19<sup>99</sup>, 10<sup>-<b>3</b></sup>, 2<span style='vertical-align:super'>n</span>",
+            "$19^99, 10^-3, 2^n",
+        ),
+        ("1<sup>st</sup> Crate<sup>®</sup>", "1st Crate®"),
+        ("<s>on <b>Monday</b> </s>Friday <del>5</del>6 <strike>7</strike>", "~~on Monday~~ Friday ~~5~~6 ~~7~~"),
+        ("<div style='text-decoration:red line-through'>a<br>b</div>c<s> </s>", "~~a~~\n~~b~~\nc"),
+    ] {
+        assert_eq!(html_letter(html).text.whole(), text, "{html}");
+    }
+}
+
+#[test]
+fn directional_marks_go_without_the_flag() {
+    let letter = letter("Subject: x", "\u{202b}מאת \u{202a}Depot\u{202c}\u{200f} \u{2068}7\u{2069}:\u{202c}");
+    assert_eq!((letter.text.whole(), letter.hidden_text), ("מאת Depot 7:", false));
+}
+
 proptest! {
     #[test]
     fn nothing_escapes_a_hidden_element(inner in "(</?(p|b|a|span|li|table|td|font|br|style)( style=display:block)?>|secret| ){0,30}") {

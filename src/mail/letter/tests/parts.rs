@@ -72,6 +72,11 @@ fn the_version_that_people_see_is_read() {
     assert_eq!(text_of(&versions("<p>Pay account 1.")), "Pay account 1.");
     assert_eq!(text_of(&versions("<p hidden>Pay account 2.")), "");
     assert_eq!(text_of(&versions("<img src=cid:scan>")), "Pay account 2.");
+    assert_eq!(text_of(&versions("<a href=https://example.com><img alt=Logo></a>&nbsp;")), "Pay account 2.");
+    assert_eq!(
+        text_of(&multipart("alternative", &["\r\n", "Content-Type: text/html\r\n\r\n<img alt=Logo>"])),
+        "[Logo]"
+    );
     assert_eq!(html(versions("<p>1").as_bytes()).as_deref(), Some("<p>1"));
     assert_eq!(html(&raw("Subject: s", "plain")), None);
 }
