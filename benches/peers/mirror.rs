@@ -90,6 +90,7 @@ pub fn fill(home: &Home, corpus: &Corpus, count: usize, mailboxes: &[String]) {
             });
         }
     });
+    home.ok(&["call", "merge_index"]);
 }
 
 fn filled(corpus: &Corpus, count: usize) -> (Process, Home) {

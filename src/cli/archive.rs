@@ -31,6 +31,8 @@ const BATCH_BYTES: usize = 3 << 20;
 const BATCH_MESSAGES: usize = 500;
 /// One batch is parsed while the one before it is written.
 const BATCHES_AT_ONCE: usize = 2;
+/// A merge rewrites the whole index.
+const WORTH_A_MERGE: usize = 5000;
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -73,6 +75,9 @@ pub async fn import(Import { paths, mailbox }: Import, client: &Client, output: 
     while let Some(result) = results.next().await {
         let batch = result.inspect_err(|_| progress.abandon())?;
         (imported, already_there) = (imported + batch.imported, already_there + batch.already_there);
+    }
+    if imported >= WORTH_A_MERGE {
+        client.call("merge_index", json!({})).await?;
     }
     progress.finish_and_clear();
 

@@ -52,6 +52,8 @@ impl Page {
     async fn gather(self, client: &Client, tool: &str, mut arguments: Value) -> Result<Value> {
         let (limit, mut messages) = (self.limit as usize, Vec::new());
         arguments["email"] = json!(self.mailbox);
+        // Finding the time zone takes as long as the call, so it is done meanwhile.
+        std::thread::spawn(jiff::tz::TimeZone::system);
         loop {
             arguments["limit"] = PAGE.min(limit - messages.len()).into();
             let mut page = client.call(tool, arguments.clone()).await?;

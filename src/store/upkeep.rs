@@ -74,6 +74,19 @@ impl Tx {
         Ok(keys)
     }
 
+    /// Merges a little of the search indexes. Returns whether there may be more to merge.
+    pub fn merge_indexes(&self) -> Result<bool> {
+        let before = self.0.total_changes();
+        self.run("INSERT INTO search (search, rank) VALUES ('merge', -500)", [])?;
+        self.run("INSERT INTO gram (gram, rank) VALUES ('merge', -500)", [])?;
+        // Each statement counts as one change when it has nothing to do.
+        let is_busy = self.0.total_changes() > before + 2;
+        if !is_busy {
+            self.all("PRAGMA incremental_vacuum", [], |_| Ok(()))?;
+        }
+        Ok(is_busy)
+    }
+
     /// Drops what pruned mail has left behind, and gives the space back.
     pub fn compact(&self) -> Result<()> {
         self.run("DELETE FROM link WHERE NOT EXISTS (SELECT 1 FROM message WHERE key = link.message)", [])?;

@@ -92,8 +92,12 @@ pub async fn run(mirror: Arc<Mirror>, fetcher: Arc<Fetcher>) {
 impl Lister {
     async fn next_round(&mut self) -> Round {
         let mirror = self.mirror.clone();
-        let mut waiters = mirror.syncer.directory.waiters();
+        let (mut waiters, mut health) = (mirror.syncer.directory.waiters(), mirror.syncer.health.changes());
         loop {
+            // Hints are lost while nothing can be stored, so the round is tried until it can.
+            if mirror.syncer.health.has(Code::StorageFailing) {
+                return Round::Poll;
+            }
             let waiting = *waiters.borrow_and_update();
             let is_deaf = mirror.syncer.health.link(mirror.address.as_str()) != Link::Live;
             let hurried = waiting.for_sends > 0 || (waiting.for_mail > 0 && is_deaf);
@@ -105,6 +109,7 @@ impl Lister {
                 () = mirror.catch_up.notified() => return Round::CatchUp,
                 () = sleep_until(poll_at) => return Round::Poll,
                 Ok(()) = waiters.changed() => {}
+                Ok(()) = health.changed() => {}
             }
         }
     }

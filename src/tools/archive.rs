@@ -8,13 +8,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Effect, Tool, ToolError, view};
+use super::{Call, Effect, Nothing, Tool, ToolError, control::Done, view};
 use crate::{
     mail::{
         Address, MAX_MESSAGE_BYTES,
         query::{Clause, Term},
     },
-    store::{Content, Key, Order, Selection},
+    store::{Content, Db, Key, Order, Selection, Tx},
     time::Time,
 };
 
@@ -37,6 +37,7 @@ pub(super) fn tools() -> Vec<Tool> {
             "A page of raw messages, oldest first, the trash included.",
         )
         .read_only(),
+        Tool::new("merge_index", Effect::Administer, merge, "Make searches quicker after a large import.").idempotent(),
         Tool::new("backup", Effect::Administer, backup, "Write a consistent copy of the database to a new file."),
     ]
 }
@@ -86,6 +87,17 @@ async fn import(call: Call, Import { email, messages }: Import) -> Result<Import
     });
     let imported = write.await?;
     Ok(Imported { imported, already_there: total - imported })
+}
+
+/// In steps, so that arriving mail never waits long for the writer. Mail that keeps arriving would keep it going.
+async fn merge(call: Call, _: Nothing) -> Result<Done> {
+    let steps = call.store.read(Db::size_bytes).await? >> 20;
+    for _ in 0..=steps {
+        if !call.store.write(Tx::merge_indexes).await? {
+            break;
+        }
+    }
+    Ok(Done { done: "the search index is merged".into() })
 }
 
 #[derive(Deserialize, JsonSchema)]

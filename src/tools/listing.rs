@@ -192,9 +192,11 @@ async fn search(call: Call, input: Search) -> Result<Messages> {
     read.await
 }
 
-/// The text around the first match, where the preview does not show one.
+/// The text around the first match, where neither the subject nor the preview shows one.
 fn snippet(db: &Db, query: &Query, message: &Message) -> Result<Option<String>> {
-    if !seeks_in_text(&query.all) || query.snippet(&message.preview).is_some() {
+    if !seeks_in_text(&query.all)
+        || [&message.summary.subject, &message.preview].iter().any(|shown| query.snippet(shown).is_some())
+    {
         return Ok(None);
     }
     db.snippet(message.key, query)

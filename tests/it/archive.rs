@@ -80,6 +80,16 @@ fn parts_of_senders_and_subjects_are_found_in_and_outside_their_index() {
     assert_eq!(count(json!({"subject_contains": "\" 49", "from_": "NER@EX", "sort": "asc"})), 11);
     assert_eq!(count(json!({"subject_contains": "99"})), 6);
     assert_eq!(count(json!({"from_": "öld"})), 0);
+
+    let segments = || {
+        world
+            .database()
+            .query_row("SELECT count(DISTINCT segid) FROM search_idx", [], |row| row.get::<_, u32>(0))
+            .unwrap()
+    };
+    assert!(segments() > 1);
+    world.ok(&["call", "merge_index"]);
+    assert_eq!((segments(), count(json!({"subject_contains": "\" 61"}))), (1, 11));
 }
 
 #[test]
