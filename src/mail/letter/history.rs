@@ -211,9 +211,11 @@ impl Turn<'_> {
         is_history.then_some(History { start: quote.start, body, end: quote.end, depth })
     }
 
-    /// Whether `quote` is short, and not the rest of an attributed quote that answers have split.
+    /// Whether `quote` is the sender's own choice: short, not nested, and not the rest of an attributed quote that
+    /// answers have split.
     fn is_citation(&self, quote: Range<usize>) -> bool {
-        !(0..quote.start).any(|at| self.attributes_a_quote(at))
+        self.lines[quote.clone()].iter().all(|line| line.depth <= 1)
+            && !(0..quote.start).any(|at| self.attributes_a_quote(at))
             && self.lines[quote].iter().map(|line| line.text.len()).sum::<usize>() <= MAX_CITATION_BYTES
     }
 
