@@ -27,8 +27,8 @@ use crate::{
 };
 
 /// Large enough to spread a commit thin, and small enough that arriving mail waits for one only briefly.
-const BATCH_BYTES: usize = 3 << 20;
-const BATCH_MESSAGES: usize = 500;
+const BATCH_BYTES: usize = 5 << 20;
+const BATCH_MESSAGES: usize = 1000;
 /// One batch is parsed while the one before it is written.
 const BATCHES_AT_ONCE: usize = 2;
 /// A merge rewrites the whole index.

@@ -24,7 +24,7 @@ use crate::{
     time::{DAY, Time},
 };
 
-const PREVIEW_CHARS: usize = 120;
+const PREVIEW_CHARS: usize = 100;
 /// Bounds the memory that one message can take in the indexer.
 const INDEXED_BYTES: usize = 1 << 20;
 /// The first and the last so many references place a message; a header may hold thousands.

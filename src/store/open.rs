@@ -23,7 +23,7 @@ pub fn for_writing(path: &Path) -> Result<Connection> {
         // `fullfsync` is what makes a commit durable on macOS.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-             PRAGMA journal_size_limit = 16777216",
+             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8000",
         )?;
         if is_new {
             connection.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT"))?;

@@ -48,7 +48,7 @@ impl Source {
     pub(super) fn extract(&self) -> Option<&str> {
         let text = self.letter().text.trimmed(false);
         let text = &text[..text.floor_char_boundary(EXTRACT_BYTES)];
-        (self.raw.len() > QUICK_BYTES.max(2 * text.len())).then_some(text)
+        (self.raw.len() > QUICK_BYTES.max(3 * text.len())).then_some(text)
     }
 
     pub(super) fn keep_at_hand(self: &Arc<Source>, frame: &[u8]) {

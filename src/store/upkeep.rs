@@ -74,6 +74,20 @@ impl Tx {
         Ok(keys)
     }
 
+    /// Runs `bulk` with the indexes merging a quarter as often, since `merge_indexes` follows a large import anyway.
+    pub fn in_bulk<T>(&self, bulk: impl FnOnce() -> Result<T>) -> Result<T> {
+        let merge_at = |segments: u32, forced: u32| {
+            ["search", "gram"].into_iter().try_for_each(|index| {
+                self.run(&format!("INSERT INTO {index} ({index}) VALUES ('flush')"), [])?;
+                let sql = format!("INSERT INTO {index} ({index}, rank) VALUES ('automerge', ?), ('crisismerge', ?)");
+                self.run(&sql, (segments, forced)).map(drop)
+            })
+        };
+        merge_at(16, 64)?;
+        let result = bulk()?;
+        merge_at(4, 16).map(|()| result)
+    }
+
     /// Merges a little of the search indexes. Returns whether there may be more to merge.
     pub fn merge_indexes(&self) -> Result<bool> {
         let before = self.0.total_changes();

@@ -83,7 +83,9 @@ async fn import(call: Call, Import { email, messages }: Import) -> Result<Import
     let parsed = parse.await??;
     let write = call.store.write(move |tx| {
         let mailbox = tx.add_mailbox(&mailbox)?;
-        parsed.iter().map(|(summary, content)| tx.store_imported(&mailbox, summary, content).map(usize::from)).sum()
+        tx.in_bulk(|| {
+            parsed.iter().map(|(summary, content)| tx.store_imported(&mailbox, summary, content).map(usize::from)).sum()
+        })
     });
     let imported = write.await?;
     Ok(Imported { imported, already_there: total - imported })

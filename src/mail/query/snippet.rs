@@ -26,9 +26,17 @@ impl Query {
 /// How much of `text` can hold no match. Folding word by word is slow, and plain ASCII needs none.
 fn hopeless_start(phrases: &[Phrase], text: &str) -> usize {
     let ascii = text[..encoding_rs::Encoding::ascii_valid_up_to(text.as_bytes())].to_ascii_lowercase();
-    let find = |word: &&str| memchr::memmem::find(ascii.as_bytes(), word.as_bytes());
-    let first = phrases.iter().filter_map(|phrase| find(phrase.words.first()?)).min().unwrap_or(ascii.len());
-    ascii[..first].trim_end_matches(|c: char| c.is_ascii_alphanumeric()).len()
+    let earliest = |phrase: &Phrase| {
+        // The longest word is likely the rarest, and the phrase starts a few words before it at most.
+        let (words_before, word) = phrase.words.iter().enumerate().max_by_key(|(_, word)| word.len())?;
+        let found = memchr::memmem::find(ascii.as_bytes(), word.as_bytes()).unwrap_or(ascii.len());
+        let mut before = ascii[..found].trim_end_matches(char::is_alphanumeric);
+        for _ in 0..words_before {
+            before = before.trim_end_matches(|c: char| !c.is_alphanumeric()).trim_end_matches(char::is_alphanumeric);
+        }
+        Some(before.len())
+    };
+    phrases.iter().filter_map(earliest).min().unwrap_or(0)
 }
 
 struct Phrase<'a> {

@@ -103,6 +103,8 @@ fn filter_errors_give_a_column() {
 fn snippets_surround_the_first_match() {
     let snippet = |query, text: &str| parse(query).unwrap().snippet(text);
     assert_eq!(snippet("strasse", "Die\nStraße\x1b ist zu").as_deref(), Some("Die Straße ist zu"));
+    assert!(snippet(r#""free of charge""#, "Free, it is free of - charge").is_some());
+    assert!(snippet(r#""a la creme""#, "pie a la crème").is_some());
     assert!(snippet("納期", "部品の納期は").is_some());
     assert!(snippet(r#""long lad"*"#, "a LONG,\nladder").is_some());
     assert_eq!(snippet(r#"lad "ladder long" -long from:a"#, "a long ladder"), None);
