@@ -81,6 +81,7 @@ fn parts_of_senders_and_subjects_are_found_in_and_outside_their_index() {
     assert_eq!(count(json!({"subject_contains": "99"})), 6);
     assert_eq!(count(json!({"from_": "öld"})), 0);
 
+    world.ok(&["import", &world.write("one.eml", letter(0, "y"))]);
     let segments = || {
         world
             .database()
