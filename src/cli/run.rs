@@ -63,10 +63,15 @@ impl Flags {
         };
         Ok(Overrides { route, forward_token, http, ..Overrides::default() })
     }
+
+    /// What `run` starts with, and so what `service install` must save.
+    pub fn overrides_with_env_accounts(self) -> Result<Overrides> {
+        Ok(Overrides { accounts: provider::accounts_from_env().map_err(usage)?, ..self.overrides()? })
+    }
 }
 
 pub async fn run(flags: Flags, places: Places, output: Output) -> Result<Exit> {
-    let overrides = Overrides { accounts: provider::accounts_from_env().map_err(usage)?, ..flags.overrides()? };
+    let overrides = flags.overrides_with_env_accounts()?;
     start_logging(LevelFilter::INFO, output);
     let mut signals = Signals::listen()?;
     let daemon = start(places, overrides).await?;

@@ -23,10 +23,7 @@ use super::{
     print::{self, Output},
     run::Flags,
 };
-use crate::{
-    config::{Config, Overrides, Places},
-    provider,
-};
+use crate::config::{Config, Places};
 
 const START_DEADLINE: Duration = Duration::from_secs(10);
 pub const LINGER: &str = "To keep it running while you are logged out, and from boot, run `loginctl enable-linger`.";
@@ -100,7 +97,7 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
     if let Some(other) = Manager::of(places).filter(|&other| other != manager) {
         return Err(usage(format_args!("a {other} runs this home; first run `restante service uninstall`")));
     }
-    let overrides = Overrides { accounts: provider::accounts_from_env().map_err(usage)?, ..flags.overrides()? };
+    let overrides = flags.overrides_with_env_accounts()?;
     let (mut told, config) = settings::save(overrides, keys::chosen_file(key_file)?.as_deref(), places).await?;
     if manager == Manager::System && uses_keychain(&config) {
         return Err(usage("a system service cannot reach your keychain; use `restante login --key-file PATH`"));
