@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{files, mail::letter::Attachment};
+use crate::{files, mail::parsed::Attachment};
 
 #[derive(Clone)]
 pub struct Attachments(pub PathBuf);

@@ -37,6 +37,25 @@ impl Time {
     }
 }
 
+/// Where the store and the workers get the time. Unit tests use one that stands still until they move it.
+#[derive(Clone, Debug, Default)]
+pub enum Clock {
+    #[default]
+    System,
+    #[cfg(test)]
+    Manual(std::sync::Arc<parking_lot::Mutex<Time>>),
+}
+
+impl Clock {
+    pub fn now(&self) -> Time {
+        match self {
+            Clock::System => Time::now(),
+            #[cfg(test)]
+            Clock::Manual(time) => *time.lock(),
+        }
+    }
+}
+
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Time {
         Time(timestamp.as_microsecond())

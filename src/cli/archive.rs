@@ -23,7 +23,7 @@ use super::{
 use crate::{
     files,
     mail::Address,
-    tools::archive::{BackedUp, Exported, Imported, Raw},
+    tools::owner::archive::{BackedUp, Exported, Imported, Raw},
 };
 
 /// Large enough to spread a commit thin, and small enough that arriving mail waits for one only briefly.

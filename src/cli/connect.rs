@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::{self, Overrides, Places},
     secrets::Secret,
-    tools::status::Status,
+    tools::owner::status::Status,
 };
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use super::{
     exit::Exit,
     print::{self, Output},
 };
-use crate::{config::Places, files, tools::console::Link};
+use crate::{config::Places, files, tools::owner::console::Link};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 

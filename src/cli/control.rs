@@ -17,10 +17,12 @@ use crate::{
     time::Time,
     tools::{
         Narrowing,
-        control::{Done, Replayed},
-        deciding::Decided,
-        pending::Pending,
-        why::Story,
+        owner::{
+            control::{Done, Replayed},
+            deciding::Decided,
+            pending::Pending,
+            why::Story,
+        },
     },
 };
 

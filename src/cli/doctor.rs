@@ -19,7 +19,7 @@ use crate::{
     health::Code,
     provider::{self, Directory},
     store,
-    tools::diagnosis::{self, Check, Diagnosis, Verdict},
+    tools::owner::diagnosis::{self, Check, Diagnosis, Verdict},
 };
 
 /// Longer than the daemon's own checks can take.

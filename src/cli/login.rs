@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::{Account, Name, Places, Vendor, edit::Editor},
     mail::{Address, Pattern},
-    provider::{self, Identity, Traits},
+    provider::{self, Capabilities, Identity},
     secrets::{Secret, Source},
 };
 
@@ -95,7 +95,7 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
     output.show(done, |_: Value| {
         let list = mailboxes.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
         print::out(format_args!("Account {} mirrors {list}. Its key is in {place}.", account.name));
-        if !Traits::of(account.provider).verifies_senders {
+        if !Capabilities::of(account.provider).verifies_senders {
             print::out("This provider shows no DMARC verdict: a route holds its mail unless it allows \"*\".");
         }
         print::out(if is_running {

@@ -13,10 +13,12 @@ use crate::{
     mail::{Address, Direction, trust::Trust},
     time::{HOUR, Time},
     tools::{
-        listing::Messages,
-        threads::Thread,
+        mail::{
+            listing::Messages,
+            threads::Thread,
+            waiting::{WaitStatus, Waited},
+        },
         view::{Listed, Shown},
-        waiting::{WaitStatus, Waited},
     },
 };
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     mail::{Address, Outgoing},
     time::Time,
-    tools::sending::Sent,
+    tools::mail::sending::Sent,
 };
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     health::Link,
-    tools::status::{MailboxStatus, RouteStatus, Status},
+    tools::owner::status::{MailboxStatus, RouteStatus, Status},
 };
 
 pub async fn status(client: &Client, output: Output) -> Result<Exit> {

@@ -26,8 +26,8 @@ use crate::{
     server::{console, socket::Door},
     store::Store,
     sync::Syncer,
-    time::Time,
-    tools::{Arguments, Grant, ToolError, Tools, console::Console},
+    time::{Clock, Time},
+    tools::{Arguments, Grant, ToolError, Tools, owner::console::Console},
 };
 
 /// A running daemon. It runs on the caller's Tokio runtime, and installs no signal handler or logger.
@@ -47,7 +47,7 @@ impl Daemon {
         let config = Arc::new(config::load(&places.config, &overrides)?);
         let lock = lock::Lock::take(&places)?;
         let (health, directory) = (Health::default(), Directory::default());
-        let store = Store::open(&places.database(), health.clone())?;
+        let store = Store::open(&places.database(), health.clone(), Clock::System)?;
 
         let agent_door = Door::bind(&agent_socket(&places, &config)?, Grant::agent(), config.mcp.group.as_deref())?;
         let owner_door = Door::bind(&places.control_socket(), Grant::owner(), None)?;

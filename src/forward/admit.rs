@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Turn, audience};
 use crate::{
     config::{Config, Route},
-    provider::Traits,
+    provider::Capabilities,
     store::{Delivery, DeliveryState, Expected, Mailbox, MailboxId, Message, Reason, Tx},
     time::{DAY, Time},
 };
@@ -135,7 +135,7 @@ impl<'a> Gate<'a> {
         }
         let account = mailbox.account.as_deref().and_then(|name| self.config.account(name));
         let created_at = message.summary.created_at;
-        if account.is_none_or(|account| created_at.age() < Traits::of(account.provider).key_window / 2) {
+        if account.is_none_or(|account| created_at.age() < Capabilities::of(account.provider).key_window / 2) {
             return Ok(None);
         }
         if !self.syncing.contains(&mailbox.id) && self.tx.has_sent_list(mailbox, created_at, Time::EPOCH)? {

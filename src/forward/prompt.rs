@@ -18,7 +18,7 @@ use crate::{
     config::{Dialect, History, Route},
     mail::{
         Summary,
-        letter::{self, Attachment, Letter},
+        parsed::{self, Attachment, ParsedMail},
         plain::one_line,
         trust::Trust,
     },
@@ -47,7 +47,7 @@ pub struct Prompt<'a> {
 impl Prompt<'_> {
     /// The request, and whether it carries files.
     pub fn request(&self, db: &Db, source: &Source) -> Result<(Value, bool)> {
-        let (letter, raw) = (source.letter(), &source.raw[..]);
+        let (parsed, raw) = (source.parsed(), &source.raw[..]);
         let boundary = Boundary(random_hex::<8>());
         let instructions = self.instructions();
         let mut room = self.route.context_bytes().saturating_sub(instructions.len() + FRAMING_BYTES);
@@ -58,24 +58,24 @@ impl Prompt<'_> {
         };
         // The quoted turn stays wherever the model would not otherwise have it.
         let has_parent = thread_history::holds_parent(db, self.message, &earlier)?;
-        let mut text = Cow::from(letter.text.trimmed(has_parent));
-        if !has_parent && text.len() < letter.text.whole().len() {
+        let mut text = Cow::from(parsed.text.trimmed(has_parent));
+        if !has_parent && text.len() < parsed.text.whole().len() {
             text += "\n[older quoted history is left out]";
         }
         if self.route.history == History::Session {
             earlier.clear();
         }
 
-        let notes = self.notes(letter);
+        let notes = self.notes(parsed);
         room = room.saturating_sub(notes.len());
-        let (list, passed) = self.files(letter, raw, room / 3)?;
-        let mut mail = header(&self.message.summary, Some(letter)) + &list + "\n";
+        let (list, passed) = self.files(parsed, raw, room / 3)?;
+        let mut mail = header(&self.message.summary, Some(parsed)) + &list + "\n";
         // The new mail comes first, but leaves a little for the last turn.
         let kept_back = if earlier.is_empty() { 0 } else { room / 5 };
         mail += &cut(&text, room.saturating_sub(mail.len() + kept_back));
-        for attachment in letter.attachments.iter().take(LISTED_FILES) {
+        for attachment in parsed.attachments.iter().take(LISTED_FILES) {
             let left = room.saturating_sub(mail.len() + kept_back + FRAMING_BYTES);
-            if let Some(text) = (left > 0).then(|| letter::attached_text(raw, attachment.index)).flatten() {
+            if let Some(text) = (left > 0).then(|| parsed::attached_text(raw, attachment.index)).flatten() {
                 write!(mail, "\n\n[Attachment {}]\n{}", name_of(attachment), cut(&text, left))?;
             }
         }
@@ -122,7 +122,7 @@ impl Prompt<'_> {
     }
 
     /// What we vouch for, and so the only part of the input outside the markers.
-    fn notes(&self, letter: &Letter) -> String {
+    fn notes(&self, parsed: &ParsedMail) -> String {
         let standing = match self.message.trust {
             Trust::Owner => "is the mailbox's owner, verified",
             Trust::Verified | Trust::Own => "is verified, and is not the owner",
@@ -133,8 +133,8 @@ impl Prompt<'_> {
         for (applies, note) in [
             (is_repeat, " This is a repeat: an earlier attempt may have run in part, so do not redo what is done."),
             (self.route.replies() && !is_answerable(self.route, self.message), " It is automated; no reply is mailed."),
-            (letter.hidden_text, " Hidden text was removed from it."),
-            (letter.flaw.is_some(), " It is malformed, and shown only in part."),
+            (parsed.hidden_text, " Hidden text was removed from it."),
+            (parsed.flaw.is_some(), " It is malformed, and shown only in part."),
         ] {
             notes += if applies { note } else { "" };
         }
@@ -142,14 +142,14 @@ impl Prompt<'_> {
     }
 
     /// The lines that name each attachment with its local path, and those that the endpoint takes as parts.
-    fn files(&self, letter: &Letter, raw: &[u8], room: usize) -> Result<(String, Vec<Value>)> {
+    fn files(&self, parsed: &ParsedMail, raw: &[u8], room: usize) -> Result<(String, Vec<Value>)> {
         let (mut list, mut passed, mut passed_bytes) = (String::new(), Vec::new(), 0);
-        if letter.attachments.is_empty() {
+        if parsed.attachments.is_empty() {
             return Ok((list, passed));
         }
-        for (listed, (attachment, bytes)) in letter::contents(raw).into_iter().enumerate() {
+        for (listed, (attachment, bytes)) in parsed::contents(raw).into_iter().enumerate() {
             if listed == LISTED_FILES || list.len() > room {
-                writeln!(list, "Attachment: and {} more", letter.attachments.len() - listed)?;
+                writeln!(list, "Attachment: and {} more", parsed.attachments.len() - listed)?;
                 break;
             }
             let path = self.attachments.save(self.message.key.0, &attachment, &bytes)?;
@@ -209,13 +209,13 @@ fn history_items(earlier: &[Earlier], boundary: &Boundary, mut room: usize) -> V
     items
 }
 
-fn header(summary: &Summary, letter: Option<&Letter>) -> String {
+fn header(summary: &Summary, parsed: Option<&ParsedMail>) -> String {
     let address = short(summary.header_from.as_deref().unwrap_or("(no single address)"));
-    let mut header = match letter.and_then(|letter| letter.from.as_ref()?.name.as_deref()) {
+    let mut header = match parsed.and_then(|parsed| parsed.from.as_ref()?.name.as_deref()) {
         Some(name) => format!("From: {:?} <{address}>\n", short(name)),
         None => format!("From: {address}\n"),
     };
-    if letter.is_some() {
+    if parsed.is_some() {
         for (name, addresses) in [("To", &summary.to), ("Cc", &summary.cc)] {
             header.extend((!addresses.is_empty()).then(|| format!("{name}: {}\n", short(&addresses.join(", ")))));
         }

@@ -66,7 +66,7 @@ pub fn holds_parent(db: &Db, message: &Message, turns: &[Earlier]) -> Result<boo
 }
 
 fn turn_of(db: &Db, route: &Route, message: Message) -> Result<Option<Earlier>> {
-    let text = || Ok(db.body(message.key)?.map(|body| body.letter().text.trimmed(true).to_owned()));
+    let text = || Ok(db.body(message.key)?.map(|body| body.parsed().text.trimmed(true).to_owned()));
     if message.is_inbound() {
         let was_admitted = db.delivery(message.key, route.name.as_str())?.is_some_and(|delivery| {
             let was_refused = delivery.state == DeliveryState::Declined && delivery.reason != Some(Reason::Silent);

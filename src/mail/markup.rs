@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
 
-use super::letter::visible_html;
+use super::parsed::visible_html;
 
 const LINK_SCHEMES: [&str; 4] = ["http", "https", "mailto", "tel"];
 

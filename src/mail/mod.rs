@@ -2,9 +2,9 @@
 
 mod address;
 pub mod fold;
-pub mod letter;
 pub mod markup;
 mod outgoing;
+pub mod parsed;
 pub mod plain;
 pub mod query;
 mod summary;

@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Address, Summary, letter::Letter, plain::one_line};
+use super::{Address, Summary, parsed::ParsedMail, plain::one_line};
 use crate::time::Time;
 
 const MAX_RECIPIENTS: usize = 50;
@@ -95,14 +95,14 @@ impl Outgoing {
         }
     }
 
-    pub fn quote(&mut self, parent: &Summary, letter: &Letter) {
+    pub fn quote(&mut self, parent: &Summary, parsed: &ParsedMail) {
         let sender = parent.header_from.as_deref().unwrap_or("the sender");
         self.text += &format!("\n\nOn {}, {sender} wrote:\n", date_line(parent.created_at));
-        self.text.extend(letter.text.whole().lines().flat_map(|line| ["> ", line, "\n"]));
+        self.text.extend(parsed.text.whole().lines().flat_map(|line| ["> ", line, "\n"]));
     }
 
     /// Turns a forward into new mail that holds the original, for a provider that cannot forward it itself.
-    pub fn enclose(&mut self, parent: &Summary, letter: &Letter, files: Vec<File>) {
+    pub fn enclose(&mut self, parent: &Summary, parsed: &ParsedMail, files: Vec<File>) {
         self.purpose = Purpose::New;
         self.html = None;
         self.text += &format!(
@@ -111,7 +111,7 @@ impl Outgoing {
             date_line(parent.created_at),
             parent.subject,
             parent.to.join(", "),
-            letter.text.whole(),
+            parsed.text.whole(),
         );
         self.files.extend(files);
     }

@@ -102,7 +102,7 @@ impl Outbox {
                     ready.remove(&send.mailbox);
                     continue;
                 }
-                match settle::before_sending(tx, mailbox, provider.traits(), &send)? {
+                match settle::before_sending(tx, mailbox, provider.capabilities(), &send)? {
                     settle::Verdict::Send => {
                         let ticket = Ticket { number: send.number, mailbox: send.mailbox, weight };
                         batch.start(ticket, Job { send, mailbox: mailbox.clone(), provider: provider.clone() });

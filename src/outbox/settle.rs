@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     mail::{Address, Purpose, Receipt},
-    provider::Traits,
+    provider::Capabilities,
     store::{Mailbox, Message, OutboxEntry, SendState, Tx},
     time::{HOUR, MINUTE, Time},
 };
@@ -19,11 +19,11 @@ pub enum Verdict {
     Settled,
 }
 
-pub fn before_sending(tx: &Tx, mailbox: &Mailbox, traits: &Traits, send: &OutboxEntry) -> Result<Verdict> {
+pub fn before_sending(tx: &Tx, mailbox: &Mailbox, capabilities: &Capabilities, send: &OutboxEntry) -> Result<Verdict> {
     let now = Time::now();
     if let Some(since) = send.unclear_since {
         // After the clock has jumped back, the age of the attempt is not known.
-        let is_honoured = (now + MINUTE).since(since).is_some_and(|age| age < traits.key_window);
+        let is_honoured = (now + MINUTE).since(since).is_some_and(|age| age < capabilities.key_window);
         if is_honoured && send.code.as_deref() != Some(IN_DOUBT) {
             return Ok(Verdict::Send);
         }
@@ -31,7 +31,7 @@ pub fn before_sending(tx: &Tx, mailbox: &Mailbox, traits: &Traits, send: &Outbox
         return settle(tx, mailbox, send.clone(), since.min(now) - HOUR, last_attempt);
     }
     let parent = send.parent.filter(|_| send.is_automatic).map(|key| tx.message(key)).transpose()?;
-    let Some(parent) = parent.filter(|parent| parent.summary.created_at.age() >= traits.key_window) else {
+    let Some(parent) = parent.filter(|parent| parent.summary.created_at.age() >= capabilities.key_window) else {
         return Ok(Verdict::Send);
     };
     if !tx.has_sent_list(mailbox, parent.summary.created_at, Time::EPOCH)? {
@@ -81,7 +81,7 @@ fn is_same(tx: &Tx, send: &OutboxEntry, sent: &Message) -> Result<bool> {
     }
     // Line breaks and Markdown do not survive the trip, and a forward has more after it.
     let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
-    let text = tx.body(sent.key)?.map(|body| letters(body.letter().text.whole()));
+    let text = tx.body(sent.key)?.map(|body| letters(body.parsed().text.whole()));
     Ok(text.is_some_and(|text| text.starts_with(&letters(&mail.text))))
 }
 

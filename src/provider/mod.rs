@@ -29,7 +29,7 @@ use crate::{
 
 #[async_trait]
 pub trait Provider: Send + Sync {
-    fn traits(&self) -> &'static Traits;
+    fn capabilities(&self) -> &'static Capabilities;
 
     /// The limit on listing and fetching, shared by all mailboxes of the account.
     fn budget(&self) -> &Budget;
@@ -49,10 +49,10 @@ pub trait Provider: Send + Sync {
     /// The exact bytes for `send`. Nothing is mailed yet, so this may be repeated freely.
     async fn prepare(&self, mailbox: &Address, mail: &Outgoing) -> Result<Vec<u8>, Fault>;
 
-    /// The same key and request are sent at most once within `Traits::key_window`.
+    /// The same key and request are sent at most once within `Capabilities::key_window`.
     async fn send(&self, mailbox: &Address, purpose: &Purpose, request: Vec<u8>, key: &str) -> Result<Receipt, Fault>;
 
-    /// Succeeds also if the change was made before. Called only for changes that `Traits::keeps`.
+    /// Succeeds also if the change was made before. Called only for changes that `Capabilities::keeps`.
     async fn apply(&self, mailbox: &Address, id: &str, change: &Change) -> Result<(), Fault>;
 
     /// The provider's own review queue; empty where there is none.
@@ -65,7 +65,7 @@ pub trait Provider: Send + Sync {
 }
 
 /// The ways in which providers differ.
-pub struct Traits {
+pub struct Capabilities {
     /// Whether it shows a DMARC verdict.
     pub verifies_senders: bool,
     /// Whether it has labels and a trash that can be undone.
@@ -80,11 +80,11 @@ pub struct Traits {
     pub quickest_poll: Duration,
 }
 
-impl Traits {
-    pub fn of(vendor: Vendor) -> &'static Traits {
+impl Capabilities {
+    pub fn of(vendor: Vendor) -> &'static Capabilities {
         match vendor {
-            Vendor::E2a => &e2a::TRAITS,
-            Vendor::Sendhq => &sendhq::TRAITS,
+            Vendor::E2a => &e2a::CAPABILITIES,
+            Vendor::Sendhq => &sendhq::CAPABILITIES,
         }
     }
 
@@ -175,7 +175,7 @@ pub enum Folder {
     All,
     Unread,
     Sent,
-    /// Only where `Traits::files_mail`.
+    /// Only where `Capabilities::files_mail`.
     Trash,
 }
 

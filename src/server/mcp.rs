@@ -18,7 +18,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     provider::compat,
-    tools::{Arguments, Effect, Grant, Tool, ToolError, Tools, listing::Messages, waiting},
+    tools::{
+        Arguments, Effect, Grant, Tool, ToolError, Tools,
+        mail::{listing::Messages, waiting},
+    },
 };
 
 const INSTRUCTIONS: &str = "An email mailbox, mirrored locally: list, search, read and wait for mail, and send, reply \

@@ -14,7 +14,7 @@ use crate::{
     store::SendState,
     tools::{
         Tools,
-        status::{MailboxStatus, Status},
+        owner::status::{MailboxStatus, Status},
     },
 };
 

@@ -16,7 +16,7 @@ use crate::{
     mail::{
         Address, Direction, Summary,
         fold::fold,
-        letter::{Letter, Party},
+        parsed::{ParsedMail, Party},
         plain::{one_line, window},
         query::Query,
         trust::{self, Evidence, Trust},
@@ -42,9 +42,9 @@ pub struct Content {
 impl Content {
     pub fn of(raw: Vec<u8>) -> Result<Content> {
         let source = Source::new(raw);
-        let letter = source.letter();
+        let parsed = source.parsed();
         let indexed = [true, false].map(|parent_held| {
-            let text = letter.text.trimmed(parent_held);
+            let text = parsed.text.trimmed(parent_held);
             fold(&text[..text.floor_char_boundary(INDEXED_BYTES)]).into_owned()
         });
         let extract = source.extract().map(|text| compress(text.as_bytes())).transpose()?;
@@ -54,16 +54,16 @@ impl Content {
     /// For mail that no provider has described. Its id comes from its bytes, so importing it again adds nothing.
     pub fn imported(raw: Vec<u8>, mailbox: &Address) -> Result<(Summary, Content)> {
         let content = Content::of(raw)?;
-        let letter = content.source.letter();
+        let parsed = content.source.parsed();
         let addresses = |parties: &[Party]| parties.iter().map(|party| party.address.clone()).collect();
         let mut summary = Summary {
             id: format!("imp_{}", hex::encode(&Sha256::digest(&content.source.raw)[..10])),
             // Mail with no date, or one in the future, would otherwise stand above all new mail.
-            created_at: letter.date.map(Time::from).filter(|&date| date < Time::now() + DAY).unwrap_or_default(),
-            header_from: letter.from.as_ref().map(|party| party.address.clone()),
-            to: addresses(&letter.to),
-            cc: addresses(&letter.cc),
-            reply_to: addresses(&letter.reply_to),
+            created_at: parsed.date.map(Time::from).filter(|&date| date < Time::now() + DAY).unwrap_or_default(),
+            header_from: parsed.from.as_ref().map(|party| party.address.clone()),
+            to: addresses(&parsed.to),
+            cc: addresses(&parsed.cc),
+            reply_to: addresses(&parsed.reply_to),
             ..Summary::default()
         };
         if summary.sender().as_ref() == Some(mailbox) {
@@ -97,7 +97,7 @@ impl Db {
     pub fn snippet(&self, key: Key, query: &Query) -> Result<Option<String>> {
         match self.value::<Vec<u8>>("SELECT extract FROM body WHERE message = ?", [key])? {
             Some(extract) => Ok(query.snippet(std::str::from_utf8(&decompress(&extract)?)?)),
-            None => Ok(self.body(key)?.and_then(|body| query.snippet(body.letter().text.trimmed(false)))),
+            None => Ok(self.body(key)?.and_then(|body| query.snippet(body.parsed().text.trimmed(false)))),
         }
     }
 
@@ -144,7 +144,7 @@ impl Tx {
         let next_arrival = Time::now().max(Time(self.last_arrival()?.0 + 1));
         let arrival = (before.origin == Origin::Owed).then(|| before.arrival.unwrap_or(next_arrival));
         if (&before.summary.subject, &before.summary.header_from)
-            != (&content.source.letter().subject, &summary.header_from)
+            != (&content.source.parsed().subject, &summary.header_from)
         {
             self.index_parts(key)?;
         }
@@ -175,12 +175,12 @@ impl Tx {
         evidence: &Evidence,
         (trust, arrival): (Trust, Option<Time>),
     ) -> Result<()> {
-        let letter = content.source.letter();
+        let parsed = content.source.parsed();
         let token = |id: &String| Token::of_message(mailbox.id, id);
-        let own = letter.message_id.as_ref().map(token);
-        let parent = letter.in_reply_to.as_ref().or(letter.references.last()).map(token);
-        let subject = if letter.subject.is_empty() { &summary.subject } else { &letter.subject };
-        let preview = window(letter.text.trimmed(true), 0, 2 * PREVIEW_CHARS).text;
+        let own = parsed.message_id.as_ref().map(token);
+        let parent = parsed.in_reply_to.as_ref().or(parsed.references.last()).map(token);
+        let subject = if parsed.subject.is_empty() { &summary.subject } else { &parsed.subject };
+        let preview = window(parsed.text.trimmed(true), 0, 2 * PREVIEW_CHARS).text;
         let preview = one_line(preview).split_whitespace().collect::<Vec<_>>().join(" ");
         self.run(
             "UPDATE message SET subject = ?, size_bytes = ?, trust = ?, automated = ?, attachments = ?, preview = ?,
@@ -189,13 +189,13 @@ impl Tx {
                 subject,
                 u32::try_from(content.source.raw.len())?,
                 trust,
-                letter.automated,
-                u32::try_from(letter.attachments.len())?,
+                parsed.automated,
+                u32::try_from(parsed.attachments.len())?,
                 window(&preview, 0, PREVIEW_CHARS).text,
                 arrival,
                 own.map(|token| token.0),
                 parent.map(|token| token.0),
-                (trust != Trust::Unverified || arrival.is_some()).then(|| fingerprint(summary, letter)).flatten(),
+                (trust != Trust::Unverified || arrival.is_some()).then(|| fingerprint(summary, parsed)).flatten(),
                 key,
             ],
         )?;
@@ -204,7 +204,7 @@ impl Tx {
             (key, Json(evidence), &content.extract, &content.compressed),
         )?;
 
-        let references = &letter.references;
+        let references = &parsed.references;
         let (first, rest) = references.split_at(references.len().min(REFERENCES_AT_EACH_END));
         let last = &rest[rest.len().saturating_sub(REFERENCES_AT_EACH_END)..];
         let thread = self.join_thread(key, own, first.iter().chain(last).map(token).chain(parent))?;
@@ -212,9 +212,9 @@ impl Tx {
 
         let parent_held = content.indexed[0].len() == content.indexed[1].len() || self.holds_parent(key)?;
         let text = &content.indexed[usize::from(!parent_held)];
-        let files: Vec<_> = letter.attachments.iter().filter_map(|file| file.filename.as_deref()).collect();
-        let sender = names_and_addresses(&letter.from, &summary.header_from);
-        let recipients = names_and_addresses(letter.to.iter().chain(&letter.cc), summary.recipients());
+        let files: Vec<_> = parsed.attachments.iter().filter_map(|file| file.filename.as_deref()).collect();
+        let sender = names_and_addresses(&parsed.from, &summary.header_from);
+        let recipients = names_and_addresses(parsed.to.iter().chain(&parsed.cc), summary.recipients());
         self.run(
             "INSERT INTO search (rowid, subject, sender, recipients, files, text) VALUES (?, ?, ?, ?, ?, ?)",
             (key, fold(subject), fold(&sender), fold(&recipients), fold(&files.join("\n")), text),
@@ -232,8 +232,8 @@ fn names_and_addresses<'a>(
     names.chain(addresses).map(String::as_str).collect::<Vec<_>>().join("\n")
 }
 
-fn fingerprint(summary: &Summary, letter: &Letter) -> Option<i64> {
-    let (sender, id) = (summary.sender()?, letter.message_id.as_ref()?);
-    let sizes: Vec<u8> = letter.attachments.iter().flat_map(|file| file.size_bytes.to_le_bytes()).collect();
-    Some(digest(&[sender.as_str().as_bytes(), id.as_bytes(), letter.text.whole().as_bytes(), &sizes]))
+fn fingerprint(summary: &Summary, parsed: &ParsedMail) -> Option<i64> {
+    let (sender, id) = (summary.sender()?, parsed.message_id.as_ref()?);
+    let sizes: Vec<u8> = parsed.attachments.iter().flat_map(|file| file.size_bytes.to_le_bytes()).collect();
+    Some(digest(&[sender.as_str().as_bytes(), id.as_bytes(), parsed.text.whole().as_bytes(), &sizes]))
 }

@@ -123,7 +123,7 @@ impl Tx {
 
     pub fn add_label_rule(&self, label: Label, test: RuleTest) -> Result<LabelRule> {
         self.run("INSERT INTO label_rule (label, test) VALUES (?, ?)", (&label, Json(&test)))?;
-        Ok(LabelRule { rule_id: self.0.last_insert_rowid().try_into()?, label, test })
+        Ok(LabelRule { rule_id: self.connection.last_insert_rowid().try_into()?, label, test })
     }
 
     pub fn delete_label_rule(&self, id: u32) -> Result<()> {

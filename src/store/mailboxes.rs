@@ -86,7 +86,7 @@ impl Tx {
             return Ok(known);
         }
         self.run("INSERT INTO mailbox (address) VALUES (?)", [address])?;
-        self.mailbox(MailboxId(self.0.last_insert_rowid()))
+        self.mailbox(MailboxId(self.connection.last_insert_rowid()))
     }
 
     /// Lets mail be queued from a mailbox that the config names, before its provider has ever been reached.

@@ -16,12 +16,15 @@ mod grams;
 mod labels;
 mod mailboxes;
 mod messages;
+mod migrate;
 mod open;
 mod outbox;
 mod outbox_entry;
 mod reason;
 mod source;
 mod summaries;
+#[cfg(test)]
+pub mod testing;
 mod threads;
 mod upkeep;
 mod writer;
@@ -54,7 +57,10 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
 
-use crate::health::Health;
+use crate::{
+    health::Health,
+    time::{Clock, Time},
+};
 
 const READERS: usize = 4;
 
@@ -81,18 +87,19 @@ pub struct Store(Arc<Shared>);
 
 struct Shared {
     path: PathBuf,
-    writer: mpsc::Sender<writer::Order>,
+    writer: mpsc::Sender<writer::Request>,
     idle_readers: Mutex<Vec<Db>>,
     reader_turns: Arc<Semaphore>,
     topics: Topics,
     health: Health,
+    clock: Clock,
 }
 
 impl Store {
-    pub fn open(path: &Path, health: Health) -> Result<Store> {
-        let connection = open::for_writing(path)?;
+    pub fn open(path: &Path, health: Health, clock: Clock) -> Result<Store> {
+        let db = Db { connection: open::for_writing(path)?, clock: clock.clone() };
         let topics = Topics::default();
-        let writer = writer::spawn(connection, topics.clone(), health.clone())?;
+        let writer = writer::spawn(db, topics.clone(), health.clone())?;
         let reader_turns = Arc::new(Semaphore::new(READERS));
         Ok(Store(Arc::new(Shared {
             path: path.into(),
@@ -101,7 +108,12 @@ impl Store {
             reader_turns,
             topics,
             health,
+            clock,
         })))
+    }
+
+    pub fn now(&self) -> Time {
+        self.0.clock.now()
     }
 
     /// Runs `query` on one snapshot.
@@ -111,7 +123,10 @@ impl Store {
         let task = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             let idle = shared.idle_readers.lock().pop();
-            let db = idle.map_or_else(|| open::for_reading(&shared.path).map(Db), Ok)?;
+            let db = match idle {
+                Some(db) => db,
+                None => Db { connection: open::for_reading(&shared.path)?, clock: shared.clock.clone() },
+            };
             db.run("BEGIN", [])?;
             let result = query(&db);
             if db.run("COMMIT", []).is_ok() {
@@ -143,23 +158,26 @@ impl Store {
 
     /// For news that comes with no commit.
     pub fn nudge(&self, topic: Topic) {
-        let _ = self.0.writer.send(writer::Order::Nudge(topic));
+        let _ = self.0.writer.send(writer::Request::Nudge(topic));
     }
 
     /// Hands the space that a write has freed back to the file system.
     pub async fn shrink(&self) {
-        writer::between_commits(&self.0.writer, writer::Order::Checkpoint).await;
+        writer::between_commits(&self.0.writer, writer::Request::Checkpoint).await;
     }
 
     /// Leaves the database as one file.
     pub async fn close(&self) {
         self.0.idle_readers.lock().clear();
-        writer::between_commits(&self.0.writer, writer::Order::Stop).await;
+        writer::between_commits(&self.0.writer, writer::Request::Stop).await;
     }
 }
 
 /// A connection that reads.
-pub struct Db(Connection);
+pub struct Db {
+    connection: Connection,
+    clock: Clock,
+}
 
 /// A connection inside a write transaction.
 pub struct Tx {
@@ -192,16 +210,20 @@ impl Tx {
 type Mapped<T> = rusqlite::Result<T>;
 
 impl Db {
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.0.prepare_cached(sql)?.execute(params)?)
+        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
 
     fn first<T>(&self, sql: &str, params: impl Params, map: impl FnOnce(&Row) -> Mapped<T>) -> Result<Option<T>> {
-        Ok(self.0.prepare_cached(sql)?.query_row(params, map).optional()?)
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, map).optional()?)
     }
 
     fn all<T>(&self, sql: &str, params: impl Params, map: impl FnMut(&Row) -> Mapped<T>) -> Result<Vec<T>> {
-        Ok(self.0.prepare_cached(sql)?.query_map(params, map)?.collect::<Mapped<_>>()?)
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, map)?.collect::<Mapped<_>>()?)
     }
 
     /// The first column of the first row; `None` for no row or for NULL.
@@ -218,6 +240,6 @@ impl Db {
     }
 
     fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
-        Ok(self.0.prepare_cached(sql)?.exists(params)?)
+        Ok(self.connection.prepare_cached(sql)?.exists(params)?)
     }
 }

@@ -5,19 +5,20 @@ use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Path};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::{Connection, OpenFlags, config::DbConfig, functions::FunctionFlags};
 
-use super::failure;
+use super::{
+    failure,
+    migrate::{self, SCHEMA, VERSION},
+};
 
-const SCHEMA: &str = include_str!("../../schema.sql");
 const APPLICATION_ID: i64 = 0x7273_7465;
-const VERSION: i64 = 1;
 
 pub fn for_writing(path: &Path) -> Result<Connection> {
     let open = || -> Result<Connection> {
         // SQLite would create it for all to read, and gives its journals the same mode.
         OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-        let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        let is_new = is_new(&connection)?;
-        if is_new {
+        let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let format = format_of(&connection)?;
+        if format.is_none() {
             connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")?;
         }
         // `fullfsync` is what makes a commit durable on macOS.
@@ -25,9 +26,11 @@ pub fn for_writing(path: &Path) -> Result<Connection> {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8000",
         )?;
-        if is_new {
-            connection.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT"))?;
+        match format {
+            None => connection.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT"))?,
+            Some(format) => migrate::upgrade(&mut connection, format)?,
         }
+        connection.pragma_update(None, "foreign_keys", true)?;
         Ok(connection)
     };
     open().map_err(explain).with_context(|| format!("cannot open the mirror {}", path.display()))
@@ -41,7 +44,7 @@ pub fn for_reading(path: &Path) -> Result<Connection> {
 pub fn check_file(path: &Path) -> Result<()> {
     let check = || -> Result<()> {
         let connection = for_reading(path)?;
-        is_new(&connection)?;
+        format_of(&connection)?;
         let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         ensure!(verdict == "ok", damaged(verdict));
         Ok(())
@@ -62,12 +65,13 @@ fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {
     Ok(connection)
 }
 
-fn is_new(connection: &Connection) -> Result<bool> {
+/// The format version of one of our databases; `None` for an empty file.
+fn format_of(connection: &Connection) -> Result<Option<i64>> {
     let number = |sql: &str| connection.query_row(sql, [], |row| row.get::<_, i64>(0));
     let tables = number("SELECT count(*) FROM sqlite_schema")?;
     match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-        (APPLICATION_ID, VERSION) => Ok(false),
-        (0, 0) if tables == 0 => Ok(true),
+        (APPLICATION_ID, version @ 1..=VERSION) => Ok(Some(version)),
+        (0, 0) if tables == 0 => Ok(None),
         (APPLICATION_ID, version) if version > VERSION => bail!(
             "it was written by a newer restante (format {version}; this one reads {VERSION}). \
              It has not been changed; upgrade restante"

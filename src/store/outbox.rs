@@ -127,7 +127,7 @@ impl Tx {
                 Json(&mail)
             ],
         )?;
-        let number = self.0.last_insert_rowid();
+        let number = self.connection.last_insert_rowid();
         self.run("INSERT INTO outbox_payload (send, files) VALUES (?, ?)", (number, files))?;
         let send = self.send(number)?;
         self.announce(&send)?;

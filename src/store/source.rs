@@ -12,7 +12,7 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use crate::mail::{
     MAX_MESSAGE_BYTES,
-    letter::{self, Letter},
+    parsed::{self, ParsedMail},
 };
 
 /// A source this small is parsed in next to no time.
@@ -32,21 +32,21 @@ thread_local! {
 
 pub struct Source {
     pub raw: Vec<u8>,
-    letter: OnceLock<Letter>,
+    parsed: OnceLock<ParsedMail>,
 }
 
 impl Source {
     pub(super) fn new(raw: Vec<u8>) -> Arc<Source> {
-        Arc::new(Source { raw, letter: OnceLock::new() })
+        Arc::new(Source { raw, parsed: OnceLock::new() })
     }
 
-    pub fn letter(&self) -> &Letter {
-        self.letter.get_or_init(|| letter::read(&self.raw))
+    pub fn parsed(&self) -> &ParsedMail {
+        self.parsed.get_or_init(|| parsed::read(&self.raw))
     }
 
     /// Search snippets come from this where the source is mostly markup or files, which are slow to get past.
     pub(super) fn extract(&self) -> Option<&str> {
-        let text = self.letter().text.trimmed(false);
+        let text = self.parsed().text.trimmed(false);
         let text = &text[..text.floor_char_boundary(EXTRACT_BYTES)];
         (self.raw.len() > QUICK_BYTES.max(3 * text.len())).then_some(text)
     }

@@ -18,7 +18,7 @@ impl Db {
     /// Copies this snapshot into the empty file at `path`.
     pub fn back_up(&self, path: &Path) -> Result<()> {
         let mut copy = rusqlite::Connection::open(path)?;
-        rusqlite::backup::Backup::new(&self.0, &mut copy)?.step(-1).context("cannot write the backup")?;
+        rusqlite::backup::Backup::new(&self.connection, &mut copy)?.step(-1).context("cannot write the backup")?;
         Ok(copy.close().map_err(|(_, error)| error)?)
     }
 }
@@ -90,11 +90,11 @@ impl Tx {
 
     /// Merges a little of the search indexes. Returns whether there may be more to merge.
     pub fn merge_indexes(&self) -> Result<bool> {
-        let before = self.0.total_changes();
+        let before = self.connection.total_changes();
         self.run("INSERT INTO search (search, rank) VALUES ('merge', -500)", [])?;
         self.run("INSERT INTO gram (gram, rank) VALUES ('merge', -500)", [])?;
         // Each statement counts as one change when it has nothing to do.
-        let is_busy = self.0.total_changes() > before + 2;
+        let is_busy = self.connection.total_changes() > before + 2;
         if !is_busy {
             self.all("PRAGMA incremental_vacuum", [], |_| Ok(()))?;
         }

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rusqlite::Connection;
 use strum::IntoEnumIterator;
 use tokio::sync::{
     mpsc::{UnboundedReceiver, unbounded_channel},
@@ -19,7 +18,7 @@ use crate::health::Health;
 
 const GROUP: usize = 64;
 
-pub enum Order {
+pub enum Request {
     Write(Box<dyn Job>),
     Nudge(Topic),
     Follow(Follower),
@@ -69,16 +68,16 @@ impl<F: FnOnce(&Tx) -> Result<T> + Send, T: Send, A: FnOnce(Result<T>) + Send> J
 }
 
 pub async fn submit<T: Send + 'static>(
-    writer: &mpsc::Sender<Order>,
+    writer: &mpsc::Sender<Request>,
     change: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (answer, answered) = oneshot::channel();
-    let _ = writer.send(Order::Write(job(change, |result| drop(answer.send(result)))));
+    let _ = writer.send(Request::Write(job(change, |result| drop(answer.send(result)))));
     answered.await.context("the mirror is closed")?
 }
 
 pub fn follow<T: Send + 'static>(
-    writer: &mpsc::Sender<Order>,
+    writer: &mpsc::Sender<Request>,
     topic: Topic,
     change: impl Fn(&Tx) -> Result<T> + Clone + Send + 'static,
 ) -> UnboundedReceiver<Result<T>> {
@@ -87,12 +86,12 @@ pub fn follow<T: Send + 'static>(
         let answers = Some(answers.clone()).filter(|answers| !answers.is_closed())?;
         Some(job(change.clone(), move |result| drop(answers.send(result))))
     };
-    let _ = writer.send(Order::Follow(Follower { topic, next: Box::new(next) }));
+    let _ = writer.send(Request::Follow(Follower { topic, next: Box::new(next) }));
     results
 }
 
 /// The order is done when its sender is dropped.
-pub async fn between_commits(writer: &mpsc::Sender<Order>, order: fn(oneshot::Sender<()>) -> Order) {
+pub async fn between_commits(writer: &mpsc::Sender<Request>, order: fn(oneshot::Sender<()>) -> Request) {
     let (done, finished) = oneshot::channel();
     let _ = writer.send(order(done));
     let _ = finished.await;
@@ -105,16 +104,16 @@ struct Writer {
     health: Health,
 }
 
-pub fn spawn(connection: Connection, topics: Topics, health: Health) -> Result<mpsc::Sender<Order>> {
+pub fn spawn(db: Db, topics: Topics, health: Health) -> Result<mpsc::Sender<Request>> {
     let (sender, orders) = mpsc::channel();
-    let writer = Writer { tx: Tx { db: Db(connection), nudged: Cell::new(0) }, followers: Vec::new(), topics, health };
+    let writer = Writer { tx: Tx { db, nudged: Cell::new(0) }, followers: Vec::new(), topics, health };
     // The answer to the stop is dropped last, once the database is closed.
     std::thread::Builder::new().name("store".into()).spawn(move || drop(writer.run(&orders)))?;
     Ok(sender)
 }
 
 impl Writer {
-    fn run(mut self, orders: &mpsc::Receiver<Order>) -> Option<oneshot::Sender<()>> {
+    fn run(mut self, orders: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
         let mut stop = None;
         while stop.is_none() {
             let has_work = self.followers.iter().any(|follower| self.tx.is_nudged(follower.topic));
@@ -122,14 +121,16 @@ impl Writer {
             let mut jobs = Vec::new();
             for order in first.into_iter().chain(orders.try_iter()).take(GROUP) {
                 match order {
-                    Order::Write(job) => jobs.push(job),
-                    Order::Nudge(topic) => self.tx.nudge(topic),
-                    Order::Follow(follower) => {
+                    Request::Write(job) => jobs.push(job),
+                    Request::Nudge(topic) => self.tx.nudge(topic),
+                    Request::Follow(follower) => {
                         self.tx.nudge(follower.topic);
                         self.followers.push(follower);
                     }
-                    Order::Checkpoint(_done) => drop(self.tx.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")),
-                    Order::Stop(done) => stop = Some(done),
+                    Request::Checkpoint(_done) => {
+                        drop(self.tx.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
+                    }
+                    Request::Stop(done) => stop = Some(done),
                 }
             }
             self.commit(jobs);
@@ -138,10 +139,10 @@ impl Writer {
     }
 
     fn commit(&mut self, mut jobs: Vec<Box<dyn Job>>) {
-        let changes_before = self.tx.0.total_changes();
+        let changes_before = self.tx.connection.total_changes();
         let commit = failure::check_writable(&self.health).and_then(|()| self.transact(&mut jobs));
         match &commit {
-            Ok(()) if self.tx.0.total_changes() == changes_before => {}
+            Ok(()) if self.tx.connection.total_changes() == changes_before => {}
             Ok(()) => {
                 self.tx.nudge(Topic::Anything);
                 failure::note_commit(&self.health);
@@ -197,8 +198,12 @@ impl Writer {
                 // A follower that nudges itself and then fails would otherwise run again at once, for ever.
                 self.tx.nudged.set(nudged);
                 failure::note_damage(&self.health, error);
-                ensure!(!failure::is_of_storage(error) && !self.tx.0.is_autocommit(), "{error}");
-                self.tx.0.execute_batch(if is_first { "ROLLBACK; BEGIN IMMEDIATE" } else { "ROLLBACK TO job" })?;
+                ensure!(!failure::is_of_storage(error) && !self.tx.connection.is_autocommit(), "{error}");
+                self.tx.connection.execute_batch(if is_first {
+                    "ROLLBACK; BEGIN IMMEDIATE"
+                } else {
+                    "ROLLBACK TO job"
+                })?;
             }
             if !is_first {
                 self.tx.run("RELEASE job", [])?;

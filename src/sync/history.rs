@@ -36,7 +36,7 @@ async fn sweep(mirror: &Mirror) -> Result<()> {
     if let Some(before) = mailbox.backfill_before {
         backfill(mirror, before).await?;
     }
-    if mirror.session.provider.traits().files_mail {
+    if mirror.session.provider.capabilities().files_mail {
         sweep_trash(mirror).await?;
     }
     if mailbox.backfill_before.is_some() {

@@ -101,7 +101,7 @@ impl Lister {
             let waiting = *waiters.borrow_and_update();
             let is_deaf = mirror.syncer.health.link(mirror.address.as_str()) != Link::Live;
             let hurried = waiting.for_sends > 0 || (waiting.for_mail > 0 && is_deaf);
-            let every = if hurried { mirror.session.provider.traits().quickest_poll } else { POLL };
+            let every = if hurried { mirror.session.provider.capabilities().quickest_poll } else { POLL };
             let poll_at = self.polled_at + self.stretched(every);
             tokio::select! {
                 Ok(()) = self.resyncs.changed() => return Round::Fresh,

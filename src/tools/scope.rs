@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use super::{Call, ToolError};
 use crate::{
     mail::Address,
-    provider::Traits,
+    provider::Capabilities,
     store::{Db, Mailbox, MailboxId, Message, Origin, OutboxEntry},
 };
 
@@ -32,9 +32,9 @@ impl Call {
     }
 
     /// Those of the provider that holds this message, if one does.
-    pub(super) fn traits(&self, db: &Db, message: &Message) -> Result<Option<&'static Traits>> {
+    pub(super) fn capabilities(&self, db: &Db, message: &Message) -> Result<Option<&'static Capabilities>> {
         let account = db.mailbox(message.mailbox)?.account.filter(|_| message.origin != Origin::Imported);
-        Ok(account.and_then(|name| Some(Traits::of(self.config().account(&name)?.provider))))
+        Ok(account.and_then(|name| Some(Capabilities::of(self.config().account(&name)?.provider))))
     }
 }
 

@@ -7,9 +7,9 @@ use serde_with::skip_serializing_none;
 use super::ToolError;
 use crate::{
     mail::{
-        Address, Direction, SHOWN_CHARS, Sending, Summary,
-        letter::{self, Attachment, Letter, Text},
-        markup, plain,
+        Address, Direction, SHOWN_CHARS, Sending, Summary, markup,
+        parsed::{self, Attachment, ParsedMail, Text},
+        plain,
         trust::{Authentication, Trust},
         with_cut_marked,
     },
@@ -174,21 +174,21 @@ impl Shown {
         let answered = (message.is_inbound() && db.is_answered(key)?).then_some(true);
         let Some(body) = body else {
             // What we sent ourselves can be shown before it has been fetched back.
-            let letter = db.send_named(&message.summary.id)?.map(|send| letter_of(&send)).unwrap_or_default();
-            return Ok(Shown { answered, ..Shown::new(message.into(), &letter, true, excerpt) });
+            let parsed = db.send_named(&message.summary.id)?.map(|send| parsed_form(&send)).unwrap_or_default();
+            return Ok(Shown { answered, ..Shown::new(message.into(), &parsed, true, excerpt) });
         };
-        let html = excerpt.html.then(|| letter::html(&body.raw)).flatten().map(|html| markup::sanitize(&html));
-        let shown = Shown::new(message.into(), body.letter(), db.holds_parent(key)?, excerpt);
+        let html = excerpt.html.then(|| parsed::html(&body.raw)).flatten().map(|html| markup::sanitize(&html));
+        let shown = Shown::new(message.into(), body.parsed(), db.holds_parent(key)?, excerpt);
         Ok(Shown { authentication: body.evidence.authentication, html, answered, ..shown })
     }
 
     pub fn unsent(send: &OutboxEntry, mailbox: Address, excerpt: Excerpt) -> Shown {
         let listed = Listed::of(send.summary(&mailbox), mailbox, Trust::Own);
-        Shown { outbox_state: Some(send.state), ..Shown::new(listed, &letter_of(send), true, excerpt) }
+        Shown { outbox_state: Some(send.state), ..Shown::new(listed, &parsed_form(send), true, excerpt) }
     }
 
-    fn new(listed: Listed, letter: &Letter, parent_held: bool, excerpt: Excerpt) -> Shown {
-        let text = if excerpt.untrimmed { letter.text.whole() } else { letter.text.trimmed(parent_held) };
+    fn new(listed: Listed, parsed: &ParsedMail, parent_held: bool, excerpt: Excerpt) -> Shown {
+        let text = if excerpt.untrimmed { parsed.text.whole() } else { parsed.text.trimmed(parent_held) };
         let window = plain::window(text, excerpt.offset, excerpt.max_chars);
         Shown {
             received_at: listed.created_at,
@@ -198,18 +198,18 @@ impl Shown {
             truncated: window.next_offset.is_some(),
             total_chars: window.total_chars,
             next_offset: window.next_offset,
-            trimmed: text.len() < letter.text.whole().len(),
-            from_name: letter.from.as_ref().and_then(|party| party.name.clone()),
-            hidden_text_removed: letter.hidden_text,
-            malformed: letter.flaw.as_ref().map(ToString::to_string),
+            trimmed: text.len() < parsed.text.whole().len(),
+            from_name: parsed.from.as_ref().and_then(|party| party.name.clone()),
+            hidden_text_removed: parsed.hidden_text,
+            malformed: parsed.flaw.as_ref().map(ToString::to_string),
             html: None,
-            attachments: letter.attachments.clone(),
+            attachments: parsed.attachments.clone(),
             answered: None,
             outbox_state: None,
         }
     }
 }
 
-fn letter_of(send: &OutboxEntry) -> Letter {
-    Letter { text: Text::plain(send.mail.text.clone()), ..Letter::default() }
+fn parsed_form(send: &OutboxEntry) -> ParsedMail {
+    ParsedMail { text: Text::plain(send.mail.text.clone()), ..ParsedMail::default() }
 }

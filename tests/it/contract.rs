@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use mail_builder::MessageBuilder;
 use restante::{
     config::{Account, Vendor},
-    mail::{Address, Change, Direction, File, Outgoing, Receipt, Summary, letter},
+    mail::{Address, Change, Direction, File, Outgoing, Receipt, Summary, parsed},
     provider::{self, Fault, FaultKind, Folder, Listing, Provider, Urgency, admin},
     sandbox::Sandbox,
 };
@@ -218,11 +218,11 @@ async fn a_fetch_gives_whole_mime(rig: Rig) {
 
     let fetched = rig.provider.fetch(&rig.mailbox, id).await.unwrap();
     assert_eq!(fetched.summary.reply_to, ["desk@example.com"]);
-    assert_eq!(fetched.evidence.authentication.is_some(), rig.provider.traits().verifies_senders);
-    let letter = letter::read(&fetched.raw);
-    assert_eq!((letter.subject.as_str(), letter.text.whole().trim()), ("Zwei Anhänge", "Grüße from outside."));
-    assert_eq!(letter.from.unwrap().name.as_deref(), Some("The Owner"));
-    let files = letter::contents(&fetched.raw).into_iter().map(|(file, bytes)| (file.filename.unwrap(), bytes));
+    assert_eq!(fetched.evidence.authentication.is_some(), rig.provider.capabilities().verifies_senders);
+    let parsed = parsed::read(&fetched.raw);
+    assert_eq!((parsed.subject.as_str(), parsed.text.whole().trim()), ("Zwei Anhänge", "Grüße from outside."));
+    assert_eq!(parsed.from.unwrap().name.as_deref(), Some("The Owner"));
+    let files = parsed::contents(&fetched.raw).into_iter().map(|(file, bytes)| (file.filename.unwrap(), bytes));
     assert!(files.eq([("a.pdf".to_owned(), first), ("b.pdf".to_owned(), second)]));
     drop(fetched);
 
@@ -246,8 +246,8 @@ async fn a_reply_carries_its_files_to_the_sender(rig: Rig) {
     let sent = rig.provider.fetch(&rig.mailbox, &receipt.message_id).await.unwrap();
     assert_eq!((sent.summary.direction, sent.summary.subject.as_str()), (Direction::Outbound, "Re: Question"));
     assert_eq!(sent.summary.to, [SENDER]);
-    assert_eq!(letter::contents(&sent.raw)[0].1, bytes);
-    let by_header = letter::read(&sent.raw).in_reply_to.is_some();
+    assert_eq!(parsed::contents(&sent.raw)[0].1, bytes);
+    let by_header = parsed::read(&sent.raw).in_reply_to.is_some();
     assert!(by_header || parent.conversation_id.is_some() && sent.summary.conversation_id == parent.conversation_id);
 }
 
@@ -261,13 +261,13 @@ async fn the_changes_that_it_keeps_show_in_listings_and_may_be_repeated(rig: Rig
         (Change::Trash, Folder::Trash, 1),
         (Change::Restore, Folder::Trash, 0),
     ];
-    for (change, folder, count) in changes.iter().filter(|(change, ..)| rig.provider.traits().keeps(change)) {
+    for (change, folder, count) in changes.iter().filter(|(change, ..)| rig.provider.capabilities().keeps(change)) {
         for _ in 0..2 {
             rig.provider.apply(&rig.mailbox, &id, change).await.unwrap();
         }
         assert_eq!(rig.list(*folder).await.len(), *count, "{change:?}");
     }
-    let labels = rig.provider.traits().files_mail.then(|| vec!["urgent".to_owned()]);
+    let labels = rig.provider.capabilities().files_mail.then(|| vec!["urgent".to_owned()]);
     assert_eq!(rig.list(Folder::All).await[0].labels, labels);
 }
 

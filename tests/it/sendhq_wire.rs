@@ -1,7 +1,7 @@
 //! What is particular to SendHQ below the `Provider` trait: its errors, its loose JSON, its shared workspace.
 
 use restante::{
-    mail::{Outgoing, letter},
+    mail::{Outgoing, parsed},
     provider::{FaultKind, Folder},
 };
 use serde_json::json;
@@ -70,15 +70,15 @@ async fn the_source_lends_its_headers_and_fields_cannot_add_any() {
     let automatic = mail_builder::headers::raw::Raw::new("auto-replied");
     rig.deliver(mail(INBOX, "Hello").message_id("one@example.com").header("Auto-Submitted", automatic)).await;
     let id = rig.list(Folder::All).await.remove(0).id;
-    let read = async || letter::read(&rig.provider.fetch(&rig.mailbox, &id).await.unwrap().raw);
-    let letter = read().await;
-    assert_eq!((letter.message_id.as_deref(), letter.automated), (Some("one@example.com"), true));
+    let read = async || parsed::read(&rig.provider.fetch(&rig.mailbox, &id).await.unwrap().raw);
+    let parsed = read().await;
+    assert_eq!((parsed.message_id.as_deref(), parsed.automated), (Some("one@example.com"), true));
 
     fake.lock().find(&id).unwrap()["raw"] = "a placeholder".into();
     fake.lock().find(&id).unwrap()["subject"] = "Hello\r\nAuto-Submitted: auto-replied".into();
-    let letter = read().await;
-    assert_eq!((letter.text.whole().trim(), letter.automated), ("Grüße from outside.", false));
-    assert_eq!(letter.message_id, read().await.message_id);
+    let parsed = read().await;
+    assert_eq!((parsed.text.whole().trim(), parsed.automated), ("Grüße from outside.", false));
+    assert_eq!(parsed.message_id, read().await.message_id);
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn an_attachment_that_is_gone_leaves_a_note() {
     rig.deliver(mail(INBOX, "Report").attachment("application/pdf", "report.pdf", &b"%PDF"[..])).await;
     fake.lock().files.clear();
     let fetched = rig.provider.fetch(&rig.mailbox, &rig.list(Folder::All).await[0].id).await.unwrap();
-    assert_eq!(letter::read(&fetched.raw).attachments[0].filename.as_deref(), Some("report.pdf.unavailable.txt"));
+    assert_eq!(parsed::read(&fetched.raw).attachments[0].filename.as_deref(), Some("report.pdf.unavailable.txt"));
 }
 
 #[tokio::test]

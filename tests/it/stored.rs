@@ -62,18 +62,3 @@ fn format_1_opens_whole() {
     assert_eq!(each(&owner.call("list_labels", json!({}))["rules"], "subject"), ["answered"]);
     assert_eq!((world.agent.count(), world.json(&["export", "out"])["exported"].as_u64()), (0, Some(4)));
 }
-
-/// A change to `schema.sql` needs a new version, a migration and a new fixture.
-#[test]
-fn the_schema_of_format_1_has_not_changed_unnoticed() {
-    let (old, new) = (Home::new(), Home::new());
-    old.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture(1)).unwrap()[..]).unwrap());
-    let columns = [old, new].map(|home| {
-        home.daemon(&[]).stop();
-        let sql = "SELECT group_concat(item, ' ') FROM (
-                       SELECT s.name || '.' || ifnull(c.name || ':' || c.type, '') AS item
-                       FROM sqlite_schema s LEFT JOIN pragma_table_info(s.name) c ORDER BY item)";
-        home.database().query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()
-    });
-    assert_eq!(columns[0], columns[1]);
-}

@@ -5,14 +5,14 @@ use restante::{
     health::Health,
     mail::{Summary, trust::Evidence},
     store::{Content, Store, Tx},
-    time::Time,
+    time::{Clock, Time},
 };
 
 use crate::support::{MAILBOX, RUNTIME};
 
 /// Ids are drawn from a few, so that they repeat, form cycles and name mail that never comes.
 #[derive(Clone, Debug)]
-struct Letter {
+struct ParsedMail {
     message_id: Option<u8>,
     references: Vec<u8>,
     in_reply_to: Option<u8>,
@@ -20,12 +20,12 @@ struct Letter {
     millisecond: i64,
 }
 
-impl Letter {
+impl ParsedMail {
     fn ids(&self) -> impl Iterator<Item = &u8> {
         self.message_id.iter().chain(&self.references).chain(&self.in_reply_to)
     }
 
-    fn touches(&self, other: &Letter) -> bool {
+    fn touches(&self, other: &ParsedMail) -> bool {
         self.ids().any(|id| other.ids().any(|other| id == other))
             || (self.conversation.is_some() && self.conversation == other.conversation)
     }
@@ -42,10 +42,10 @@ impl Letter {
     }
 }
 
-fn letter() -> impl Strategy<Value = Letter> {
+fn letter() -> impl Strategy<Value = ParsedMail> {
     use prop::{collection::vec, option::weighted};
     (weighted(0.9, 0..30u8), vec(0..30u8, 0..3), weighted(0.3, 0..30u8), weighted(0.2, 0..3u8), 0..5i64).prop_map(
-        |(message_id, references, in_reply_to, conversation, millisecond)| Letter {
+        |(message_id, references, in_reply_to, conversation, millisecond)| ParsedMail {
             message_id,
             references,
             in_reply_to,
@@ -56,7 +56,7 @@ fn letter() -> impl Strategy<Value = Letter> {
 }
 
 /// Letters, and an order in which each is listed once and fetched twice.
-fn arrivals() -> impl Strategy<Value = (Vec<Letter>, Vec<(usize, bool)>)> {
+fn arrivals() -> impl Strategy<Value = (Vec<ParsedMail>, Vec<(usize, bool)>)> {
     prop::collection::vec(letter(), 1..12).prop_flat_map(|letters| {
         let steps: Vec<_> =
             (0..letters.len()).flat_map(|index| [(index, false), (index, true), (index, true)]).collect();
@@ -65,7 +65,7 @@ fn arrivals() -> impl Strategy<Value = (Vec<Letter>, Vec<(usize, bool)>)> {
 }
 
 /// For each letter, the first one that is in its thread.
-fn stored_threads(tx: &Tx, letters: &[Letter], steps: &[(usize, bool)]) -> anyhow::Result<Vec<usize>> {
+fn stored_threads(tx: &Tx, letters: &[ParsedMail], steps: &[(usize, bool)]) -> anyhow::Result<Vec<usize>> {
     let mailbox = tx.add_mailbox(&format!("{}{MAILBOX}", tx.mailboxes()?.len()).parse()?)?;
     for &(index, is_fetch) in steps {
         let letter = &letters[index];
@@ -90,7 +90,7 @@ fn stored_threads(tx: &Tx, letters: &[Letter], steps: &[(usize, bool)]) -> anyho
     Ok(threads.iter().map(|thread| threads.iter().position(|other| other == thread).unwrap()).collect())
 }
 
-fn expected_threads(letters: &[Letter]) -> Vec<usize> {
+fn expected_threads(letters: &[ParsedMail]) -> Vec<usize> {
     let mut first: Vec<_> = (0..letters.len()).collect();
     for _ in letters {
         for (index, letter) in letters.iter().enumerate() {
@@ -105,7 +105,7 @@ fn expected_threads(letters: &[Letter]) -> Vec<usize> {
 fn a_thread_is_all_mail_that_is_linked_by_an_id() {
     let folder = tempfile::tempdir().unwrap();
     // Each case has a mailbox of its own in one store, with the same ids as every other.
-    let store = Store::open(&folder.path().join("mail.db"), Health::default()).unwrap();
+    let store = Store::open(&folder.path().join("mail.db"), Health::default(), Clock::System).unwrap();
     proptest!(|((letters, steps) in arrivals())| {
         let expected = expected_threads(&letters);
         let stored = RUNTIME.block_on(store.write(move |tx| stored_threads(tx, &letters, &steps))).unwrap();

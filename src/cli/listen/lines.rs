@@ -10,7 +10,7 @@ use crate::{
     mail::trust::Authentication,
     store::{DeliveryState, SendState},
     time::Time,
-    tools::listener::Outcome,
+    tools::owner::listener::Outcome,
 };
 
 #[derive(Deserialize)]

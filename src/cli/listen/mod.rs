@@ -29,8 +29,10 @@ use crate::{
     time::Time,
     tools::{
         ToolError,
-        listener::{Attach, Attached, Heard, Next, Outcome},
-        status::Status,
+        owner::{
+            listener::{Attach, Attached, Heard, Next, Outcome},
+            status::Status,
+        },
     },
 };
 

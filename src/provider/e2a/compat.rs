@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     mail::{
         Address, Summary,
-        letter::{self, Letter},
+        parsed::{self, ParsedMail},
         trust::{Evidence, Trust},
     },
     secrets::Secret,
@@ -22,7 +22,7 @@ pub struct Received<'a> {
     pub evidence: &'a Evidence,
     pub trust: Trust,
     pub labels: &'a [String],
-    pub letter: &'a Letter,
+    pub parsed: &'a ParsedMail,
     pub raw: &'a [u8],
     pub text: &'a str,
     pub truncated: bool,
@@ -41,7 +41,7 @@ impl Received<'_> {
             "size_bytes": self.raw.len(),
             "parsed": { "text": self.text, "truncated": self.truncated },
         }));
-        if let Some(html) = letter::html(self.raw) {
+        if let Some(html) = parsed::html(self.raw) {
             message["parsed"]["html"] = html.into();
         }
         if let Some(reason) = &summary.flag {
@@ -86,10 +86,10 @@ impl Received<'_> {
             ("reply_to", json!(summary.reply_to)),
             ("delivered_to", json!(self.mailbox)),
             ("subject", json!(summary.subject)),
-            ("attachments", json!(self.letter.attachments)),
+            ("attachments", json!(self.parsed.attachments)),
             ("trust", json!(self.trust)),
-            ("automated", json!(self.letter.automated)),
-            ("hidden_text", json!(self.letter.hidden_text)),
+            ("automated", json!(self.parsed.automated)),
+            ("hidden_text", json!(self.parsed.hidden_text)),
         ] {
             fields[name] = value;
         }

@@ -14,7 +14,7 @@ pub use settings::{account_from_env, listener_settings};
 use url::Url;
 
 use super::{
-    Budget, Fault, FaultKind, Feed, Fetched, Folder, Identity, Listing, Page, Provider, Review, Traits, admin,
+    Budget, Capabilities, Fault, FaultKind, Feed, Fetched, Folder, Identity, Listing, Page, Provider, Review, admin,
     rest::Rest,
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 
 const HOSTED: &str = "https://api.e2a.dev";
 
-pub const TRAITS: Traits = Traits {
+pub const CAPABILITIES: Capabilities = Capabilities {
     verifies_senders: true,
     files_mail: true,
     marks_read: false,
@@ -77,8 +77,8 @@ impl E2a {
 
 #[async_trait]
 impl Provider for E2a {
-    fn traits(&self) -> &'static Traits {
-        &TRAITS
+    fn capabilities(&self) -> &'static Capabilities {
+        &CAPABILITIES
     }
 
     fn budget(&self) -> &Budget {

@@ -15,8 +15,8 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::{
-    Budget, Fault, FaultKind, Feed, Fetched, Identity, Listing, Page, Provider, Review, Traits, admin, rest::Rest,
-    setting,
+    Budget, Capabilities, Fault, FaultKind, Feed, Fetched, Identity, Listing, Page, Provider, Review, admin,
+    rest::Rest, setting,
 };
 use crate::{
     config::{Account, Vendor},
@@ -27,7 +27,7 @@ use crate::{
 
 const HOSTED: &str = "https://sendhq.cc/api/v1";
 
-pub const TRAITS: Traits = Traits {
+pub const CAPABILITIES: Capabilities = Capabilities {
     verifies_senders: false,
     // Its delete cannot be undone, and its label routes are not published.
     files_mail: false,
@@ -71,8 +71,8 @@ impl SendHq {
 
 #[async_trait]
 impl Provider for SendHq {
-    fn traits(&self) -> &'static Traits {
-        &TRAITS
+    fn capabilities(&self) -> &'static Capabilities {
+        &CAPABILITIES
     }
 
     fn budget(&self) -> &Budget {

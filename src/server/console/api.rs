@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     server::http::bearer,
     store::Topic,
-    tools::{Arguments, Narrowing, ToolError, Tools, console::Pass},
+    tools::{Arguments, Narrowing, ToolError, Tools, owner::console::Pass},
 };
 
 /// A burst of commits is told as one change.

@@ -19,7 +19,7 @@ use axum::{
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::http;
-use crate::tools::{Tools, console::ListenerRequest};
+use crate::tools::{Tools, owner::console::ListenerRequest};
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("page/", $name)))),*] };

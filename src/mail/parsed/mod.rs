@@ -1,0 +1,170 @@
+//! A raw message as a person would see it: who wrote, what it says, what is attached.
+//!
+//! Broken input gives a result and a [`Flaw`], never a failure. Nothing here proves who sent a message.
+
+mod automated;
+mod body;
+mod calendar;
+mod encoding;
+mod flowed;
+mod header;
+mod history;
+mod html;
+mod invisible;
+mod mime;
+mod phrases;
+mod report;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::borrow::Cow;
+use std::panic::catch_unwind;
+
+pub(super) use html::visible_html;
+use jiff::Timestamp;
+use mime::Part;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use text::Text;
+
+#[derive(Debug, Clone, Default)]
+pub struct ParsedMail {
+    pub subject: String,
+    pub from: Option<Party>,
+    pub to: Vec<Party>,
+    pub cc: Vec<Party>,
+    pub reply_to: Vec<Party>,
+    pub date: Option<Timestamp>,
+    /// Like the other ids, without its angle brackets.
+    pub message_id: Option<String>,
+    pub in_reply_to: Option<String>,
+    pub references: Vec<String>,
+    pub text: Text,
+    pub attachments: Vec<Attachment>,
+    /// Sent by a program or through a list, so not to be answered automatically.
+    pub automated: bool,
+    /// Something that a person would not have seen was removed.
+    pub hidden_text: bool,
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Party {
+    pub name: Option<String>,
+    pub address: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Attachment {
+    pub index: usize,
+    /// The name that the sender chose. It is not a safe path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filename: Option<String>,
+    pub content_type: String,
+    pub size_bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_id: Option<String>,
+}
+
+/// Why a message is shown only in part.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    #[error("it has no mail headers, so it is shown as plain text")]
+    NoHeaders,
+    #[error("its headers are too long, and were cut")]
+    LongHeaders,
+    #[error("its MIME structure is broken, so some of it is shown undecoded")]
+    BrokenMime,
+    #[error("its parts nest more than {} deep; the deeper ones are left out", mime::MAX_DEPTH)]
+    DeepMime,
+    #[error("it has more than {} parts; the rest are left out", mime::MAX_PARTS)]
+    ManyParts,
+    #[error("its HTML is too large or too deeply nested to show in full")]
+    ComplexHtml,
+    #[error("it could not be parsed")]
+    Unreadable,
+}
+
+/// What reading a message has run into, and how much of its limits it has used.
+#[derive(Default)]
+struct Findings {
+    hidden_text: bool,
+    /// There was text other than what stands in for pictures.
+    has_words: bool,
+    flaw: Option<Flaw>,
+    /// Parts so far, those of attached messages included.
+    parts: usize,
+    /// Steps spent on HTML so far.
+    html_work: usize,
+}
+
+impl Findings {
+    fn note(&mut self, flaw: Flaw) {
+        self.flaw.get_or_insert(flaw);
+    }
+}
+
+/// Reads any bytes as a message.
+pub fn read(raw: &[u8]) -> ParsedMail {
+    // Strangers' bytes reach other people's parsers here, and one message must not stop the mailbox.
+    catch_unwind(|| parse(raw)).unwrap_or_else(|_| ParsedMail { flaw: Some(Flaw::Unreadable), ..ParsedMail::default() })
+}
+
+fn parse(raw: &[u8]) -> ParsedMail {
+    let findings = &mut Findings::default();
+    let message = Part::message(raw, findings);
+    let headers = &message.headers;
+    let subject = headers.text("subject", findings).unwrap_or_default();
+    let from = headers.parties("from", findings).into_iter().next();
+    let in_reply_to = headers.ids("in-reply-to").into_iter().next();
+    let references = headers.ids("references");
+    let role = history::Role::of(&subject, in_reply_to.is_some() || !references.is_empty());
+    ParsedMail {
+        to: headers.parties("to", findings),
+        cc: headers.parties("cc", findings),
+        reply_to: headers.parties("reply-to", findings),
+        date: headers.date(),
+        message_id: headers.ids("message-id").into_iter().next(),
+        text: Text::join(body::passages(&message, findings), role),
+        attachments: files(&message).map(|(attachment, _)| attachment).collect(),
+        automated: automated::is_automated(&message, from.as_ref(), &subject),
+        hidden_text: findings.hidden_text,
+        flaw: findings.flaw,
+        subject,
+        from,
+        in_reply_to,
+        references,
+    }
+}
+
+/// The HTML body, decoded but not sanitised.
+pub fn html(raw: &[u8]) -> Option<String> {
+    body::html_source(&Part::message(raw, &mut Findings::default()))
+}
+
+/// Every attachment with its bytes, under the indexes that [`read`] gives.
+pub fn contents(raw: &[u8]) -> Vec<(Attachment, Vec<u8>)> {
+    let message = Part::message(raw, &mut Findings::default());
+    files(&message).map(|(attachment, bytes)| (attachment, bytes.into_owned())).collect()
+}
+
+/// An attachment as readable text, if it is a text file.
+pub fn attached_text(raw: &[u8], index: usize) -> Option<String> {
+    let findings = &mut Findings::default();
+    body::file_text(Part::message(raw, findings).attachments().get(index)?, findings)
+}
+
+fn files<'a>(message: &Part<'a>) -> impl Iterator<Item = (Attachment, Cow<'a, [u8]>)> {
+    message.attachments().into_iter().enumerate().map(|(index, part)| {
+        let bytes = part.bytes();
+        let attachment = Attachment {
+            index,
+            filename: part.filename.clone(),
+            content_type: part.media_type().to_owned(),
+            size_bytes: bytes.len() as u64,
+            content_id: part.content_id(),
+        };
+        (attachment, bytes)
+    })
+}

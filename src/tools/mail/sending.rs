@@ -1,0 +1,143 @@
+//! `send_message`, `reply_to_message` and `forward_message`. Each only adds a row to the outbox, so it works offline.
+
+use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
+
+use super::compose::Common;
+use crate::{
+    config::one_or_many,
+    mail::{File, Outgoing, Receipt, Template, parsed},
+    store::Tx,
+    tools::{Call, Effect, Tool, ToolError},
+};
+
+pub(super) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "send_message",
+            Effect::Send,
+            send,
+            "Send new mail; offline, it is queued. Every `status` (accepted, sent, scheduled, pending_review) is \
+             success: do not send it again.",
+        ),
+        Tool::new(
+            "reply_to_message",
+            Effect::Send,
+            reply,
+            "Reply in the thread. If the message is being forwarded to you, this replaces the automatic reply.",
+        ),
+        Tool::new("forward_message", Effect::Send, forward, "Forward a message with its attachments."),
+    ]
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Sent {
+    #[serde(flatten)]
+    pub receipt: Receipt,
+    /// Works wherever a message id does, before and after the provider has taken the mail.
+    pub local_id: String,
+    /// The mail is still on this machine.
+    pub queued: Option<bool>,
+    pub queued_reason: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SendMessage {
+    #[serde(deserialize_with = "one_or_many")]
+    to: Vec<String>,
+    subject: Option<String>,
+    text: Option<String>,
+    /// A provider template, in place of subject and text.
+    template_id: Option<String>,
+    template_alias: Option<String>,
+    template_data: Option<Map<String, Value>>,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    common: Common,
+}
+
+async fn send(call: Call, input: SendMessage) -> Result<Sent> {
+    let SendMessage { to, subject, text, template_id: id, template_alias: alias, template_data: data, common } = input;
+    let template = (id.is_some() || alias.is_some()).then_some(Template { id, alias, data });
+    if template.is_some() && (subject.is_some() || text.is_some()) {
+        bail!(ToolError::invalid("a template takes the place of `subject` and `text`"));
+    }
+    let (scope, key) = (call.scope(common.email.clone())?, common.idempotency_key.clone());
+    let (subject, text) = (subject.unwrap_or_default(), text.unwrap_or_default());
+    let mut mail = Outgoing { to, subject, text, template, ..Outgoing::default() };
+    common.fill(&call, &mut mail).await?;
+    call.submit(move |call, tx| call.queue(tx, &scope, &scope.one(tx)?, None, mail, key)).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Reply {
+    message_id: String,
+    text: String,
+    #[serde(default)]
+    reply_all: bool,
+    /// Quote the message below the text.
+    #[serde(default)]
+    quote_history: bool,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    common: Common,
+}
+
+async fn reply(call: Call, input: Reply) -> Result<Sent> {
+    let (scope, key) = (call.scope(input.common.email.clone())?, input.common.idempotency_key.clone());
+    let (finder, id) = (scope.clone(), input.message_id.clone());
+    let parent = call.store.read(move |db| finder.message(db, &id)).await?;
+    let mut mail = Outgoing::reply(&parent.summary, input.text);
+    input.common.fill(&call, &mut mail).await?;
+    if input.reply_all {
+        mail.add_everyone(&parent.summary, &parent.address);
+    }
+    if input.quote_history && !mail.text.trim().is_empty() {
+        let (_, body) = call.whole_message(&scope, &input.message_id).await?;
+        mail.quote(&parent.summary, &tokio::task::spawn_blocking(move || body.parsed().clone()).await?);
+    }
+    call.submit(move |call, tx| call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, Some(&parent), mail, key)).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Forward {
+    message_id: String,
+    #[serde(deserialize_with = "one_or_many")]
+    to: Vec<String>,
+    /// A note above it.
+    text: Option<String>,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    common: Common,
+}
+
+async fn forward(call: Call, input: Forward) -> Result<Sent> {
+    let (scope, key) = (call.scope(input.common.email.clone())?, input.common.idempotency_key.clone());
+    let (finder, id, asker) = (scope.clone(), input.message_id.clone(), call.clone());
+    let find = call
+        .store
+        .read(move |db| finder.message(db, &id).and_then(|parent| Ok((asker.capabilities(db, &parent)?, parent))));
+    let (capabilities, parent) = find.await?;
+    let mut mail = Outgoing { to: input.to, ..Outgoing::forward(&parent.summary, input.text.unwrap_or_default()) };
+    input.common.fill(&call, &mut mail).await?;
+    let by_provider = capabilities.is_some_and(|capabilities| capabilities.forwards);
+    if !by_provider {
+        let (parent, body) = call.whole_message(&scope, &input.message_id).await?;
+        let enclose = tokio::task::spawn_blocking(move || {
+            let file = |(about, bytes): (parsed::Attachment, Vec<u8>)| {
+                File::new(about.filename.unwrap_or_else(|| "attachment".into()), about.content_type, &bytes)
+            };
+            mail.enclose(&parent.summary, body.parsed(), parsed::contents(&body.raw).into_iter().map(file).collect());
+            mail
+        });
+        mail = enclose.await?;
+    }
+    let queue = move |call: &Call, tx: &Tx| {
+        call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, by_provider.then_some(&parent), mail, key)
+    };
+    call.submit(queue).await
+}

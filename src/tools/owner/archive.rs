@@ -1,0 +1,184 @@
+//! Mail in and out in bulk, and backups. The client reads and writes the mail files, so that this works for a
+//! daemon that is confined to its own folders.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::control::Done;
+use crate::{
+    mail::{
+        Address, MAX_MESSAGE_BYTES,
+        query::{Clause, Term},
+    },
+    store::{Content, Db, Key, Order, Selection, Tx},
+    time::Time,
+    tools::{Call, Effect, Nothing, Tool, ToolError, view},
+};
+
+const EXPORT_PAGE: u32 = 500;
+const EXPORT_BYTES: usize = 4 << 20;
+
+pub(super) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "import_messages",
+            Effect::Administer,
+            import,
+            "Add raw messages as history, which is never forwarded.",
+        )
+        .idempotent(),
+        Tool::new(
+            "export_messages",
+            Effect::Administer,
+            export,
+            "A page of raw messages, oldest first, the trash included.",
+        )
+        .read_only(),
+        Tool::new("merge_index", Effect::Administer, merge, "Make searches quicker after a large import.").idempotent(),
+        Tool::new("backup", Effect::Administer, backup, "Write a consistent copy of the database to a new file."),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Import {
+    /// The mailbox, which is made if there is none of this name.
+    email: Option<Address>,
+    /// Each in base64.
+    messages: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Imported {
+    pub imported: usize,
+    pub already_there: usize,
+}
+
+async fn import(call: Call, Import { email, messages }: Import) -> Result<Imported> {
+    let mailbox = match email {
+        Some(address) => address,
+        None => {
+            let scope = call.scope(None)?;
+            call.store.read(move |db| scope.one(db)).await?.address
+        }
+    };
+    let (total, address) = (messages.len(), mailbox.clone());
+    let parse = tokio::task::spawn_blocking(move || {
+        let parse = |encoded: String| {
+            let raw =
+                BASE64_STANDARD.decode(encoded).map_err(|_| ToolError::invalid("a message is not valid base64"))?;
+            if raw.len() > MAX_MESSAGE_BYTES {
+                bail!(ToolError::invalid(format!("a message is over the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)));
+            }
+            Content::imported(raw, &address)
+        };
+        let mut parsed = messages.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+        // The index flushes whenever a key falls.
+        parsed.sort_by_key(|(summary, _)| summary.created_at);
+        anyhow::Ok(parsed)
+    });
+    let parsed = parse.await??;
+    let write = call.store.write(move |tx| {
+        let mailbox = tx.add_mailbox(&mailbox)?;
+        tx.in_bulk(|| {
+            parsed.iter().map(|(summary, content)| tx.store_imported(&mailbox, summary, content).map(usize::from)).sum()
+        })
+    });
+    let imported = write.await?;
+    Ok(Imported { imported, already_there: total - imported })
+}
+
+/// In steps, so that arriving mail never waits long for the writer. Mail that keeps arriving would keep it going.
+async fn merge(call: Call, _: Nothing) -> Result<Done> {
+    let steps = call.store.read(Db::size_bytes).await? >> 20;
+    for _ in 0..=steps {
+        if !call.store.write(Tx::merge_indexes).await? {
+            break;
+        }
+    }
+    Ok(Done { done: "the search index is merged".into() })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Export {
+    /// The mailbox; all if left out.
+    email: Option<Address>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Exported {
+    pub messages: Vec<Raw>,
+    /// Messages of this page whose body has not been fetched.
+    pub unfetched: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Raw {
+    /// Unique in the mirror, and safe in a file name.
+    pub key: i64,
+    pub created_at: Time,
+    pub unread: bool,
+    pub trashed: bool,
+    /// Base64.
+    pub raw: String,
+}
+
+async fn export(call: Call, input: Export) -> Result<Exported> {
+    let (scope, after) = (call.scope(input.email)?, view::read_cursor(input.cursor.as_deref())?.map(Key));
+    let read = call.store.read(move |db| {
+        let anywhere =
+            Clause::Any(vec![Clause::Term(Term::Trashed), Clause::Not(Box::new(Clause::Term(Term::Trashed)))]);
+        let (mut page, mut bytes) = (Exported { messages: Vec::new(), unfetched: 0, next_cursor: None }, 0);
+        for message in db.find(&Selection::new(scope.ids(db)?, vec![anywhere], Order::Oldest(after), EXPORT_PAGE))? {
+            page.next_cursor = Some(view::cursor(message.key.0));
+            let Some(body) = db.body(message.key)? else {
+                page.unfetched += 1;
+                continue;
+            };
+            let (summary, raw) = (message.summary, BASE64_STANDARD.encode(&body.raw));
+            bytes += raw.len();
+            let (created_at, unread, trashed) = (summary.created_at, summary.unread, summary.deleted_at.is_some());
+            page.messages.push(Raw { key: message.key.0, created_at, unread, trashed, raw });
+            if bytes > EXPORT_BYTES {
+                break;
+            }
+        }
+        Ok(page)
+    });
+    read.await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Backup {
+    /// Absolute. Nothing may be there yet.
+    path: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BackedUp {
+    pub path: PathBuf,
+    pub bytes: u64,
+}
+
+async fn backup(call: Call, Backup { path }: Backup) -> Result<BackedUp> {
+    let Some(folder) = path.parent().filter(|_| path.is_absolute() && !path.exists()).map(PathBuf::from) else {
+        bail!(ToolError::invalid(format!("{} exists already, or is not an absolute path", path.display())));
+    };
+    let copy = tempfile::NamedTempFile::new_in(&folder)
+        .map_err(|error| ToolError::invalid(format!("cannot write in {}: {}", folder.display(), error.kind())))?;
+    let read = call.store.read(move |db| {
+        db.back_up(copy.path())?;
+        let bytes = copy.persist_noclobber(&path).context("cannot name the backup")?.metadata()?.len();
+        Ok(BackedUp { path, bytes })
+    });
+    read.await
+}

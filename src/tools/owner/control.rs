@@ -1,0 +1,198 @@
+//! The owner's levers: replay, pause and resume, and reload.
+
+use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::Config,
+    mail::{
+        Address,
+        query::{Clause, Term},
+    },
+    store::{DeliveryState, Message, Order, Origin, Reason, Selection, Tx},
+    time::Time,
+    tools::{Call, Effect, Nothing, Tool, ToolError},
+};
+
+const REPLAY_STRETCH: u32 = 500;
+
+pub(super) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "replay",
+            Effect::Approve,
+            replay,
+            "Give one message, or all mail since a time, to the present routes again. The allow list and the caps \
+             still hold, and no message gets a second automatic reply.",
+        ),
+        Tool::new("pause", Effect::Approve, pause, "Stop forwarding on a route, on all, or in one thread. Mail waits.")
+            .idempotent(),
+        Tool::new("resume", Effect::Approve, resume, "Undo a pause, or let a capped or handed-over thread go on.")
+            .idempotent(),
+        Tool::new("forget_sender", Effect::Approve, forget, "Undo `approve` with `always` for an address."),
+        Tool::new("reload", Effect::Administer, reload, "Read the config and the keys again.").idempotent(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub done: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Replay {
+    message_id: Option<String>,
+    /// Skips history, imported mail and what a person rejected.
+    since: Option<Time>,
+    /// Only to this route.
+    route: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replayed {
+    pub replayed: u32,
+}
+
+fn chosen_routes(config: &Config, name: Option<&str>) -> Result<Vec<String>> {
+    let names: Vec<_> = config.routes.iter().map(|route| route.name.to_string()).collect();
+    match name {
+        None if names.is_empty() => {
+            bail!(ToolError::new("no_route", "there is no route").remedy("Add one to the config."))
+        }
+        None => Ok(names),
+        Some(name) if config.route(name).is_some() => Ok(vec![name.to_owned()]),
+        Some(name) => {
+            bail!(ToolError::not_found("route", name).remedy(format!("The routes are: {}.", names.join(", "))))
+        }
+    }
+}
+
+async fn replay(call: Call, input: Replay) -> Result<Replayed> {
+    let (scope, config) = (call.scope(None)?, call.config());
+    let routes = chosen_routes(&config, input.route.as_deref())?;
+    match (input.message_id, input.since) {
+        (Some(id), None) => {
+            let write = call.store.write(move |tx| {
+                let message = scope.message(tx, &id)?;
+                if !message.is_inbound() || !message.has_body || message.origin == Origin::Imported {
+                    bail!(ToolError::invalid(
+                        "only inbound mail that has been fetched from a provider can be replayed"
+                    ));
+                }
+                if !replay_one(tx, &config, &routes, &message, true)? {
+                    let error = ToolError::new("no_route", format!("no route takes {id}, or it has a reply already"));
+                    bail!(error.remedy(format!("See `restante why {id}`.")));
+                }
+                Ok(Replayed { replayed: 1 })
+            });
+            write.await
+        }
+        (None, Some(since)) => {
+            let (mut replayed, mut after) = (0, None);
+            loop {
+                let (scope, config, routes) = (scope.clone(), config.clone(), routes.clone());
+                let stretch = call.store.write(move |tx| {
+                    let clauses = [Term::Inbound, Term::After(since.timestamp())].map(Clause::Term).into();
+                    let found =
+                        tx.find(&Selection::new(scope.ids(tx)?, clauses, Order::Oldest(after), REPLAY_STRETCH))?;
+                    let owed = found.iter().filter(|message| message.origin == Origin::Owed && message.has_body);
+                    let count = owed.map(|message| replay_one(tx, &config, &routes, message, false).map(u32::from));
+                    Ok((count.sum::<Result<u32>>()?, found.last().map(|message| message.key)))
+                });
+                let (count, last) = stretch.await?;
+                (replayed, after) = (replayed + count, last);
+                if after.is_none() {
+                    return Ok(Replayed { replayed });
+                }
+            }
+        }
+        _ => bail!(ToolError::invalid("give `message_id` or `since`")),
+    }
+}
+
+/// Whether any route will get it.
+fn replay_one(tx: &Tx, config: &Config, routes: &[String], message: &Message, by_name: bool) -> Result<bool> {
+    let (key, before) = (message.key, tx.deliveries(message.key)?);
+    if !by_name && before.iter().any(|delivery| delivery.reason == Some(Reason::Rejected)) {
+        return Ok(false);
+    }
+    let mut goes = false;
+    for route in tx.owe(message, &config.routes, |route| routes.iter().any(|name| name == route.name.as_str()))? {
+        match before.iter().find(|delivery| delivery.route == route) {
+            Some(delivery) if delivery.rank.is_some() && tx.is_answered(key)? => continue,
+            Some(delivery) if delivery.state != DeliveryState::Waiting => tx.reopen_delivery(key, &route, false)?,
+            _ => {}
+        }
+        goes = true;
+    }
+    for orphan in before.iter().filter(|delivery| goes && delivery.reason == Some(Reason::RouteGone)) {
+        let moved = Some("replayed to another route");
+        tx.settle_delivery(key, &orphan.route, DeliveryState::Declined, None, moved, None)?;
+    }
+    Ok(goes)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Target {
+    /// All routes if neither this nor `thread` is given.
+    route: Option<String>,
+    /// A thread's id, or that of any of its messages.
+    thread: Option<String>,
+}
+
+async fn pause(call: Call, target: Target) -> Result<Done> {
+    set_paused(call, target, true).await
+}
+
+async fn resume(call: Call, target: Target) -> Result<Done> {
+    set_paused(call, target, false).await
+}
+
+async fn set_paused(call: Call, target: Target, paused: bool) -> Result<Done> {
+    let (scope, config, verb) = (call.scope(None)?, call.config(), if paused { "paused" } else { "resumed" });
+    let write = call.store.write(move |tx| {
+        let Some(id) = target.thread else {
+            let routes = chosen_routes(&config, target.route.as_deref())?;
+            routes.iter().try_for_each(|route| tx.pause_route(route, paused))?;
+            return Ok(Done { done: format!("{verb} {}", routes.join(", ")) });
+        };
+        if target.route.is_some() {
+            bail!(ToolError::invalid("give `route` or `thread`, not both"));
+        }
+        let latest = crate::tools::mail::threads::named(tx, &scope, &id)?
+            .map(|thread| tx.thread(thread, None, 1))
+            .transpose()?;
+        let message = latest.and_then(|mut one| one.pop()).map_or_else(|| scope.message(tx, &id), Ok)?;
+        tx.record(message.key, "", &format!("its thread was {verb} by the owner"))?;
+        if paused {
+            tx.hold_thread(message.key, Reason::Paused)?
+        } else {
+            tx.resume_thread(message.key, message.thread)?
+        }
+        Ok(Done { done: format!("{verb} the thread of {id}") })
+    });
+    write.await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Forget {
+    address: Address,
+}
+
+async fn forget(call: Call, Forget { address }: Forget) -> Result<Done> {
+    let write = call.store.write(move |tx| match tx.forget_sender(&address)? {
+        true => Ok(Done { done: format!("{address} is no longer allowed") }),
+        false => bail!(ToolError::not_found("approved sender", address.as_str()).remedy("See `restante status`.")),
+    });
+    write.await
+}
+
+async fn reload(call: Call, _: Nothing) -> Result<Done> {
+    call.overrides.send_modify(|_| {});
+    call.directory.recheck();
+    Ok(Done { done: "the config and the keys are being read again".into() })
+}

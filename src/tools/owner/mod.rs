@@ -1,0 +1,28 @@
+//! The tools that need the owner's grant: deciding, explaining, steering and upkeep.
+
+pub mod archive;
+pub mod console;
+pub mod control;
+pub mod deciding;
+pub mod diagnosis;
+pub mod listener;
+pub mod pending;
+pub mod status;
+pub mod why;
+
+use super::Tool;
+
+pub(super) fn tools() -> impl Iterator<Item = Tool> {
+    let groups = [
+        status::tools(),
+        pending::tools(),
+        deciding::tools(),
+        why::tools(),
+        control::tools(),
+        console::tools(),
+        archive::tools(),
+        diagnosis::tools(),
+        listener::tools(),
+    ];
+    groups.into_iter().flatten()
+}

@@ -1,0 +1,130 @@
+//! `get_status`: links, queues, holds and what is wrong.
+
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{
+    health::{Condition, Link},
+    mail::Address,
+    store::{Backlog, DeliveryState, Mailbox, SendState},
+    time::Time,
+    tools::{Call, Effect, Nothing, Tool, Tools},
+};
+
+pub(super) fn tools() -> Vec<Tool> {
+    let status = |call: Call, _: Nothing| async move { call.status().await };
+    vec![
+        Tool::new("get_status", Effect::Administer, status, "Links, syncing, queues, holds and what is wrong.")
+            .read_only(),
+    ]
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub pid: u32,
+    pub started_at: Time,
+    pub config: PathBuf,
+    pub database: PathBuf,
+    pub database_bytes: u64,
+    pub http: Option<SocketAddr>,
+    /// Whether mail flows everywhere.
+    pub healthy: bool,
+    pub conditions: Vec<Condition>,
+    pub mailboxes: Vec<MailboxStatus>,
+    pub routes: Vec<RouteStatus>,
+    /// Sends that are not over, by state.
+    pub outbox: BTreeMap<SendState, u32>,
+    /// Label, trash and read changes that have not reached the provider.
+    pub changes_queued: u32,
+    /// How much waits for a person.
+    pub pending: u32,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct MailboxStatus {
+    pub email: Address,
+    pub account: Option<String>,
+    pub link: Link,
+    pub last_sync: Option<Time>,
+    pub messages: u32,
+    #[serde(flatten)]
+    pub backlog: Backlog,
+    /// Whether older mail is still being listed.
+    pub backfilling: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct RouteStatus {
+    pub name: String,
+    /// Without its query, which may hold a secret.
+    pub url: String,
+    pub format: String,
+    pub paused: bool,
+    pub waiting: u32,
+    pub held: u32,
+    pub parked: u32,
+    /// Senders that `approve` with `always` added.
+    pub approved_senders: Vec<Address>,
+}
+
+impl Tools {
+    pub async fn status(&self) -> Result<Status> {
+        let (config, health, places, started_at) =
+            (self.config(), self.health.clone(), self.places.clone(), self.started_at);
+        let http = *self.http.lock();
+        let read = self.store.read(move |db| {
+            let (paused, open, conditions) = (db.paused_routes()?, db.open_deliveries()?, health.conditions());
+            let mut routes = Vec::new();
+            for route in &config.routes {
+                let name = route.name.to_string();
+                let count = |state| open.iter().filter(|(r, s, _)| *r == name && *s == state).map(|(.., n)| n).sum();
+                routes.push(RouteStatus {
+                    url: route.url[..url::Position::AfterPath].to_owned(),
+                    format: route.format().to_string(),
+                    paused: paused.contains(&name),
+                    waiting: count(DeliveryState::Waiting),
+                    held: count(DeliveryState::Held),
+                    parked: count(DeliveryState::Parked),
+                    approved_senders: db.always_allowed(&name)?,
+                    name,
+                });
+            }
+            let mut mailboxes = Vec::new();
+            for mailbox in db.mailboxes()?.into_iter().filter(Mailbox::is_in_use) {
+                mailboxes.push(MailboxStatus {
+                    link: health.link(mailbox.address.as_str()),
+                    backlog: db.backlog(mailbox.id)?,
+                    backfilling: mailbox.backfill_before.is_some(),
+                    account: mailbox.account.filter(|name| config.account(name).is_some()),
+                    last_sync: mailbox.synced_at,
+                    messages: mailbox.messages,
+                    email: mailbox.address,
+                });
+            }
+            Ok(Status {
+                version: env!("CARGO_PKG_VERSION").into(),
+                pid: std::process::id(),
+                started_at,
+                database: places.database(),
+                config: places.config,
+                database_bytes: db.size_bytes()?,
+                http,
+                healthy: conditions.iter().all(|condition| condition.code.is_mild()),
+                conditions,
+                mailboxes,
+                routes,
+                outbox: db.open_sends()?.into_iter().collect(),
+                changes_queued: db.pending_changes()?,
+                pending: db.pending_count()?,
+            })
+        });
+        read.await
+    }
+}
