@@ -1,34 +1,25 @@
 //! Arguments and printing. Apart from set-up, every command is an MCP client of the daemon's socket.
+//!
+//! There is one folder for each group of commands in `docs/cli.md`, and `shared` for what they all use.
 
-mod allocator;
 mod archive;
-mod ask;
-mod bridge;
-mod client;
-mod connect;
-mod console;
 mod control;
-mod dev;
-mod doctor;
-mod exit;
-mod keys;
-mod listen;
-mod login;
 mod mail;
-mod mailfile;
-mod print;
-mod run;
-mod send;
-mod service;
-mod status;
-mod when;
+mod shared;
+mod start;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{exit::Exit, print::Output};
+use self::{
+    archive::{export, import},
+    control::{backup, console, decide, routes, status, why},
+    mail::{call, read, send},
+    shared::{client::Client, exit::Exit, print::Output, report},
+    start::{allocator, bridge, connect, dev, doctor, listen, login, run, service},
+};
 use crate::config::Places;
 
 /// A local-first mailbox daemon for AI agents
@@ -62,40 +53,40 @@ enum Command {
     Mcp(bridge::Args),
 
     /// List mail
-    Inbox(mail::Inbox),
+    Inbox(read::Inbox),
     /// Show a message
-    Show(mail::Show),
+    Show(read::Show),
     /// Show a message's thread
-    Thread(mail::ShowThread),
+    Thread(read::ShowThread),
     /// Search all mail
-    Search(mail::Search),
+    Search(read::Search),
     /// Send new mail
     Send(send::SendMail),
     /// Reply to a message
     Reply(send::Reply),
     /// Wait for mail and show it
-    Wait(mail::Wait),
+    Wait(read::Wait),
     /// Bring in a Maildir, an mbox or .eml files as history
-    Import(archive::Import),
+    Import(import::Import),
     /// Write all mail to an mbox or a Maildir
-    Export(archive::Export),
+    Export(export::Export),
     /// Call any tool with the owner's grant; with no name, list them
-    Call(control::CallTool),
+    Call(call::CallTool),
 
     /// List what waits for you
     Pending,
     /// Let held mail through to the agent, or let a held send go out
-    Approve(control::Approve),
+    Approve(decide::Approve),
     /// Close what is pending
-    Reject(control::Reject),
+    Reject(decide::Reject),
     /// Tell a message's whole story
     Why { id: String },
     /// Give mail to the routes again
-    Replay(control::Replay),
+    Replay(routes::Replay),
     /// Stop forwarding on a route, on all, or in one thread
-    Pause(control::Target),
+    Pause(routes::Target),
     /// Go on after a pause, a cap or a hand-over
-    Resume(control::Target),
+    Resume(routes::Target),
     /// Show links, queues, holds and what is wrong
     Status,
     /// Check config, keys, provider, database, service and routes; exits with 8 for warnings and 9 for failures
@@ -121,11 +112,11 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     };
-    run().unwrap_or_else(|error| exit::report(error, output)).into()
+    run().unwrap_or_else(|error| report::failure(error, output)).into()
 }
 
 async fn dispatch(command: Command, places: Places, output: Output) -> Result<Exit> {
-    let owner = || client::Client::owner(&places);
+    let owner = || Client::owner(&places);
     match command {
         Command::Dev(args) => dev::run(args, places, output).await,
         Command::Login(args) => login::login(args, &places, output).await,
@@ -135,27 +126,27 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Listen(args) => listen::run(args, &places, output).await,
         Command::Connect(args) => connect::run(args, &places, output).await,
         Command::Mcp(args) => bridge::run(args, &places).await,
-        Command::Inbox(args) => mail::inbox(args, &owner(), output).await,
-        Command::Show(args) => mail::show(args, &owner(), output).await,
-        Command::Thread(args) => mail::thread(args, &owner(), output).await,
-        Command::Search(args) => mail::search(args, &owner(), output).await,
+        Command::Inbox(args) => read::inbox(args, &owner(), output).await,
+        Command::Show(args) => read::show(args, &owner(), output).await,
+        Command::Thread(args) => read::thread(args, &owner(), output).await,
+        Command::Search(args) => read::search(args, &owner(), output).await,
         Command::Send(args) => send::send(args, &owner(), output).await,
         Command::Reply(args) => send::reply(args, &owner(), output).await,
-        Command::Wait(args) => mail::wait(args, &owner(), output).await,
-        Command::Import(args) => archive::import(args, &owner(), output).await,
-        Command::Export(args) => archive::export(args, &owner(), output).await,
-        Command::Call(args) => control::call(args, &places, output).await,
-        Command::Pending => control::pending(&owner(), output).await,
-        Command::Approve(args) => control::approve(args, &owner(), output).await,
-        Command::Reject(args) => control::reject(args, &owner(), output).await,
-        Command::Why { id } => control::why(&id, &owner(), output).await,
-        Command::Replay(args) => control::replay(args, &owner(), output).await,
-        Command::Pause(target) => control::steer("pause", target, &owner(), output).await,
-        Command::Resume(target) => control::steer("resume", target, &owner(), output).await,
+        Command::Wait(args) => read::wait(args, &owner(), output).await,
+        Command::Import(args) => import::import(args, &owner(), output).await,
+        Command::Export(args) => export::export(args, &owner(), output).await,
+        Command::Call(args) => call::call(args, &places, output).await,
+        Command::Pending => decide::pending(&owner(), output).await,
+        Command::Approve(args) => decide::approve(args, &owner(), output).await,
+        Command::Reject(args) => decide::reject(args, &owner(), output).await,
+        Command::Why { id } => why::why(&id, &owner(), output).await,
+        Command::Replay(args) => routes::replay(args, &owner(), output).await,
+        Command::Pause(target) => routes::pause_or_resume("pause", target, &owner(), output).await,
+        Command::Resume(target) => routes::pause_or_resume("resume", target, &owner(), output).await,
         Command::Status => status::status(&owner(), output).await,
         Command::Doctor => doctor::run(&places, output).await,
         Command::Console(args) => console::run(args, &places, output).await,
-        Command::Backup { file } => archive::backup(&file, &owner(), output).await,
+        Command::Backup { file } => backup::backup(&file, &owner(), output).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "restante", &mut script);

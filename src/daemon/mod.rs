@@ -23,7 +23,7 @@ use crate::{
     outbox::Outbox,
     provider::Directory,
     queue,
-    server::{console, socket::Door},
+    server::{console, socket::McpSocket},
     store::Store,
     sync::Syncer,
     time::{Clock, Time},
@@ -49,8 +49,9 @@ impl Daemon {
         let (health, directory) = (Health::default(), Directory::default());
         let store = Store::open(&places.database(), health.clone(), Clock::System)?;
 
-        let agent_door = Door::bind(&agent_socket(&places, &config)?, Grant::agent(), config.mcp.group.as_deref())?;
-        let owner_door = Door::bind(&places.control_socket(), Grant::owner(), None)?;
+        let agent_listener =
+            McpSocket::bind(&agent_socket(&places, &config)?, Grant::agent(), config.mcp.group.as_deref())?;
+        let owner_listener = McpSocket::bind(&places.control_socket(), Grant::owner(), None)?;
 
         let ((publish, live), (woke, wakes)) = (watch::channel(config), watch::channel(()));
         let (console, console_requests) = Console::new();
@@ -76,8 +77,8 @@ impl Daemon {
         let reloader = reload::Reloader::start(tools.clone(), syncer, publish).await?;
 
         let mut tasks = JoinSet::new();
-        tasks.spawn(agent_door.serve(tools.clone()));
-        tasks.spawn(owner_door.serve(tools.clone()));
+        tasks.spawn(agent_listener.serve(tools.clone()));
+        tasks.spawn(owner_listener.serve(tools.clone()));
         tasks.spawn(console::listen_on_request(tools.clone(), console_requests));
         tasks.spawn(reloader.run());
         tasks.spawn(wake::watch(store.clone(), woke)?);

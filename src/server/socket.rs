@@ -54,7 +54,7 @@ pub struct Hello {
     pub structured_only: bool,
 }
 
-pub struct Door {
+pub struct McpSocket {
     listener: UnixListener,
     path: PathBuf,
     grant: Grant,
@@ -62,8 +62,8 @@ pub struct Door {
     is_shared: bool,
 }
 
-impl Door {
-    pub fn bind(path: &Path, grant: Grant, group: Option<&str>) -> Result<Door> {
+impl McpSocket {
+    pub fn bind(path: &Path, grant: Grant, group: Option<&str>) -> Result<McpSocket> {
         let bind = || -> Result<UnixListener> {
             if let Ok(stale) = fs::symlink_metadata(path) {
                 ensure!(stale.file_type().is_socket(), "something else is there");
@@ -84,7 +84,7 @@ impl Door {
             Ok(listener)
         };
         let listener = bind().with_context(|| format!("cannot listen on {}", path.display()))?;
-        Ok(Door { listener, path: path.to_owned(), grant, is_shared: group.is_some() })
+        Ok(McpSocket { listener, path: path.to_owned(), grant, is_shared: group.is_some() })
     }
 
     /// Serves until it is dropped.
@@ -112,7 +112,7 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for McpSocket {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    server::http::bearer,
+    server::loopback::bearer,
     store::Topic,
     tools::{Arguments, Narrowing, ToolError, Tools, owner::console::Pass},
 };

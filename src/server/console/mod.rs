@@ -18,7 +18,7 @@ use axum::{
 };
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::http;
+use super::loopback;
 use crate::tools::{Tools, owner::console::ListenerRequest};
 
 macro_rules! embed {
@@ -112,10 +112,10 @@ impl Listeners {
         if let Some(&address) = shared.iter().chain(&self.addresses).find(will_do) {
             return Ok(address);
         }
-        let listener = http::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0)).into()).await?;
+        let listener = loopback::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0)).into()).await?;
         let address = listener.local_addr()?;
         tracing::info!("the console is on {address}");
-        self.servers.spawn(http::serve(listener, routes(self.tools.clone())));
+        self.servers.spawn(loopback::serve(listener, routes(self.tools.clone())));
         self.addresses.push(address);
         Ok(address)
     }

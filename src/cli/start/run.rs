@@ -9,11 +9,11 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 use url::Url;
 
-use super::{
-    exit::{Exit, usage},
-    print::Output,
-};
 use crate::{
+    cli::shared::{
+        exit::{Exit, usage},
+        print::Output,
+    },
     config::{self, Overrides, Places, Route},
     daemon::Daemon,
     mail::Pattern,

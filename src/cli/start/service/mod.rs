@@ -16,14 +16,15 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 pub use unit::{Launch, text};
 
-use super::{
-    client::Client,
-    exit::{Exit, usage},
-    keys,
-    print::{self, Output},
-    run::Flags,
+use super::{keys, run::Flags};
+use crate::{
+    cli::shared::{
+        client::Client,
+        exit::{Exit, usage},
+        print::{self, Output},
+    },
+    config::{Config, Places},
 };
-use crate::config::{Config, Places};
 
 const START_DEADLINE: Duration = Duration::from_secs(10);
 pub const LINGER: &str = "To keep it running while you are logged out, and from boot, run `loginctl enable-linger`.";

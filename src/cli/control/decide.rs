@@ -1,29 +1,18 @@
-//! The commands with which a person stays in control, and `call`.
+//! `restante pending`, `approve` and `reject`: what waits for the owner, and the owner's decisions on it.
 
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{
-    client::Client,
-    exit::{Exit, usage},
-    print::{self, BOLD, DIM, Output, PLAIN, YELLOW},
-    when::past,
-};
 use crate::{
-    config::Places,
-    mail::Address,
-    time::Time,
-    tools::{
-        Narrowing,
-        owner::{
-            control::{Done, Replayed},
-            deciding::Decided,
-            pending::Pending,
-            why::Story,
-        },
+    cli::shared::{
+        client::Client,
+        exit::{Exit, usage},
+        print::{self, BOLD, DIM, Output, PLAIN, YELLOW},
     },
+    mail::Address,
+    tools::owner::{control::Done, deciding::Decided, pending::Pending},
 };
 
 pub async fn pending(client: &Client, output: Output) -> Result<Exit> {
@@ -141,99 +130,10 @@ pub struct Reject {
 
 pub async fn reject(Reject { choice, forget }: Reject, client: &Client, output: Output) -> Result<Exit> {
     match forget {
-        Some(address) => output.show(client.call("forget_sender", json!({"address": address})).await?, done),
+        Some(address) => {
+            let result = client.call("forget_sender", json!({"address": address})).await?;
+            output.show(result, |Done { done }| print::out(print::line(&done)))
+        }
         None => choice.decide(client, "reject", json!({}), output).await,
     }
-}
-
-fn done(Done { done }: Done) {
-    print::out(print::line(&done));
-}
-
-pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
-    output.show(client.call("explain_message", json!({"message_id": id})).await?, |story: Story| {
-        let sender = story.message.header_from.as_deref().unwrap_or("(no single sender)");
-        print::out(format_args!("{BOLD}{}{BOLD:#}\nfrom {}", print::line(&story.message.subject), print::line(sender)));
-        print::out(format_args!("{}\n", print::line(&story.verdict)));
-        print::table(
-            story
-                .timeline
-                .into_iter()
-                .map(|event| [(DIM, print::when(event.at)), (DIM, event.route), (PLAIN, event.what)]),
-        );
-        let conclude = |subject: String, state: String, detail: Option<String>, remedy: Option<String>| {
-            let detail = detail.map(|detail| format!(": {}", print::line(&detail))).unwrap_or_default();
-            print::out(format_args!("\n{} {BOLD}{state}{BOLD:#}{detail}", print::line(&subject)));
-            remedy.inspect(|remedy| print::out(format_args!("  {YELLOW}To do:{YELLOW:#} {}", print::line(remedy))));
-        };
-        for delivery in story.deliveries {
-            let subject = delivery.route.map_or("Outcome:".into(), |route| format!("Route {route}:"));
-            conclude(subject, delivery.state.to_string(), delivery.detail, delivery.remedy);
-        }
-        for send in story.sends {
-            conclude(
-                format!("Send {}:", send.id),
-                send.state.to_string(),
-                send.detail.or(send.delivery_status.map(|status| format!("the provider says \"{status}\""))),
-                send.remedy,
-            );
-        }
-    })
-}
-
-#[derive(clap::Args)]
-pub struct Replay {
-    #[arg(required_unless_present = "since", conflicts_with = "since")]
-    id: Option<String>,
-    /// All mail from this time on: 2h, 3d, or a date
-    #[arg(long, value_name = "TIME", value_parser = past)]
-    since: Option<Time>,
-    /// Only to this route
-    #[arg(long)]
-    route: Option<String>,
-}
-
-pub async fn replay(Replay { id, since, route }: Replay, client: &Client, output: Output) -> Result<Exit> {
-    let result = client.call("replay", json!({"message_id": id, "since": since, "route": route})).await?;
-    output.show(result, |Replayed { replayed }| print::out(format_args!("replayed {replayed}")))
-}
-
-#[derive(clap::Args)]
-pub struct Target {
-    /// A route's name; all routes if left out
-    route: Option<String>,
-    /// One thread, by its id or that of any of its messages
-    #[arg(long, value_name = "ID", conflicts_with = "route")]
-    thread: Option<String>,
-}
-
-pub async fn steer(tool: &str, Target { route, thread }: Target, client: &Client, output: Output) -> Result<Exit> {
-    output.show(client.call(tool, json!({"route": route, "thread": thread})).await?, done)
-}
-
-#[derive(clap::Args)]
-pub struct CallTool {
-    tool: Option<String>,
-    /// A JSON object, or - for standard input
-    #[arg(default_value = "{}", value_name = "JSON")]
-    arguments: String,
-    /// The account to administer, where there are several
-    #[arg(long, value_name = "NAME")]
-    account: Option<String>,
-}
-
-pub async fn call(CallTool { tool, arguments, account }: CallTool, places: &Places, output: Output) -> Result<Exit> {
-    let client = Client::new(places.control_socket(), Narrowing { account, ..Narrowing::default() });
-    let Some(tool) = tool else {
-        let tools = client.tools().await?;
-        let row = |tool: &rmcp::model::Tool| {
-            [(BOLD, tool.name.to_string()), (PLAIN, tool.description.as_deref().unwrap_or_default().into())]
-        };
-        return output.show(json!({"tools": tools}), |_: Value| print::table(tools.iter().map(row)));
-    };
-    let text = if arguments == "-" { std::io::read_to_string(std::io::stdin())? } else { arguments };
-    let arguments: serde_json::Map<_, _> = serde_json::from_str(&text)
-        .map_err(|error| usage(format_args!("the arguments are not a JSON object: {error}")))?;
-    print::json(&client.call(&tool, arguments.into()).await?);
-    Ok(Exit::Success)
 }

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{
-    client::Client,
-    exit::Exit,
-    print::{self, BOLD, DIM, GREEN, Output, PLAIN, YELLOW},
-    when::{past, seconds},
-};
 use crate::{
+    cli::shared::{
+        client::Client,
+        exit::Exit,
+        print::{self, BOLD, DIM, GREEN, Output, PLAIN, YELLOW},
+        when::{past, seconds},
+    },
     mail::{Address, Direction, trust::Trust},
     time::{HOUR, Time},
     tools::{

@@ -6,13 +6,13 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{
-    client::Client,
-    exit::{Exit, usage},
-    print::{self, Output},
-    when::future,
-};
 use crate::{
+    cli::shared::{
+        client::Client,
+        exit::{Exit, usage},
+        print::{self, Output},
+        when::future,
+    },
     mail::{Address, Outgoing},
     time::Time,
     tools::mail::sending::Sent,

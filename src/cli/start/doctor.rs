@@ -7,13 +7,13 @@ use bytesize::ByteSize;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
-use super::{
-    client::{Client, DAEMON_DOWN},
-    exit::Exit,
-    print::{self, BOLD, DIM, GREEN, Output, RED, YELLOW},
-    service::{LINGER, Manager},
-};
+use super::service::{LINGER, Manager};
 use crate::{
+    cli::shared::{
+        client::{Client, DAEMON_DOWN},
+        exit::Exit,
+        print::{self, BOLD, DIM, GREEN, Output, RED, YELLOW},
+    },
     config::{self, Overrides, Places},
     forward,
     health::Code,

@@ -8,13 +8,16 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    ask, bridge,
-    client::Client,
-    exit::{Exit, usage},
-    print::{self, Output},
+    bridge,
     service::{self, Install, Launch, Manager},
 };
 use crate::{
+    cli::shared::{
+        ask,
+        client::Client,
+        exit::{Exit, usage},
+        print::{self, Output},
+    },
     config::{self, Overrides, Places},
     secrets::Secret,
     tools::owner::status::Status,

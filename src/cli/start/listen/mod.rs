@@ -14,13 +14,16 @@ use url::Url;
 
 use self::lines::Mail;
 use super::{
-    client::{Client, DAEMON_DOWN, DAEMON_INTERRUPTED},
-    exit::{self, Exit, Stop, usage},
-    print::{self, Output},
     run::{self, Flags, Signals},
     service::Manager,
 };
 use crate::{
+    cli::shared::{
+        client::{Client, DAEMON_DOWN, DAEMON_INTERRUPTED},
+        exit::{Exit, Stop, usage},
+        print::{self, Output},
+        report,
+    },
     config::{self, Overrides, Places, Vendor},
     daemon::{AlreadyRunning, Daemon},
     mail::{Address, Pattern},
@@ -88,7 +91,7 @@ pub async fn run(args: Args, places: &Places, output: Output) -> Result<Exit> {
     if let Some(daemon) = own_daemon {
         daemon.stop().await;
     }
-    Ok(result.unwrap_or_else(|error| exit::report(error, PLAIN)))
+    Ok(result.unwrap_or_else(|error| report::failure(error, PLAIN)))
 }
 
 async fn listen(args: &Args, places: &Places, output: Output, own_daemon: &mut Option<Daemon>) -> Result<Exit> {

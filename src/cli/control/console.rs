@@ -5,12 +5,16 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{
-    client::Client,
-    exit::Exit,
-    print::{self, Output},
+use crate::{
+    cli::shared::{
+        client::Client,
+        exit::Exit,
+        print::{self, Output},
+    },
+    config::Places,
+    files,
+    tools::owner::console::Link,
 };
-use crate::{config::Places, files, tools::owner::console::Link};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 

@@ -1,8 +1,9 @@
-//! Exit codes, which are those of e2a's CLI, and how an error is told.
+//! Prints the error that ended a command, and chooses the exit code for it.
 
-use std::{fmt::Display, process::ExitCode};
-
-use super::print::{self, Output, RED};
+use super::{
+    exit::{Exit, Stop},
+    print::{self, Output, RED},
+};
 use crate::{
     daemon::AlreadyRunning,
     provider::{Fault, FaultKind},
@@ -10,37 +11,7 @@ use crate::{
     tools::ToolError,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Exit {
-    Success = 0,
-    Transient = 1,
-    Usage = 2,
-    HeldForReview = 3,
-    BadKey = 4,
-    Permanent = 5,
-    TimedOut = 6,
-    SendFailed = 7,
-    Warnings = 8,
-    Broken = 9,
-    ReadOnlyAccount = 10,
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> ExitCode {
-        (exit as u8).into()
-    }
-}
-
-/// An error that knows its exit code.
-#[derive(Debug, thiserror::Error)]
-#[error("{1}")]
-pub struct Stop(pub Exit, pub String);
-
-pub fn usage(message: impl Display) -> anyhow::Error {
-    Stop(Exit::Usage, format!("{message:#}")).into()
-}
-
-pub fn report(error: anyhow::Error, output: Output) -> Exit {
+pub fn failure(error: anyhow::Error, output: Output) -> Exit {
     let exit = exit_for(&error);
     let tool_error = error.downcast_ref::<ToolError>();
     print::note(format_args!("{RED}error:{RED:#} {}", print::text(&format!("{error:#}"))));

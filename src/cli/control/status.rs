@@ -3,12 +3,12 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{
-    client::Client,
-    exit::Exit,
-    print::{self, BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW},
-};
 use crate::{
+    cli::shared::{
+        client::Client,
+        exit::Exit,
+        print::{self, BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW},
+    },
     health::Link,
     tools::owner::status::{MailboxStatus, RouteStatus, Status},
 };

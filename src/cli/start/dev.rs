@@ -8,12 +8,15 @@ use serde_json::{Value, json};
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
-use super::{
-    exit::{Exit, usage},
-    print::{self, BOLD, DIM, GREEN, Output},
-    run::{self, Flags, Signals},
-};
+use super::run::{self, Flags, Signals};
 use crate::{
+    cli::{
+        archive::mailfile,
+        shared::{
+            exit::{Exit, usage},
+            print::{self, BOLD, DIM, GREEN, Output},
+        },
+    },
     config::{self, Account, Overrides, Places, Vendor},
     files,
     mail::{Address, Pattern},
@@ -212,7 +215,7 @@ async fn deliver(mail: Deliver, places: &Places, output: Output) -> Result<Exit>
             Incoming::text(&mail.from, &here.mailbox, &mail.subject, &mail.text.unwrap_or_default()).raw
         }
     };
-    let raw = super::mailfile::without_envelope(&raw).to_vec();
+    let raw = mailfile::without_envelope(&raw).to_vec();
     let request = net::client(&here.url, Proxy::Never)?.post(here.url.join("sandbox/deliver")?);
     let response = request
         .query(&[("dmarc", mail.dmarc)])

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::{
-    cli::{exit::usage, keys},
+    cli::{shared::exit::usage, start::keys},
     config::{self, Account, Config, Overrides, Places, Route, edit::Editor},
     secrets::Source,
 };

@@ -7,8 +7,9 @@ use anyhow::Result;
 use rmcp::{RoleServer, ServiceExt, model, service::RequestContext};
 use serde_json::Value;
 
-use super::{client::Client, exit::Exit, service};
+use super::service;
 use crate::{
+    cli::shared::{client::Client, exit::Exit},
     config::{self, Overrides, Places},
     mail::Address,
     server::mcp::{self, Backend, Handler},

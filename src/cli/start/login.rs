@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{
-    ask,
-    client::Client,
-    exit::{Exit, usage},
-    keys,
-    print::{self, Output},
-};
+use super::keys;
 use crate::{
+    cli::shared::{
+        ask,
+        client::Client,
+        exit::{Exit, usage},
+        print::{self, Output},
+    },
     config::{Account, Name, Places, Vendor, edit::Editor},
     mail::{Address, Pattern},
     provider::{self, Capabilities, Identity},

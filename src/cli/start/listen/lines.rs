@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::{
-    cli::print,
+    cli::shared::print,
     mail::trust::Authentication,
     store::{DeliveryState, SendState},
     time::Time,

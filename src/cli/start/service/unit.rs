@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 
 use crate::config::Places;
 
-const USER_UNIT: &str = include_str!("../../../systemd/restante.service");
-const SYSTEM_UNIT: &str = include_str!("../../../systemd/restante-system.service");
-const LAUNCH_AGENT: &str = include_str!("../../../launchd/local.restante.plist");
+const USER_UNIT: &str = include_str!("../../../../systemd/restante.service");
+const SYSTEM_UNIT: &str = include_str!("../../../../systemd/restante-system.service");
+const LAUNCH_AGENT: &str = include_str!("../../../../launchd/local.restante.plist");
 const MARK: &str = "rewrites this paragraph.";
 
 /// How another program starts this one so that it finds the same files.

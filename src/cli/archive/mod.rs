@@ -1,0 +1,5 @@
+//! The commands that import mail from files and export it to files.
+
+pub mod export;
+pub mod import;
+pub mod mailfile;

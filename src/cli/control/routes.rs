@@ -1,0 +1,51 @@
+//! `restante replay`, `pause` and `resume`: the commands that control forwarding.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{
+    cli::shared::{
+        client::Client,
+        exit::Exit,
+        print::{self, Output},
+        when::past,
+    },
+    time::Time,
+    tools::owner::control::{Done, Replayed},
+};
+
+#[derive(clap::Args)]
+pub struct Replay {
+    #[arg(required_unless_present = "since", conflicts_with = "since")]
+    id: Option<String>,
+    /// All mail from this time on: 2h, 3d, or a date
+    #[arg(long, value_name = "TIME", value_parser = past)]
+    since: Option<Time>,
+    /// Only to this route
+    #[arg(long)]
+    route: Option<String>,
+}
+
+pub async fn replay(Replay { id, since, route }: Replay, client: &Client, output: Output) -> Result<Exit> {
+    let result = client.call("replay", json!({"message_id": id, "since": since, "route": route})).await?;
+    output.show(result, |Replayed { replayed }| print::out(format_args!("replayed {replayed}")))
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// A route's name; all routes if left out
+    route: Option<String>,
+    /// One thread, by its id or that of any of its messages
+    #[arg(long, value_name = "ID", conflicts_with = "route")]
+    thread: Option<String>,
+}
+
+pub async fn pause_or_resume(
+    tool: &str,
+    Target { route, thread }: Target,
+    client: &Client,
+    output: Output,
+) -> Result<Exit> {
+    let result = client.call(tool, json!({"route": route, "thread": thread})).await?;
+    output.show(result, |Done { done }| print::out(print::line(&done)))
+}

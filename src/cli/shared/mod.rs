@@ -1,0 +1,8 @@
+//! What every group of commands uses: the daemon's client, printing, prompts and exit codes.
+
+pub mod ask;
+pub mod client;
+pub mod exit;
+pub mod print;
+pub mod report;
+pub mod when;
