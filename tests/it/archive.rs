@@ -11,6 +11,15 @@ fn letter(n: u32, body: &str) -> String {
 }
 
 #[test]
+fn an_mbox_whose_separators_have_no_date_is_split_into_its_messages() {
+    let world = World::running();
+    let messages = [1, 2, 3].map(|n| format!("From \n{}", letter(n, "From 10:00 on 5 May 2027 we are closed.")));
+    world.write("bare.mbox", messages.concat());
+    assert_eq!(world.json(&["import", "bare.mbox"])["imported"], 3);
+    assert_eq!(world.json(&["search", "closed"])["messages"].as_array().unwrap().len(), 3);
+}
+
+#[test]
 fn old_mail_comes_in_once_as_history_and_goes_out_byte_for_byte() {
     let world = World::answering("");
     let latin1 = b"Subject: caf\xe9\r\nContent-Type: text/plain; charset=iso-8859-1\r\n\r\n\xe9\r\n".to_vec();

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::mailfile;
+use super::mbox;
 use crate::{
     cli::shared::{
         client::Client,
@@ -65,7 +65,7 @@ impl Target {
     fn write(&mut self, message: Raw) -> Result<()> {
         let raw = BASE64_STANDARD.decode(message.raw)?;
         match self {
-            Target::Mbox(file) => mailfile::write_mbox(file, &raw, message.created_at)?,
+            Target::Mbox(file) => mbox::write(file, &raw, message.created_at)?,
             Target::Maildir(folder) => {
                 let (seen, trashed) = (if message.unread { "" } else { "S" }, if message.trashed { "T" } else { "" });
                 let name = format!("{}.M{}.restante:2,{seen}{trashed}", message.key / 1000, message.key % 1000);
