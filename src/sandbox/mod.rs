@@ -186,6 +186,11 @@ impl Sandbox {
         self.gateway.lock().requests
     }
 
+    /// The faults in force.
+    pub fn faults(&self) -> Faults {
+        self.gateway.lock().faults.clone()
+    }
+
     /// Replaces the faults in force.
     pub fn set_faults(&self, faults: Faults) {
         self.gateway.lock().set_faults(faults);

@@ -28,7 +28,7 @@ fn refusal(world: &World, mut run: std::process::Command) -> String {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_full_disk_delays_mail_and_acknowledges_nothing() {
     let world = World::answering("");
     world.agent.always(Reaction::Hold("Yes.".into()));
@@ -53,7 +53,7 @@ fn a_full_disk_delays_mail_and_acknowledges_nothing() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_start_on_a_full_disk_names_the_disk() {
     let (world, _) = with_a_mirror();
     let mut run = std::process::Command::new("/usr/bin/prlimit");

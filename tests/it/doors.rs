@@ -145,10 +145,9 @@ fn one_mailbox_shows_nothing_of_another() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_unix_user_gets_nothing() {
-    if !is_root() {
-        return eprintln!("skipped: only root can become another user");
-    }
+    assert!(is_root(), "only root can become another user");
     let mut world = World::running();
     world.receive(mail(OWNER, "classified", "x"));
     let open = |name, mode| fs::set_permissions(world.path(name), fs::Permissions::from_mode(mode)).unwrap();

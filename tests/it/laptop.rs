@@ -48,14 +48,11 @@ fn mail_flows_within_5_seconds_of_a_suspend() {
     assert!(woke.elapsed() < Duration::from_secs(5) && world.sandbox.is_connected(MAILBOX));
 }
 
-/// A world whose daemon reads the time from a file; `None` where libfaketime is not installed.
-fn with_a_false_clock(offset: &str, settings: &str) -> Option<World> {
-    let folders = fs::read_dir("/usr/lib").ok()?.flatten().map(|entry| entry.path()).chain(["/usr/lib".into()]);
-    let Some(library) = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|path| path.exists())
-    else {
-        eprintln!("skipped: libfaketime is not installed");
-        return None;
-    };
+/// A world whose daemon reads the time from a file, through libfaketime.
+fn with_a_false_clock(offset: &str, settings: &str) -> World {
+    let folders = fs::read_dir("/usr/lib").unwrap().flatten().map(|entry| entry.path()).chain(["/usr/lib".into()]);
+    let library = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
+    let library = library.expect("libfaketime is installed");
     let mut world = World::new();
     let clock = world.write("clock", offset);
     let variables = [
@@ -67,7 +64,7 @@ fn with_a_false_clock(offset: &str, settings: &str) -> Option<World> {
     world.home.env.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
     world.configure(&world.route("agent", "/v1/responses", settings));
     world.start();
-    Some(world)
+    world
 }
 
 /// Returns once the daemon has noticed and reconnected.
@@ -79,8 +76,9 @@ fn set_clock(world: &World, offset: &str) {
 }
 
 #[test]
+#[ignore = "needs libfaketime"]
 fn mail_is_answered_once_while_the_clock_jumps_either_way() {
-    let Some(mut world) = with_a_false_clock("+0", "") else { return };
+    let mut world = with_a_false_clock("+0", "");
     for (count, offset) in (1..).zip(["+400d", "-400d"]) {
         lose_the_socket_silently(&world);
         let id = world.sandbox.deliver(Incoming { read: true, ..mail(OWNER, "Question", "Well?") });
@@ -92,10 +90,9 @@ fn mail_is_answered_once_while_the_clock_jumps_either_way() {
 }
 
 #[test]
+#[ignore = "needs libfaketime"]
 fn a_clock_that_was_far_ahead_holds_no_mail_once_it_is_right() {
-    let Some(mut world) = with_a_false_clock("+400d", "[caps]\nsender_per_hour = 1\nthread_per_hour = 1") else {
-        return;
-    };
+    let mut world = with_a_false_clock("+400d", "[caps]\nsender_per_hour = 1\nthread_per_hour = 1");
     assert_eq!(ask(&world), "answered");
     let reply = world.sent(1).remove(0);
     set_clock(&world, "+0");

@@ -1,7 +1,5 @@
 //! Every limit in `docs/reliability.md`, met by a daemon that has little memory.
 
-#![cfg(target_os = "linux")]
-
 use std::{io::Write, os::unix::net::UnixStream};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -62,6 +60,7 @@ fn message_of(error: &Value) -> &str {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn mail_past_a_limit_is_kept_shown_in_part_and_answered() {
     let capped = Capped::answering();
     let multipart = "Content-Type: multipart/mixed; boundary=b0";
@@ -84,6 +83,7 @@ fn mail_past_a_limit_is_kept_shown_in_part_and_answered() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn an_oversized_frame_costs_only_the_socket() {
     let capped = Capped::answering();
     capped.0.sandbox.send_frame(MAILBOX, &"x".repeat(2 * MIB));
@@ -92,6 +92,7 @@ fn an_oversized_frame_costs_only_the_socket() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn an_oversized_response_of_an_endpoint_is_not_mailed() {
     let capped = Capped::answering();
     for (response, limit) in [
@@ -110,6 +111,7 @@ fn an_oversized_response_of_an_endpoint_is_not_mailed() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn an_oversized_mcp_line_is_refused() {
     let capped = Capped::answering();
     let mut mcp = capped.0.mcp();
@@ -125,6 +127,7 @@ fn an_oversized_mcp_line_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn an_oversized_http_body_is_refused() {
     let capped = Capped::answering();
     for (argument, limit) in
@@ -137,6 +140,7 @@ fn an_oversized_http_body_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn arguments_past_a_limit_are_refused_by_name() {
     let capped = Capped::answering();
     let send = |field: &str, value: Value| {
@@ -164,6 +168,7 @@ fn arguments_past_a_limit_are_refused_by_name() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn connections_past_the_limit_are_told_so_and_the_owner_still_gets_in() {
     let capped = Capped::answering();
     let socket = capped.0.path("restante/mcp.sock");
@@ -175,6 +180,7 @@ fn connections_past_the_limit_are_told_so_and_the_owner_still_gets_in() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn waiters_past_the_limit_are_told_so_and_leave_with_their_clients() {
     let capped = Capped::answering();
     let wait = json!({"name": "wait_for_message", "arguments": {"query": "never", "timeout_seconds": 3600}});
@@ -193,6 +199,7 @@ fn waiters_past_the_limit_are_told_so_and_leave_with_their_clients() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_client_that_stops_reading_holds_up_nobody() {
     let capped = Capped::answering();
     let id = capped.0.receive(mail(OWNER, "Long", &"word ".repeat(20_000)));
@@ -211,6 +218,7 @@ fn a_client_that_stops_reading_holds_up_nobody() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_hung_endpoint_holds_up_no_other_route_and_no_caller() {
     let (world, hung) = (World::new(), Agent::start());
     hung.always(Reaction::Hold("Never.".into()));

@@ -43,13 +43,22 @@ fn a_login_that_fails_stores_nothing() {
         (&["--key-file", "key"], &key, 2, "--key-stdin"),
         (&["--key-file", "key", "--key-stdin"], &key, 2, "choose with --mailbox"),
         (&["--key-file", "key", "--key-stdin", "--mailbox", "c@sandbox.test"], &key, 2, "sees no inbox c@"),
-        #[cfg(target_os = "linux")]
-        (&["--key-stdin", "--mailbox", MAILBOX], &key, 4, "no keychain can be reached"),
     ] {
         let ran = world.run_with_input(&[&["login", "--url", &url], flags].concat(), input);
         assert!(ran.code == code && ran.err.contains(cause), "{flags:?}: {ran:?}");
         assert!(!world.path("key").exists() && !world.path("restante/config.toml").exists());
     }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn a_login_without_a_keychain_stores_nothing() {
+    require_linux();
+    let world = World::new().logged_out();
+    let ran =
+        world.run_with_input(&["login", "--url", &world.sandbox.url(), "--key-stdin"], &world.sandbox.account_key());
+    assert!(ran.code == 4 && ran.err.contains("no keychain can be reached"), "{ran:?}");
+    assert!(!world.path("restante/config.toml").exists());
 }
 
 #[test]
@@ -74,7 +83,7 @@ fn login_takes_the_key_of_the_providers_own_cli() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn on_a_terminal_the_key_is_hidden_and_the_inbox_is_asked_for() {
     let options = Options { mailboxes: vec![MAILBOX.into(), "b@sandbox.test".into()], ..Options::default() };
     let world = World::with(options).logged_out();
@@ -125,8 +134,9 @@ fn a_key_file_that_others_can_read_is_refused_until_it_is_closed() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn an_absent_or_hanging_keychain_gives_its_cause_and_the_mirror_stays_readable() {
+    require_linux();
     let mut world = World::running();
     let id = world.receive(mail(OWNER, "Still here", "x"));
     world.stop();

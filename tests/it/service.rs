@@ -1,5 +1,4 @@
 //! `service` and `connect`, against stand-ins for systemd's commands that record how they are called.
-#![cfg(target_os = "linux")]
 
 use serde_json::{Value, json};
 
@@ -9,6 +8,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_restante");
 const UNIT: &str = ".config/systemd/user/restante.service";
 
 fn with_systemd(world: World) -> World {
+    require_linux();
     world.program("systemctl", r#"echo "$*" >> "$HOME/calls"; echo "$XDG_RUNTIME_DIR" > "$HOME/runtime""#);
     world.program("loginctl", "echo Linger=no");
     world.program("journalctl", r#"echo "journal $*""#);
@@ -16,6 +16,7 @@ fn with_systemd(world: World) -> World {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn what_ran_by_hand_keeps_working_as_a_service_and_no_secret_is_in_the_unit() {
     let world = with_systemd(World::new());
     let url = format!("{}/v1/responses", world.agent.url);
@@ -52,6 +53,7 @@ fn what_ran_by_hand_keeps_working_as_a_service_and_no_secret_is_in_the_unit() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_service_starts_stops_shows_its_log_and_goes() {
     let mut world = with_systemd(World::new().logged_out());
     assert_eq!(world.run(&["service", "start"]).code, 2);
@@ -76,6 +78,7 @@ fn the_service_starts_stops_shows_its_log_and_goes() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_system_unit_runs_as_the_user_and_writes_only_its_own_folder() {
     let world = with_systemd(World::new().logged_out());
     world.program("sudo", r#"exec "$@""#);
@@ -94,6 +97,7 @@ fn the_system_unit_runs_as_the_user_and_writes_only_its_own_folder() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_bridge_starts_a_stopped_service() {
     let mut world = with_systemd(World::new().logged_out());
     assert_eq!(world.bridge(&[]).refused("whoami", json!({}))["code"], "daemon_unavailable");
@@ -112,6 +116,7 @@ fn the_bridge_starts_a_stopped_service() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn each_hosts_entry_works_as_printed() {
     let world = World::running();
     for (host, place) in [
@@ -136,6 +141,7 @@ fn each_hosts_entry_works_as_printed() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_http_entry_has_the_listeners_address_and_token() {
     let mut world = World::new();
     assert!(world.run(&["connect", "http"]).err.contains("--http"));
@@ -150,6 +156,7 @@ fn the_http_entry_has_the_listeners_address_and_token() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn connect_offers_the_service_only_to_a_person() {
     let world = with_systemd(World::new().logged_out());
     assert!(world.run(&["connect", "cursor"]).err.contains("restante service install"));

@@ -103,6 +103,11 @@ impl Agent {
         self.shared.released.send_replace(true);
     }
 
+    /// Whether a request is waiting for `release`.
+    pub fn is_holding(&self) -> bool {
+        !*self.shared.released.borrow() && self.shared.released.receiver_count() > 0
+    }
+
     pub fn count(&self) -> usize {
         self.shared.requests.lock().len()
     }

@@ -179,6 +179,12 @@ impl Home {
         self.owner().call("get_status", json!({}))
     }
 
+    /// The status, or `None` if no daemon answers.
+    pub fn try_status(&self) -> Option<Value> {
+        let ran = self.run(&["--json", "status"]);
+        (ran.code == 0).then(|| serde_json::from_str(&ran.out).unwrap())
+    }
+
     pub fn conditions(&self) -> Vec<String> {
         each(&self.status()["conditions"], "code").into_iter().map(str::to_owned).collect()
     }

@@ -4,8 +4,8 @@ mod agent;
 mod browser;
 mod home;
 mod mcp;
+mod sent;
 mod system;
-#[cfg(target_os = "linux")]
 mod terminal;
 
 use std::{
@@ -17,10 +17,10 @@ pub use agent::{Agent, Reaction, Request};
 pub use browser::Browser;
 pub use home::{Home, Process, Ran};
 pub use mcp::Mcp;
+use parking_lot::Mutex;
 use restante::sandbox::{Faults, Incoming, Options, Sandbox, Sent};
 use serde_json::Value;
-pub use system::is_root;
-#[cfg(target_os = "linux")]
+pub use system::{is_root, require_linux};
 pub use terminal::Terminal;
 use tokio::runtime::Runtime;
 
@@ -94,6 +94,8 @@ pub struct World {
     pub home: Home,
     pub sandbox: Sandbox,
     pub agent: Agent,
+    /// The count that `sent` last confirmed.
+    last_sent_count: Mutex<Option<usize>>,
 }
 
 impl std::ops::Deref for World {
@@ -113,7 +115,7 @@ impl World {
         let sandbox = RUNTIME.block_on(Sandbox::start(options)).unwrap();
         let mut home = Home::new();
         home.env.extend([("E2A_API_KEY".into(), sandbox.account_key()), ("E2A_API_URL".into(), sandbox.url())]);
-        World { daemon: None, home, sandbox, agent: Agent::start() }
+        World { daemon: None, home, sandbox, agent: Agent::start(), last_sent_count: Mutex::default() }
     }
 
     /// Takes the key out of the environment.
@@ -186,16 +188,6 @@ impl World {
         let id = self.sandbox.deliver(mail);
         let outcome = self.outcome(&id);
         (id, outcome)
-    }
-
-    /// Waits until the mailbox has sent `count` messages, and fails if it has sent more.
-    #[track_caller]
-    pub fn sent(&self, count: usize) -> Vec<Sent> {
-        let sent = eventually(&format!("{count} sent messages"), || {
-            Some(self.sandbox.sent()).filter(|sent| sent.len() >= count)
-        });
-        assert_eq!(sent.len(), count);
-        sent
     }
 
     /// Cuts the link, and waits until the daemon knows.

@@ -17,13 +17,19 @@ pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
 
+/// Stops a test that is ignored on other systems, if it is run there anyway. Only on Linux can `Home` keep the binary
+/// away from the real keychain.
+#[track_caller]
+pub fn require_linux() {
+    assert_eq!(std::env::consts::OS, "linux", "this test needs Linux");
+}
+
 fn succeed(command: &mut Command) {
     assert!(command.status().unwrap().success(), "{command:?}");
 }
 
 impl Process {
     /// Sets a resource limit while it runs; `limit` is an option of `prlimit`.
-    #[cfg(target_os = "linux")]
     pub fn limit(&self, limit: &str) {
         succeed(Command::new("prlimit").args(["--pid", &self.0.id().to_string(), limit]));
     }
