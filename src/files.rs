@@ -14,7 +14,7 @@ pub fn create_private_dir(path: &Path) -> anyhow::Result<()> {
     created.with_context(|| format!("cannot create the folder {}", path.display()))
 }
 
-/// Writes a 0600 file whole or not at all. A symbolic link at `path` stays, and its target is replaced.
+/// Atomically writes a file with mode 0600. If `path` is a symbolic link, the link stays and its target is replaced.
 pub fn write_private(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().with_context(|| format!("{} is not a file", path.display()))?;
@@ -29,12 +29,12 @@ pub fn write_private(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Reads a text file as editors save it: UTF-8, or whatever its byte-order mark says.
+/// Reads a text file as UTF-8, or in the encoding that its byte-order mark names.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
 }
 
-/// `path` as a user means it: `~` is their home, and a relative path starts at `base`.
+/// Resolves a path that a user typed: `~` is their home, and a relative path starts at `base`.
 pub fn resolve(path: &Path, base: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

@@ -1,4 +1,4 @@
-//! A limit on how many values a JSON text holds. A limit on bytes is not enough: parsed, `0,` takes 40 times its size.
+//! Limits the number of values in a JSON text. A limit on bytes is not enough, since `0,` grows 40-fold when parsed.
 
 use memchr::memchr2;
 
@@ -8,7 +8,7 @@ const MAX_VALUES: usize = 100_000;
 #[error("it holds more than the limit of {MAX_VALUES} JSON values")]
 pub struct TooManyValues;
 
-/// Counts the values of one text, which may come in pieces, without parsing it.
+/// Counts the values of one JSON text without parsing it. The text may be fed in pieces.
 #[derive(Default)]
 pub struct Meter {
     values: usize,

@@ -18,7 +18,8 @@ pub enum Proxy {
     Never,
 }
 
-/// A client for `url` that follows no redirect, since that would carry a key or a message elsewhere.
+/// Builds a client for `url`. It follows no redirects, because a redirect could send a key or a message to another
+/// server.
 pub fn client(url: &Url, proxy: Proxy) -> anyhow::Result<Client> {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is small and cross-builds simply")]
     let crypto = ring::default_provider();
@@ -54,7 +55,7 @@ pub enum ReadError {
     Broken(String),
 }
 
-/// Appends the next chunk of the body to `body`; false at its end.
+/// Appends the response's next chunk to `body`. Returns false at the end, and fails if `body` would exceed `limit`.
 pub async fn read_more(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> Result<bool, ReadError> {
     if body.is_empty() && response.content_length() > Some(limit as u64) {
         return Err(ReadError::TooLarge(limit));
@@ -74,7 +75,8 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
     Ok(body)
 }
 
-/// `Retry-After`, as seconds or as a date; believed from a second, which rules out a busy loop, to an hour.
+/// Parses `Retry-After`, given in seconds or as a date. The result is at least a second, to rule out a busy loop, and
+/// at most an hour.
 pub fn retry_after(response: &Response) -> Option<Duration> {
     let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     let wait = match value.parse() {
@@ -84,7 +86,7 @@ pub fn retry_after(response: &Response) -> Option<Duration> {
     Some(wait.clamp(Duration::from_secs(1), HOUR))
 }
 
-/// The innermost cause, which says what happened and, unlike the outer ones, quotes no URL.
+/// Describes the innermost cause of `error`. The outer errors say less, and quote the URL, which may hold a secret.
 pub fn cause(error: &reqwest::Error) -> String {
     let outer: &(dyn Error + 'static) = error;
     match std::iter::successors(outer.source(), |&error| error.source()).last() {

@@ -108,7 +108,7 @@ pub fn main() -> ExitCode {
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let result = runtime.block_on(dispatch(command, Places::find()?, output));
-        // A read of stdin cannot be interrupted, and must not keep us from leaving.
+        // A pending read of stdin cannot be interrupted, so do not wait for blocking tasks.
         runtime.shutdown_background();
         result
     };

@@ -1,4 +1,4 @@
-//! Our own changes to the config file, which keep the user's comments and line endings.
+//! Edits the config file, keeping the user's comments and line endings.
 
 use std::{io::ErrorKind, path::Path};
 
@@ -12,7 +12,7 @@ pub struct Editor<'a> {
     path: &'a Path,
     document: DocumentMut,
     uses_crlf: bool,
-    /// The file as it was, with its logged-out accounts.
+    /// The config as it was before any edit, including logged-out accounts.
     pub config: Config,
 }
 
@@ -30,9 +30,9 @@ impl<'a> Editor<'a> {
         Entry(self.document.as_table_mut())
     }
 
-    /// The `[[list]]` entry of this name, which is added if there is none.
+    /// Returns the `[[list]]` entry with this name, and adds it first if it is missing.
     pub fn entry(&mut self, list: &str, name: &Name) -> anyhow::Result<Entry<'_>> {
-        // In a file that is all comments they count as trailing, and would end up below what we add.
+        // toml_edit treats the comments of an otherwise empty file as trailing, and would put them below the new entry.
         let preamble = self.document.is_empty().then(|| self.document.trailing().clone());
         if preamble.is_some() {
             self.document.set_trailing("");
@@ -42,13 +42,15 @@ impl<'a> Editor<'a> {
         let is_named = |table: &Table| table.get("name").and_then(Item::as_str) == Some(name.as_str());
         if !tables.iter().any(is_named) {
             let mut table = Table::from_iter([("name", name.as_str())]);
-            preamble.into_iter().for_each(|comments| table.decor_mut().set_prefix(comments));
+            if let Some(comments) = preamble {
+                table.decor_mut().set_prefix(comments);
+            }
             tables.push(table);
         }
         tables.iter_mut().find(|table| is_named(table)).map(Entry).context("the entry was not added")
     }
 
-    /// Writes nothing unless the result is a good config.
+    /// Writes the file. Fails without writing if the edited text is not a valid config.
     pub fn save(self) -> anyhow::Result<()> {
         let text = self.document.to_string().replace("\r\n", "\n");
         check(self.path, &text)?;
@@ -64,7 +66,7 @@ fn check(path: &Path, text: &str) -> anyhow::Result<Config> {
 pub struct Entry<'a>(&'a mut Table);
 
 impl Entry<'_> {
-    /// Sets the key, keeping a comment beside its old value; `None` removes it.
+    /// Sets `key`, and keeps any comment beside its old value. `None` removes the key.
     pub fn set(&mut self, key: &str, value: Option<impl Into<Value>>) -> &mut Self {
         match (value.map(Into::into), self.0.get_mut(key).and_then(Item::as_value_mut)) {
             (Some(mut new), Some(old)) => {

@@ -1,4 +1,4 @@
-//! From the file, the flags and the environment to one checked `Config`.
+//! Builds one validated `Config` from the file, the flags and the environment.
 
 use std::{io::ErrorKind, net::SocketAddr, path::Path, sync::Arc};
 
@@ -9,16 +9,17 @@ use toml::Spanned;
 use super::{Account, Caps, Config, Mcp, Notify, Retention, Route, Sends};
 use crate::{files, secrets::Secret};
 
-/// What flags and the environment add to the file. Each replaces the entry of the same name.
+/// Settings from flags and environment variables. An account or route here replaces the file's entry of the same name.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub accounts: Vec<Account>,
-    /// Leaves the file's accounts alone, so that no real mail reaches a throw-away mirror, and notifies nobody.
+    /// Set by `restante dev`. Ignores the file's accounts, so that no real mail reaches a temporary mirror, and turns
+    /// notices off.
     pub is_sandbox: bool,
     pub route: Option<Route>,
-    /// Those of the listeners that are connected right now.
+    /// The routes of the `restante listen` clients that are connected now.
     pub guest_routes: Vec<Route>,
-    /// For the route named `default`, or else the only one: a token is not handed to endpoints at large.
+    /// The token for the route named `default`, or for the only route. It is never sent to any other route's endpoint.
     pub forward_token: Option<Secret>,
     pub http: Option<SocketAddr>,
 }
@@ -36,7 +37,7 @@ struct File {
     notify: Notify,
 }
 
-/// A file that does not exist is an empty one.
+/// Reads the config file and applies `overrides`. A missing file counts as empty.
 pub fn load(path: &Path, overrides: &Overrides) -> anyhow::Result<Config> {
     let text = match files::read_text(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
@@ -46,7 +47,8 @@ pub fn load(path: &Path, overrides: &Overrides) -> anyhow::Result<Config> {
     overrides.apply(config)
 }
 
-/// Errors name the line, the key and the cause. They never quote the line, which may hold a misplaced key.
+/// Parses and validates a config. Errors give the line number, the key and the cause, but never quote the line, which
+/// may hold a misplaced secret.
 pub fn parse(text: &str, folder: &Path) -> anyhow::Result<Config> {
     let line = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
     let line_of = |error: &toml::de::Error| line(error.span().map_or(0, |span| span.start));

@@ -1,4 +1,4 @@
-//! Where the files are.
+//! The paths of the config, the data and the sockets.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ pub struct Places {
 }
 
 impl Places {
-    /// `RESTANTE_HOME` if it is set, else the platform's places.
+    /// Uses `RESTANTE_HOME` if it is set, and otherwise the platform's standard folders.
     pub fn find() -> anyhow::Result<Places> {
         if let Some(home) = std::env::var_os("RESTANTE_HOME").filter(|home| !home.is_empty()) {
             return Ok(Places::in_home(&crate::files::resolve(home.as_ref(), &std::env::current_dir()?)));
@@ -26,7 +26,8 @@ impl Places {
         Ok(Places {
             config: project.config_dir().join("config.toml"),
             data: project.data_dir().to_owned(),
-            // From HOME alone: MCP hosts strip every other variable from the bridge's environment.
+            // This path depends only on HOME, because MCP hosts strip every other variable from the bridge's
+            // environment.
             run: user.home_dir().join(".local/state/restante"),
         })
     }

@@ -18,11 +18,11 @@ pub const MODEL: &str = "restante-echo";
 
 #[derive(Deserialize)]
 struct Request {
-    input: Vec<Turn>,
+    input: Vec<InputItem>,
 }
 
 #[derive(Deserialize)]
-struct Turn {
+struct InputItem {
     content: String,
 }
 
@@ -42,7 +42,7 @@ pub async fn start() -> io::Result<String> {
 }
 
 async fn respond(Json(request): Json<Request>) -> Json<Value> {
-    let text = answer(request.input.last().map_or("", |turn| &turn.content));
+    let text = answer(request.input.last().map_or("", |item| &item.content));
     Json(json!({
         "id": random_id("resp_"),
         "object": "response",
@@ -60,7 +60,7 @@ async fn respond(Json(request): Json<Request>) -> Json<Value> {
 
 fn answer(prompt: &str) -> String {
     let mail = prompt.lines().skip_while(|line| !line.starts_with("<<<MAIL ")).collect::<Vec<_>>();
-    // The last marker, because the mail's own text may hold one.
+    // Use the last end marker, because the mail's own text may contain one.
     let end = mail.iter().rposition(|line| line.starts_with("MAIL>>> ")).unwrap_or_default();
     let text = mail[..end].iter().skip_while(|line| !line.is_empty()).skip(1);
     let quotation: Vec<_> = text.map(|line| format!("> {line}").trim_end().to_owned()).collect();

@@ -1,4 +1,4 @@
-//! The error envelope.
+//! Errors, in e2a's JSON format.
 
 use axum::Json;
 use axum::http::{StatusCode, header::RETRY_AFTER};

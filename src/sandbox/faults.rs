@@ -1,4 +1,4 @@
-//! The failures that a test can switch on. Shares run from 0 (never) to 1 (always).
+//! The failures that a test can switch on. Each `f64` is a probability, from 0 (never) to 1 (always).
 
 use std::time::Duration;
 
@@ -14,15 +14,15 @@ pub struct Faults {
     pub offline: bool,
     /// Every request gets 200 and a web page.
     pub captive_portal: bool,
-    /// The sockets open at this moment go silent for good: no frames, pings or pongs.
+    /// The WebSockets that are open now stay connected, but never again send a frame, ping or pong.
     pub half_open: bool,
     /// The share of REST requests that get a 5xx and have no effect.
     pub errors: f64,
-    /// The share that get 429 with `Retry-After: 1`.
+    /// The share of REST requests that get 429 with `Retry-After: 1`.
     pub throttles: f64,
-    /// The share that take effect, after which the connection drops or a 502 comes.
+    /// The share of REST requests that take effect, but end in a dropped connection or a 502.
     pub lost_answers: f64,
-    /// The same, for sends only.
+    /// Like `lost_answers`, but only for sends.
     pub lost_send_answers: f64,
     pub lost_frames: f64,
     pub repeated_frames: f64,
@@ -53,12 +53,12 @@ impl Gateway {
                 mailbox.socket.end(Signal::Cut);
             }
         }
-        self.dice.seed(faults.seed);
+        self.rng.seed(faults.seed);
         self.faults = faults;
     }
 
-    /// Decides whether a fault strikes this time.
-    pub fn strikes(&mut self, share: fn(&Faults) -> f64) -> bool {
-        self.dice.f64() < share(&self.faults)
+    /// Draws at random whether a fault occurs this time, with the probability that `share` selects.
+    pub fn roll_fault(&mut self, share: fn(&Faults) -> f64) -> bool {
+        self.rng.f64() < share(&self.faults)
     }
 }

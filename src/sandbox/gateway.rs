@@ -26,12 +26,12 @@ pub struct Gateway {
     pub options: Options,
     pub url: String,
     pub account_key: String,
-    /// By lower-case address.
+    /// The mailboxes, by lower-case address.
     pub mailboxes: BTreeMap<String, Mailbox>,
     messages: HashMap<String, Message>,
     pub sent: Vec<Sent>,
     pub sent_watchers: broadcast::Sender<Sent>,
-    /// By idempotency key, which the whole account shares.
+    /// The outcomes of earlier sends, by idempotency key. The whole account shares one set of keys.
     pub receipts: HashMap<String, Receipt>,
     /// The attachment that each download token opens.
     pub downloads: HashMap<String, Target>,
@@ -39,7 +39,7 @@ pub struct Gateway {
     pub requests: RequestCounts,
     pub connections: usize,
     pub faults: Faults,
-    pub dice: fastrand::Rng,
+    pub rng: fastrand::Rng,
     clock: Timestamp,
     this: Weak<Mutex<Gateway>>,
     runtime: Handle,
@@ -51,15 +51,15 @@ pub struct Mailbox {
     pub created_at: Timestamp,
     pub socket: Socket,
     pub sends: RateLimit,
-    /// The conversation that an answer joins, by the `Message-ID` that it answers.
+    /// The conversation id for each `Message-ID`. A reply joins the conversation of the message that it answers.
     pub conversations: HashMap<String, String>,
     pub newest_listed: Option<Timestamp>,
-    shelves: [BTreeSet<Position>; Shelf::ALL.len()],
+    indexes: [BTreeSet<Position>; Index::ALL.len()],
 }
 
-/// An ordered index over a mailbox, so that no usual listing walks past rows that it does not want.
+/// One of a mailbox's ordered indexes. They let the common listings avoid scanning messages that do not match.
 #[derive(Clone, Copy)]
-pub enum Shelf {
+pub enum Index {
     Live,
     Unread,
     Outbound,
@@ -67,14 +67,14 @@ pub enum Shelf {
     Held,
 }
 
-impl Shelf {
+impl Index {
     const ALL: [Self; 5] = [Self::Live, Self::Unread, Self::Outbound, Self::Trash, Self::Held];
 
-    fn holds(self, message: &Message) -> bool {
+    fn includes(self, message: &Message) -> bool {
         match self {
             Self::Live => message.is_visible() && !message.is_trashed(),
-            Self::Unread => Self::Live.holds(message) && message.is_unread(),
-            Self::Outbound => Self::Live.holds(message) && message.summary.direction == Direction::Outbound,
+            Self::Unread => Self::Live.includes(message) && message.is_unread(),
+            Self::Outbound => Self::Live.includes(message) && message.summary.direction == Direction::Outbound,
             Self::Trash => message.is_visible() && message.is_trashed(),
             Self::Held => message.is_held(),
         }
@@ -97,7 +97,7 @@ impl Gateway {
                 requests: RequestCounts::default(),
                 connections: 0,
                 faults: Faults::default(),
-                dice: fastrand::Rng::with_seed(0),
+                rng: fastrand::Rng::with_seed(0),
                 clock: Timestamp::UNIX_EPOCH,
                 this: this.clone(),
                 runtime: Handle::current(),
@@ -119,7 +119,7 @@ impl Gateway {
             sends: RateLimit::new(self.options.sends_per_minute, self.options.rate_window),
             conversations: HashMap::new(),
             newest_listed: None,
-            shelves: Default::default(),
+            indexes: Default::default(),
         };
         self.mailboxes.insert(address.to_lowercase(), mailbox);
     }
@@ -135,7 +135,7 @@ impl Gateway {
         }
     }
 
-    /// Whole microseconds, never the same twice, so that mail lists in the order of its delivery.
+    /// The current time in whole microseconds. It never repeats, so mail is listed in the order of its delivery.
     pub fn now(&mut self) -> Timestamp {
         let now = Timestamp::now();
         let now = now - SignedDuration::from_nanos(i64::from(now.subsec_nanosecond() % 1000));
@@ -143,7 +143,8 @@ impl Gateway {
         self.clock
     }
 
-    pub fn at(&self, time: Timestamp, action: impl FnOnce(&mut Self) + Send + 'static) {
+    /// Runs `action` at `time`, if the gateway still exists then.
+    pub fn schedule(&self, time: Timestamp, action: impl FnOnce(&mut Self) + Send + 'static) {
         let gateway = self.this.clone();
         self.runtime.spawn(async move {
             tokio::time::sleep(time.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
@@ -165,19 +166,19 @@ impl Gateway {
         self.messages.values()
     }
 
-    pub fn positions(&self, mailbox: &str, shelf: Shelf) -> &BTreeSet<Position> {
-        &self.mailboxes[mailbox].shelves[shelf as usize]
+    pub fn positions(&self, mailbox: &str, index: Index) -> &BTreeSet<Position> {
+        &self.mailboxes[mailbox].indexes[index as usize]
     }
 
-    /// Oldest first.
-    pub fn shelf(&self, mailbox: &str, shelf: Shelf) -> impl Iterator<Item = &Message> + use<'_> {
-        self.positions(mailbox, shelf).iter().map(|(_, id)| self.message(id))
+    /// The messages in one index, oldest first.
+    pub fn indexed(&self, mailbox: &str, index: Index) -> impl Iterator<Item = &Message> + use<'_> {
+        self.positions(mailbox, index).iter().map(|(_, id)| self.message(id))
     }
 
     pub fn insert(&mut self, message: Message) {
-        let shelves = &mut self.mailbox(&message.mailbox).shelves;
-        for shelf in Shelf::ALL.into_iter().filter(|shelf| shelf.holds(&message)) {
-            shelves[shelf as usize].insert(message.position());
+        let indexes = &mut self.mailbox(&message.mailbox).indexes;
+        for index in Index::ALL.into_iter().filter(|index| index.includes(&message)) {
+            indexes[index as usize].insert(message.position());
         }
         self.messages.insert(message.summary.id.clone(), message);
     }
@@ -185,13 +186,13 @@ impl Gateway {
     pub fn remove(&mut self, id: &str) -> Message {
         let message = self.messages.remove(id).unwrap_or_else(|| panic!("no sandbox message {id}"));
         let position = message.position();
-        for shelf in &mut self.mailbox(&message.mailbox).shelves {
-            shelf.remove(&position);
+        for index in &mut self.mailbox(&message.mailbox).indexes {
+            index.remove(&position);
         }
         message
     }
 
-    /// The only way to change a message, which keeps the shelves true.
+    /// Changes a message and updates the indexes. Every change to a message must go through here.
     pub fn edit(&mut self, id: &str, change: impl FnOnce(&mut Message)) -> &Message {
         let mut message = self.remove(id);
         change(&mut message);

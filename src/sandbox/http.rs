@@ -1,4 +1,5 @@
-//! What stands in front of every endpoint: connections, request counts, the read budget and network faults.
+//! The layer in front of every endpoint: it accepts connections, counts requests, limits reads and injects network
+//! faults.
 
 use std::io;
 
@@ -16,7 +17,7 @@ use super::error::{Error, REQUEST_ID, Result, request_id};
 use super::gateway::{Gateway, Shared};
 use super::rest;
 
-/// The requests that reached the gateway, whatever their answer.
+/// Counts of the requests that reached the gateway, whatever their response was.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RequestCounts {
     pub lists: usize,
@@ -34,7 +35,7 @@ enum Kind {
     Conversations,
     Send,
     Socket,
-    /// The sandbox's own endpoint, which stands for the outside world and so meets no faults.
+    /// An endpoint under `/sandbox`. It plays the outside world that sends mail, so no fault applies to it.
     Control,
     Other,
 }
@@ -63,7 +64,7 @@ pub async fn serve(mut listener: TcpListener, gateway: Shared) {
     }
 }
 
-/// An error drops the connection without an answer.
+/// Handles one request. Returning an error drops the connection without a response.
 async fn answer(
     gateway: Shared,
     router: TowerToHyperService<Router>,
@@ -91,15 +92,15 @@ async fn answer(
     if response.status() == StatusCode::TOO_MANY_REQUESTS {
         gateway.lock().requests.rate_limited += 1;
     }
-    // Decided before the wait, so that lifting a fault cannot save an answer that is already on its way.
-    let response = gateway.lock().endanger(kind, (budget, response).into_response());
+    // Decide this before the delay, so that turning a fault off cannot rescue a response that is already on its way.
+    let response = gateway.lock().maybe_lose_response(kind, (budget, response).into_response());
     if !latency.is_zero() {
         tokio::time::sleep(latency).await;
     }
     response
 }
 
-/// Puts the router's own refusals in the error envelope, and a request id on everything.
+/// Routes a request. Converts axum's own refusals to e2a's error format, and adds a request id to every response.
 async fn route(router: TowerToHyperService<Router>, request: Request<Incoming>) -> Response {
     let Ok(response) = router.call(request).await;
     let status = response.status();
@@ -115,6 +116,7 @@ async fn route(router: TowerToHyperService<Router>, request: Request<Incoming>) 
 }
 
 impl Gateway {
+    /// Counts a request, and refuses it if a fault or the read limit says so. Puts the rate-limit headers in `budget`.
     fn admit(&mut self, kind: Kind, headers: &HeaderMap, budget: &mut HeaderMap) -> Result<()> {
         match kind {
             Kind::List => self.requests.lists += 1,
@@ -122,10 +124,10 @@ impl Gateway {
             Kind::Send => self.requests.sends += 1,
             _ => {}
         }
-        if self.strikes(|faults| faults.errors) {
-            return Err(Error::internal(if self.dice.bool() { 500 } else { 503 }));
+        if self.roll_fault(|faults| faults.errors) {
+            return Err(Error::internal(if self.rng.bool() { 500 } else { 503 }));
         }
-        if self.strikes(|faults| faults.throttles) {
+        if self.roll_fault(|faults| faults.throttles) {
             return Err(Error::rate_limited(1));
         }
         if !matches!(kind, Kind::List | Kind::Fetch | Kind::Conversations) {
@@ -137,12 +139,12 @@ impl Gateway {
         spent
     }
 
-    fn endanger(&mut self, kind: Kind, response: Response) -> io::Result<Response> {
-        let is_lost = self.strikes(|faults| faults.lost_answers)
-            || (kind == Kind::Send && self.strikes(|faults| faults.lost_send_answers));
+    fn maybe_lose_response(&mut self, kind: Kind, response: Response) -> io::Result<Response> {
+        let is_lost = self.roll_fault(|faults| faults.lost_answers)
+            || (kind == Kind::Send && self.roll_fault(|faults| faults.lost_send_answers));
         if !is_lost {
             Ok(response)
-        } else if self.dice.bool() {
+        } else if self.rng.bool() {
             Ok((StatusCode::BAD_GATEWAY, Html("<h1>502 Bad Gateway</h1>")).into_response())
         } else {
             Err(io::ErrorKind::ConnectionAborted.into())

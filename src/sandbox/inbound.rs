@@ -1,4 +1,4 @@
-//! Mail that arrives: its verdict, its conversation and its frame.
+//! Incoming mail: its authentication verdict, its conversation and its WebSocket frame.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub const MAX_MAIL_BYTES: usize = 10 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Incoming {
-    /// `None` is the first mailbox.
+    /// The receiving mailbox. `None` means the first one.
     pub mailbox: Option<String>,
     pub raw: Vec<u8>,
     pub dmarc: Dmarc,
@@ -26,10 +26,10 @@ pub struct Incoming {
     /// How long ago the gateway stored it.
     pub age: Duration,
     pub read: bool,
-    /// `false` loses the live frame. A later drain still has it.
+    /// Whether a frame is sent on arrival. Unread mail is still announced when a WebSocket next connects.
     pub announce: bool,
     pub flagged: bool,
-    /// In review until it is released, and flagged for good.
+    /// Whether the mail is held for review until it is released. It stays flagged afterwards.
     pub held: bool,
 }
 
@@ -42,7 +42,7 @@ pub enum Dmarc {
 }
 
 impl Incoming {
-    /// Unread, announced, with a DMARC pass.
+    /// Mail from raw MIME. It is unread, is announced, and passes DMARC.
     pub fn raw(raw: impl Into<Vec<u8>>) -> Self {
         Self {
             mailbox: None,
@@ -73,13 +73,13 @@ impl Incoming {
 
 /// How a mail reached the gateway.
 pub enum Transport {
-    /// With the envelope sender, which a bounce lacks.
+    /// By SMTP, with the envelope sender. A bounce has none.
     Smtp(Option<String>),
     Loopback,
 }
 
 impl Gateway {
-    /// Stores a mail and returns its id. With no `transport`, it came by SMTP from its author.
+    /// Stores a mail and returns its id. Without a `transport`, the mail counts as sent over SMTP by its From address.
     pub fn receive(&mut self, mail: Incoming, transport: Option<Transport>) -> String {
         let mailbox = mail.mailbox.as_ref().or(self.options.mailboxes.first());
         let mailbox = mailbox.expect("the sandbox has a mailbox").to_lowercase();
@@ -171,7 +171,8 @@ struct DmarcCheck {
 }
 
 impl Authentication {
-    /// Makes up the evidence that leads to the `wanted` verdict. Mail without exactly one author gets none.
+    /// Invents SPF and DKIM results that lead to the `wanted` verdict. Mail without exactly one author gets DMARC
+    /// `none`.
     fn new(wanted: Dmarc, author: Option<&str>, sender: Option<&str>, dkim_domain: Option<String>) -> Self {
         let domain = author.map(mime::domain);
         let status = if domain.is_some() { wanted } else { Dmarc::None };

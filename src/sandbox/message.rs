@@ -19,16 +19,16 @@ use super::stable_id;
 pub struct Message {
     pub mailbox: String,
     pub summary: Summary,
-    /// `None` for a draft that has not passed review.
+    /// The MIME source. `None` for a draft that has not passed review.
     pub raw: Option<Bytes>,
     /// The `Message-ID` header, without its angle brackets.
     pub message_id: Option<String>,
     pub attachments: Vec<Attachment>,
     pub authentication: Option<Authentication>,
     pub review: Option<Review>,
-    /// Outbound mail that has yet to leave.
+    /// The contents of outbound mail, until it is sent.
     pub draft: Option<Box<Draft>>,
-    /// The text that went into review. It stays as it was, whatever the reviewer changes.
+    /// The body as it was when review began. A reviewer's edits do not change it.
     pub held_body: Option<Body>,
     pub lifecycle: Vec<(Step, Timestamp)>,
 }
@@ -128,7 +128,7 @@ impl Message {
         self.review == Some(Review::Pending)
     }
 
-    /// Inbound mail that has not passed review does not exist for the agent.
+    /// Whether the agent can see this message. Inbound mail is hidden until it passes review.
     pub fn is_visible(&self) -> bool {
         !self.is_inbound() || matches!(self.review, None | Some(Review::Approved))
     }

@@ -1,4 +1,4 @@
-//! Reading MIME the way e2a does, losses included.
+//! Reads MIME the way e2a does, and loses the same information.
 
 use mail_parser::{Address, HeaderName, Message, MessageParser, MimeHeaders, PartType};
 use serde::Serialize;
@@ -26,7 +26,7 @@ pub struct Digest {
     html: Option<String>,
 }
 
-/// Bytes that are not mail read as an empty message: e2a stores those too.
+/// Parses mail. Bytes that are not mail give an empty message, because e2a stores those too.
 pub fn parse(raw: &[u8]) -> Message<'_> {
     let empty = || Message { parts: vec![Default::default()], ..Default::default() };
     MessageParser::default().parse(raw).filter(|message| !message.parts.is_empty()).unwrap_or_else(empty)
@@ -47,7 +47,7 @@ pub fn domain(address: &str) -> String {
     address.rsplit('@').next().unwrap_or_default().to_lowercase()
 }
 
-/// A subject that uses any charset but three stays encoded.
+/// The subject. As at e2a, it stays encoded if it uses a charset other than UTF-8, ASCII or Latin-1.
 pub fn subject(message: &Message) -> String {
     let raw = message.header_raw(HeaderName::Subject).unwrap_or_default();
     let is_foreign = |word: &str| {
@@ -93,7 +93,8 @@ pub fn html<'a>(message: &'a Message) -> Option<&'a str> {
     message.html_bodies().find(|part| part.is_text_html())?.text_contents()
 }
 
-/// The text stops at the first sign of a quotation, so inline answers and forwarded mail vanish.
+/// Extracts the text and HTML. As at e2a, the text ends at the first quotation, so inline answers and forwarded mail
+/// are lost.
 pub fn digest(message: &Message) -> Digest {
     let body = message.body_text(0).unwrap_or_default();
     let mut lines: Vec<_> = body.lines().map(str::trim_end).take_while(|line| !starts_quotation(line)).collect();

@@ -1,7 +1,7 @@
 //! An e2a-compatible gateway in memory: REST, WebSocket and SMTP on loopback. It mails nobody.
 //!
-//! It keeps the real server's awkward habits on purpose, and shares no types with the e2a client: one mistake made in
-//! both would pass every test.
+//! It reproduces the real server's quirks on purpose. It shares no types with the e2a client, because a mistake in a
+//! shared type would pass every test.
 
 pub mod echo;
 mod error;
@@ -44,9 +44,9 @@ pub struct Options {
     pub http_port: u16,
     /// 0 takes any free port.
     pub smtp_port: u16,
-    /// For the whole account. `None` means no limit and no `RateLimit-*` headers.
+    /// The read limit of the whole account. `None` means no limit and no `RateLimit-*` headers.
     pub reads_per_minute: Option<u32>,
-    /// For each mailbox.
+    /// The send limit of each mailbox.
     pub sends_per_minute: Option<u32>,
     /// How long the "minute" of both limits lasts.
     pub rate_window: Duration,
@@ -76,7 +76,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Serves on the current runtime, for as long as that runs.
+    /// Starts the gateway on the current runtime. It serves until that runtime shuts down.
     pub async fn start(options: Options) -> io::Result<Self> {
         let http = TcpListener::bind((Ipv4Addr::LOCALHOST, options.http_port)).await?;
         let smtp = TcpListener::bind((Ipv4Addr::LOCALHOST, options.smtp_port)).await?;
@@ -108,12 +108,12 @@ impl Sandbox {
         self.gateway.lock().replace_keys();
     }
 
-    /// Returns the new message's id.
+    /// Delivers mail to a mailbox, and returns the new message's id.
     pub fn deliver(&self, mail: Incoming) -> String {
         self.gateway.lock().receive(mail, None)
     }
 
-    /// What has gone out, oldest first. Held and scheduled mail joins it when it leaves.
+    /// The mail that has been sent, oldest first. Held and scheduled mail appears only once it is sent.
     pub fn sent(&self) -> Vec<Sent> {
         self.gateway.lock().sent.clone()
     }
@@ -142,7 +142,7 @@ impl Sandbox {
         self.gateway.lock().edit(id, Message::trash);
     }
 
-    /// Like the real call, this marks the message read.
+    /// Takes a message out of the trash. As at e2a, this marks it read.
     pub fn restore(&self, id: &str) {
         self.gateway.lock().edit(id, Message::restore);
     }
@@ -164,7 +164,7 @@ impl Sandbox {
         self.gateway.lock().receipts.clear();
     }
 
-    /// A socket that has gone half-open does not count.
+    /// Whether the mailbox has an open WebSocket. A half-open one does not count.
     pub fn is_connected(&self, mailbox: &str) -> bool {
         self.gateway.lock().mailbox(mailbox).socket.is_open()
     }
@@ -197,10 +197,10 @@ impl Sandbox {
     }
 }
 
-/// Waits out a failed accept, such as a full descriptor table.
+/// Accepts the next connection, and retries after errors such as a full descriptor table.
 async fn accept(listener: &mut TcpListener) -> TcpStream {
     let (stream, _) = axum::serve::Listener::accept(listener).await;
-    // Fails only when the peer has already left, which the first read reports.
+    // This fails only if the peer has already disconnected, which the first read reports.
     stream.set_nodelay(true).ok();
     stream
 }

@@ -1,4 +1,4 @@
-//! Mail that leaves: review, scheduling, composing and the record of what went out.
+//! Outgoing mail: review, scheduling, composing and the record of what was sent.
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -14,7 +14,7 @@ use super::{Incoming, mime, random_id};
 
 pub const RELAY_DOMAIN: &str = "relay.sandbox.test";
 pub const CONVERSATION_HEADER: &str = "X-E2A-Conversation-ID";
-/// The From address of every agent whose domain is not verified for sending, which here is all of them.
+/// The From address of all sent mail. e2a relays mail from domains that are not verified for sending, and none here is.
 const RELAY_ADDRESS: &str = "agent@relay.sandbox.test";
 
 /// A mail that would have left the machine.
@@ -33,7 +33,7 @@ pub struct Sent {
     /// The `Message-ID` that the recipient sees, without its angle brackets.
     pub message_id: String,
     pub idempotency_key: Option<String>,
-    /// As the recipient sees it, so with the `Message-ID` that the gateway's own copy lacks.
+    /// The MIME source as the recipient sees it. Unlike the gateway's stored copy, it has a `Message-ID`.
     pub raw: Vec<u8>,
 }
 
@@ -49,7 +49,7 @@ pub struct Draft {
     pub files: Vec<File>,
     pub conversation_id: String,
     pub parent: Option<String>,
-    /// Oldest first, ending with the parent's `Message-ID`.
+    /// The ids for the References header, oldest first. The last is the parent's `Message-ID`.
     pub references: Vec<String>,
     pub send_at: Option<Timestamp>,
     pub idempotency_key: Option<String>,
@@ -78,7 +78,7 @@ impl Draft {
         self.to == [self.mailbox.as_str()] && self.recipients().count() == 1
     }
 
-    /// The MIME message without a `Message-ID`, which is the upstream provider's to add.
+    /// Builds the MIME message. It has no `Message-ID`, because at e2a the upstream provider adds that.
     fn compose(&self) -> Bytes {
         let mut builder = MessageBuilder::new().message_id("dropped@below");
         builder = if self.is_loopback() {
@@ -111,7 +111,7 @@ impl Draft {
             .header(CONVERSATION_HEADER, Raw::new(&self.conversation_id))
             .text_body(&self.body.text)
             .serialize(&mut raw);
-        // The builder insists on a Message-ID, so one was put on the first line.
+        // The builder always writes a Message-ID, so a placeholder was put on the first line. Remove it.
         Bytes::from(raw).slice("Message-ID: <dropped@below>\r\n".len()..)
     }
 }
@@ -155,7 +155,7 @@ impl Gateway {
             direction: Direction::Outbound,
             header_from: Some(draft.mailbox.clone()),
             conversation_id: Some(draft.conversation_id.clone()),
-            // Also on mail that was never held, and whatever becomes of it.
+            // e2a reports this even for mail that was never held, and even if sending fails.
             review_status: Some("sent"),
             scheduled_at: draft.send_at,
             created_at: now,
@@ -173,7 +173,7 @@ impl Gateway {
         id
     }
 
-    /// Released inbound mail simply appears in the listing: it gets no frame, and it stays flagged.
+    /// Releases a held message. Inbound mail then appears in listings, but gets no frame and stays flagged.
     pub fn approve(&mut self, id: &str) {
         let now = self.now();
         if self.message(id).is_held() {
@@ -202,7 +202,7 @@ impl Gateway {
         });
         let id = id.to_owned();
         match send_at.filter(|time| *time > now) {
-            Some(time) => self.at(time, move |gateway| gateway.submit(&id)),
+            Some(time) => self.schedule(time, move |gateway| gateway.submit(&id)),
             None => self.submit(&id),
         }
     }
@@ -229,12 +229,12 @@ impl Gateway {
         }
     }
 
-    /// Records the mail as sent, and hands it to those recipients that live here.
+    /// Records the mail as sent, and delivers it to any recipients that are mailboxes of this gateway.
     fn transmit(&mut self, id: &str, draft: Draft, message_id: String) {
         let stored = self.message(id).raw.as_deref().unwrap_or_default();
         let raw = [format!("Message-ID: <{message_id}>\r\n").as_bytes(), stored].concat();
         if draft.is_loopback() {
-            // No upstream provider takes part, so here the stored copy has the id too.
+            // Mail to oneself passes no upstream provider, so its stored copy has the `Message-ID` too.
             self.edit(id, |message| message.set_raw(raw.clone().into(), &mime::parse(&raw)));
         }
         self.mailbox(&draft.mailbox).conversations.insert(message_id.clone(), draft.conversation_id.clone());

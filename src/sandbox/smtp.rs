@@ -21,11 +21,11 @@ struct Envelope {
 
 pub async fn serve(mut listener: TcpListener, gateway: Shared) {
     loop {
-        tokio::spawn(converse(BufReader::new(super::accept(&mut listener).await), gateway.clone()));
+        tokio::spawn(serve_connection(BufReader::new(super::accept(&mut listener).await), gateway.clone()));
     }
 }
 
-async fn converse(mut connection: Connection, gateway: Shared) -> io::Result<()> {
+async fn serve_connection(mut connection: Connection, gateway: Shared) -> io::Result<()> {
     let greeting = format!("250-sandbox.test\r\n250-8BITMIME\r\n250-SMTPUTF8\r\n250 SIZE {MAX_MAIL_BYTES}");
     let mut envelope: Option<Envelope> = None;
     say(&mut connection, "220 sandbox.test ESMTP").await?;
@@ -83,6 +83,7 @@ impl Envelope {
     }
 }
 
+/// The address between the angle brackets of a MAIL or RCPT command.
 fn path(command: &str) -> Option<&str> {
     Some(command.split_once('<')?.1.split_once('>')?.0)
 }
@@ -101,7 +102,7 @@ async fn read_data(connection: &mut Connection) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-/// A long line comes in pieces.
+/// Reads one line, or the next `MAX_LINE_BYTES` of a longer one.
 async fn read_line(connection: &mut Connection) -> io::Result<Vec<u8>> {
     let mut line = Vec::new();
     match connection.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? {

@@ -1,4 +1,5 @@
-//! The WebSocket: one for each mailbox, a drain of unread mail at its start, then live frames and pings.
+//! The WebSocket, of which each mailbox has at most one. On connecting it announces unread mail (e2a calls this the
+//! drain), and then sends live frames and pings.
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 
 use super::error::{Error, Result};
-use super::gateway::{Gateway, Shared, Shelf};
+use super::gateway::{Gateway, Index, Shared};
 use super::rest::Target;
 
 const DRAIN_LIMIT: usize = 100;
@@ -26,14 +27,14 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 const GOING_AWAY: u16 = 1001;
 const REPLACED: u16 = 4000;
 
-/// The way to a mailbox's connection, if it has one.
+/// A channel to the task that runs a mailbox's WebSocket, if one is connected.
 #[derive(Default)]
 pub struct Socket(Option<mpsc::UnboundedSender<Signal>>);
 
 pub enum Signal {
     Frame(String),
     Close(u16),
-    /// Drop the connection without a word.
+    /// Drop the connection without a close frame.
     Cut,
     /// Keep the connection and never write to it again.
     FallSilent,
@@ -57,15 +58,15 @@ impl Socket {
 }
 
 impl Gateway {
-    /// Mail that was ever held has no event to send, though it takes up a place in the drain.
+    /// Sends the frame for a message. Mail that was ever held gets no frame, though it counts toward `DRAIN_LIMIT`.
     pub fn announce(&mut self, mailbox: &str, id: &str) {
         if !self.mailbox(mailbox).socket.is_open()
             || self.message(id).review.is_some()
-            || self.strikes(|faults| faults.lost_frames)
+            || self.roll_fault(|faults| faults.lost_frames)
         {
             return;
         }
-        let copies = 1 + usize::from(self.strikes(|faults| faults.repeated_frames));
+        let copies = 1 + usize::from(self.roll_fault(|faults| faults.repeated_frames));
         for frame in std::iter::repeat_n(self.message(id).frame(), copies) {
             self.mailbox(mailbox).socket.signal(Signal::Frame(frame));
         }
@@ -77,20 +78,20 @@ pub async fn connect(State(gateway): State<Shared>, target: Target, mut request:
     let response = create_response_with_body(&request, Default::default)
         .map_err(|error| Error::new(426, "upgrade_required", error.to_string()))?;
     let (sender, signals) = mpsc::unbounded_channel();
-    tokio::spawn(converse(upgrade, signals));
+    tokio::spawn(serve_connection(upgrade, signals));
 
     let mut gateway = gateway.lock();
     gateway.connections += 1;
     std::mem::replace(&mut gateway.mailbox(&target.mailbox).socket, Socket(Some(sender))).end(Signal::Close(REPLACED));
-    let unread: Vec<_> = gateway.positions(&target.mailbox, Shelf::Unread).iter().take(DRAIN_LIMIT).cloned().collect();
+    let unread: Vec<_> = gateway.positions(&target.mailbox, Index::Unread).iter().take(DRAIN_LIMIT).cloned().collect();
     for (_, id) in unread {
         gateway.announce(&target.mailbox, &id);
     }
     Ok(response)
 }
 
-/// Runs one connection. However it ends, there is nobody to tell.
-async fn converse(upgrade: OnUpgrade, mut signals: mpsc::UnboundedReceiver<Signal>) -> Option<()> {
+/// Runs one connection. The `Option` is only for `?`: errors are not reported.
+async fn serve_connection(upgrade: OnUpgrade, mut signals: mpsc::UnboundedReceiver<Signal>) -> Option<()> {
     let mut socket = WebSocketStream::from_raw_socket(TokioIo::new(upgrade.await.ok()?), Role::Server, None).await;
     let (mut deadline, mut awaits_pong) = (Instant::now() + PING_INTERVAL, false);
     let (code, reason) = loop {
@@ -121,11 +122,11 @@ async fn converse(upgrade: OnUpgrade, mut signals: mpsc::UnboundedReceiver<Signa
         timeout(WRITE_TIMEOUT, socket.send(outgoing)).await.ok()?.ok()?;
     };
     signals.close();
-    let farewell = async {
+    let close_handshake = async {
         socket.close(Some(CloseFrame { code: code.into(), reason: reason.into() })).await.ok()?;
-        // Leaving with unread input would reset the connection and could lose the close frame.
+        // Closing a socket with unread input would reset the connection, and the peer could miss the close frame.
         while socket.next().await?.is_ok() {}
         Some(())
     };
-    timeout(WRITE_TIMEOUT, farewell).await.ok()?
+    timeout(WRITE_TIMEOUT, close_handshake).await.ok()?
 }

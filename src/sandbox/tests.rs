@@ -1,4 +1,4 @@
-//! The awkward habits that the rest of the test suite relies on, seen over real sockets.
+//! Checks, over real sockets, the quirks of e2a that the rest of the test suite relies on.
 
 use std::time::Duration;
 

@@ -12,8 +12,8 @@ const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// Long enough for the person who is at the keyboard to answer an unlock prompt.
 const WRITE_DEADLINE: Duration = Duration::from_secs(25);
 
-/// A hung call cannot be cancelled, so only one is ever left waiting.
-static TURN: Semaphore = Semaphore::const_new(1);
+/// Allows one keychain call at a time. A hung call cannot be cancelled, so this keeps hung threads from piling up.
+static ONE_CALL: Semaphore = Semaphore::const_new(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeychainError {
@@ -54,12 +54,12 @@ async fn with_entry<T: Send + 'static>(
 ) -> Result<T, KeychainError> {
     let user = name.to_owned();
     let call = async {
-        let turn = TURN.acquire().await.ok()?;
+        let permit = ONE_CALL.acquire().await.ok()?;
         let (answer, answered) = oneshot::channel();
-        // A thread of its own: the runtime would wait for a hung blocking task when it shuts down.
+        // Not `spawn_blocking`: the runtime would wait for a hung blocking task when it shuts down.
         std::thread::spawn(move || {
-            let _turn = turn;
-            // Connecting anew each time finds a keychain that came up after we did.
+            let _permit = permit;
+            // Connect on every call, so that a keychain that starts after the daemon is found.
             let entry = connect().and_then(|store| Entry::new_in_store(&store, SERVICE, &user));
             let _ = answer.send(entry.and_then(action));
         });

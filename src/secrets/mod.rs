@@ -1,4 +1,4 @@
-//! Keys and tokens: a type that does not print, and the places where they live.
+//! Keys and tokens: a type that never prints its value, and the places that a value is loaded from.
 
 pub mod keychain;
 
@@ -28,7 +28,7 @@ impl Secret {
         value.map(|value| value.parse().context(variable.to_owned())).transpose()
     }
 
-    /// The secret in a file of ours, which is made on first use.
+    /// Reads the secret in `path`. If the file does not exist, a new random secret is written to it first.
     pub fn kept_in(path: &Path, prefix: &str) -> anyhow::Result<Secret> {
         if !path.exists() {
             files::write_private(path, Secret::generate(prefix).expose().as_bytes())?;
@@ -40,17 +40,17 @@ impl Secret {
         &self.0
     }
 
-    /// Compares in constant time.
+    /// Whether `offered` equals this secret. The comparison takes constant time.
     pub fn is(&self, offered: &str) -> bool {
         self.0.as_bytes().ct_eq(offered.as_bytes()).into()
     }
 
-    /// Whether it is too long to turn up in ordinary text by chance.
+    /// Whether the secret is long enough that ordinary text cannot contain it by chance.
     pub fn is_distinctive(&self) -> bool {
         self.0.len() >= 12
     }
 
-    /// `text` without this secret, for servers that quote a key in their errors.
+    /// Replaces this secret in `text` with a placeholder. Some servers quote the key in their errors.
     pub fn scrub(&self, text: &str) -> String {
         text.replace(&self.0, "[secret]")
     }
@@ -81,19 +81,20 @@ pub fn random_hex<const BYTES: usize>() -> String {
     hex::encode(bytes)
 }
 
-/// Where one secret is to be found. The first place that is set decides; there is no falling back.
+/// Where to load one secret from. The order is `given`, a systemd credential, `file`, the keychain. Only the first
+/// place that is set is tried.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
-    /// Its name as a systemd credential and in the keychain, such as `account-work`.
+    /// The secret's name as a systemd credential and in the keychain, such as `account-work`.
     pub name: String,
-    /// From a flag or the environment.
+    /// The value from a flag or an environment variable.
     pub given: Option<Secret>,
     pub file: Option<PathBuf>,
     pub keychain: bool,
 }
 
 impl Source {
-    /// `None` if no place is set, as for an endpoint that needs no token.
+    /// Loads the secret. Returns `None` if no place is set, as for an endpoint that needs no token.
     pub async fn load(&self) -> anyhow::Result<Option<Secret>> {
         if let Some(given) = &self.given {
             return Ok(Some(given.clone()));
@@ -111,7 +112,7 @@ impl Source {
     }
 }
 
-/// The place that decides.
+/// Names the place that `load` reads.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match (self.credential(), &self.file) {
@@ -128,6 +129,7 @@ fn read(path: &Path) -> anyhow::Result<Secret> {
     text.and_then(|text| text.parse()).with_context(|| format!("cannot read the key in {}", path.display()))
 }
 
+/// Reads a secret from a file, and refuses a file that other users can access.
 pub fn read_private(path: &Path) -> anyhow::Result<Secret> {
     if fs::metadata(path).is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
         bail!("{0} can be read by other users; run: chmod 600 '{0}'", path.display());

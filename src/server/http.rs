@@ -1,4 +1,4 @@
-//! The loopback HTTP listener: MCP for those who hold the token, health and metrics for monitors, and the console.
+//! The routes of the `--http` listener: MCP behind a token, health and metrics for monitors, and the console.
 
 use std::sync::Arc;
 
@@ -57,7 +57,8 @@ pub fn routes(tools: Arc<Tools>) -> Result<Router> {
         .merge(console::routes(tools)))
 }
 
-/// A misspelt option must not leave the grant wider than was meant.
+/// The query of an MCP request, which narrows its grant. Unknown options are refused, or a typo would leave the grant
+/// wider than intended.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Options {
@@ -99,7 +100,7 @@ async fn limit_body(request: Request, next: Next) -> Response {
     (StatusCode::PAYLOAD_TOO_LARGE, format!("the request is refused: {why}\n")).into_response()
 }
 
-/// Gives codes alone, since any user of this machine can ask.
+/// Serves `/readyz`. It gives only the codes of conditions, since any user of this machine can call it.
 async fn ready(State(tools): State<Arc<Tools>>) -> Response {
     let codes: Vec<_> = tools.health.conditions().into_iter().map(|condition| condition.code).collect();
     let is_ready = codes.iter().all(|code| code.is_mild()) && tools.is_fresh();

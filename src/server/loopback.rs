@@ -26,7 +26,7 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
-/// Serves until it is dropped, and only to callers that mean this machine.
+/// Serves `routes` until the future is dropped. Every request's Host and Origin are checked first.
 pub async fn serve(listener: TcpListener, routes: Router) {
     let service = TowerToHyperService::new(routes.layer(middleware::from_fn(refuse_other_sites)));
     let mut connections = JoinSet::new();
@@ -57,8 +57,8 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// The Host check stops DNS rebinding, and the Origin check stops pages of other sites, local ones included.
-/// Any port passes as Host, because `ssh -L` changes it.
+/// The Host check stops DNS rebinding. The Origin check stops pages of other sites, including local ones. Host may have
+/// any port, because `ssh -L` changes the port.
 async fn refuse_other_sites(request: Request, next: Next) -> Response {
     let host = header(request.headers(), header::HOST).unwrap_or_default();
     let own_origin = format!("http://{host}");

@@ -1,4 +1,4 @@
-//! MCP over the catalog. The daemon serves it on its sockets and HTTP, and the bridge serves it on stdio.
+//! The MCP server for the tool catalog. The daemon serves it on its sockets and over HTTP, and the bridge on stdio.
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,12 +30,12 @@ const INSTRUCTIONS: &str = "An email mailbox, mirrored locally: list, search, re
     `automated`.";
 const MESSAGE_URI: &str = "restante://messages/";
 const JSON: &str = "application/json";
-/// Hosts give up on a call that shows no sign of life.
+/// How often a running call reports progress. Agent hosts time out a call that reports none.
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
 type Context = RequestContext<RoleServer>;
 
-/// Where calls go: to the dispatcher, or over a socket to a daemon that has one.
+/// Executes tool calls: `Local` in the daemon, and the bridge by passing them to the daemon's socket.
 pub trait Backend: Send + Sync + 'static {
     fn tools(&self, context: &Context) -> impl Future<Output = Vec<model::Tool>> + Send;
 
@@ -46,24 +46,26 @@ pub trait Backend: Send + Sync + 'static {
         arguments: Arguments,
     ) -> impl Future<Output = Result<Value, ToolError>> + Send;
 
-    /// Whether results are repeated as text, as all but our own client need.
+    /// Whether each structured result is also sent as text. Every client but restante's own needs that.
     fn wants_text(&self) -> bool {
         true
     }
 }
 
+/// The backend that calls the tools in this process.
 pub struct Local {
     pub tools: Arc<Tools>,
     pub caller: Arc<Caller>,
 }
 
-/// One connection's standing.
+/// The state of one client's connection.
 pub struct Caller {
     pub grant: Mutex<Arc<Grant>>,
     pub wants_text: Mutex<bool>,
-    pub gone: CancellationToken,
-    /// Each call under way holds one, and the connection is not read while there is none.
-    pub turns: tokio::sync::Semaphore,
+    /// Cancelled when the client disconnects.
+    pub disconnected: CancellationToken,
+    /// Each running call holds one permit. The connection is not read while no permit is free.
+    pub call_permits: tokio::sync::Semaphore,
 }
 
 impl Caller {
@@ -74,14 +76,14 @@ impl Caller {
         Arc::new(Caller {
             grant,
             wants_text,
-            gone: CancellationToken::new(),
-            turns: tokio::sync::Semaphore::new(Self::CALLS_AT_ONCE),
+            disconnected: CancellationToken::new(),
+            call_permits: tokio::sync::Semaphore::new(Self::CALLS_AT_ONCE),
         })
     }
 }
 
 impl Local {
-    /// Over HTTP each request brings its own.
+    /// The grant for this request. Over HTTP it comes with each request, and on a socket it belongs to the connection.
     fn grant(&self, context: &Context) -> Arc<Grant> {
         let request = context.extensions.get::<axum::http::request::Parts>();
         request
@@ -97,9 +99,10 @@ impl Backend for Local {
     }
 
     async fn call(&self, context: &Context, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
-        // Waits have a limit of their own, and must not keep their cancellation or a hang-up from being read.
-        let _turn = if name == waiting::NAME { None } else { self.caller.turns.acquire().await.ok() };
-        self.tools.call(self.grant(context), name, arguments, self.caller.gone.clone()).await
+        // A wait takes no permit: waits have their own limit, and must not stop us from reading a cancellation or a
+        // disconnect.
+        let _permit = if name == waiting::NAME { None } else { self.caller.call_permits.acquire().await.ok() };
+        self.tools.call(self.grant(context), name, arguments, self.caller.disconnected.clone()).await
     }
 
     fn wants_text(&self) -> bool {
@@ -118,14 +121,15 @@ pub fn describe(tool: &Tool) -> model::Tool {
 pub struct Handler<B>(pub B);
 
 impl<B: Backend> Handler<B> {
-    /// A call that ends when its caller cancels it, and shows progress if they asked for that.
+    /// Runs one tool call until it ends or the client cancels it. Sends progress notifications if the client asked for
+    /// them.
     async fn run(&self, context: &Context, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
         let progress = async {
             let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
-            for beat in 1.. {
+            for tick in 1.. {
                 tokio::time::sleep(PROGRESS_EVERY).await;
                 let _ =
-                    context.peer.notify_progress(ProgressNotificationParam::new(token.clone(), f64::from(beat))).await;
+                    context.peer.notify_progress(ProgressNotificationParam::new(token.clone(), f64::from(tick))).await;
             }
         };
         tokio::select! {
@@ -185,7 +189,7 @@ impl<B: Backend> ServerHandler for Handler<B> {
         Ok(result.into())
     }
 
-    /// There are none. Hosts ask whether or not a server offers any, and show the refusal as an error.
+    /// Returns an empty list. Hosts ask for prompts even if a server offers none, and would show a refusal as an error.
     async fn list_prompts(
         &self,
         _: Option<PaginatedRequestParams>,
@@ -203,7 +207,8 @@ impl<B: Backend> ServerHandler for Handler<B> {
         let listed = self.run_for_resource(&context, "list_messages", arguments).await?;
         let listed: Messages =
             serde_json::from_value(listed).map_err(|e| ErrorData::internal_error(e.to_string(), None))?;
-        // Hosts put these in prompts with no room for a warning, so a sender's words stay out of them.
+        // Hosts put resource names and descriptions into prompts without a warning, so neither holds text from a
+        // sender.
         let resource = |message: crate::tools::view::Listed| {
             Resource::new(format!("{MESSAGE_URI}{}", message.id), message.id)
                 .with_description(format!("Mail of {} from {:.0}", message.email, message.created_at.timestamp()))
@@ -237,10 +242,7 @@ impl<B: Backend> ServerHandler for Handler<B> {
             Some(id) => self.run_for_resource(&context, "get_message", json!({"message_id": id, "peek": true})).await,
             None => Err(ErrorData::resource_not_found(format!("resources are at {MESSAGE_URI}ID"), None)),
         };
-        let message = read.map_err(|mut error| {
-            error.data = Some(json!({"uri": uri}));
-            error
-        })?;
+        let message = read.map_err(|error| ErrorData { data: Some(json!({"uri": uri})), ..error })?;
         let contents = ResourceContents::text(message.to_string(), uri).with_mime_type(JSON);
         Ok(ReadResourceResult::new(vec![contents]).with_ttl_ms(0).with_cache_scope(CacheScope::Private).into())
     }

@@ -1,4 +1,4 @@
-//! The status as Prometheus gauges. Any user of this machine can read them, so they hold no address.
+//! The daemon's status as Prometheus gauges. Any user of this machine can read them, so they hold no mail address.
 
 use std::{fmt::Write, sync::Arc};
 
@@ -27,7 +27,7 @@ pub async fn serve(State(tools): State<Arc<Tools>>) -> Response {
 
 fn render(status: &Status) -> String {
     let mut text = String::new();
-    // Label values are our own words or route names, neither of which can hold a quote.
+    // Label values need no escaping: they are fixed words or route names, which cannot hold a quote.
     let mut gauge = |name: &str, help: &str, samples: Vec<(String, i64)>| {
         let _ = writeln!(text, "# HELP restante_{name} {help}\n# TYPE restante_{name} gauge");
         text.extend(samples.iter().map(|(labels, value)| format!("restante_{name}{labels} {value}\n")));

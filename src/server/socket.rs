@@ -1,4 +1,4 @@
-//! MCP on a Unix socket, one JSON message a line.
+//! MCP on a Unix socket, with one JSON message on each line.
 
 use std::{
     fs::{self, Permissions},
@@ -38,13 +38,13 @@ use crate::{
 
 /// The notification with which a client narrows its grant.
 pub const HELLO: &str = "restante/hello";
-/// Room for a send of 10 MiB in base64.
+/// The longest request on the agent's socket. A send of 10 MiB fits, in base64.
 pub const AGENT_LINE_BYTES: usize = 16 << 20;
-/// Room for the largest message that can be imported.
+/// The longest request on the owner's socket. The largest message that can be imported fits.
 pub const OWNER_LINE_BYTES: usize = 64 << 20;
 const MAX_CONNECTIONS: usize = 256;
-/// A client with this many answers unread is not read from until it catches up.
-const UNREAD_ANSWERS: usize = 8;
+/// When this many responses are waiting to be written to a client, its requests are not read until it catches up.
+const MAX_UNSENT_RESPONSES: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,11 +54,12 @@ pub struct Hello {
     pub structured_only: bool,
 }
 
+/// A listening socket, and the grant that each of its clients gets. Dropping it removes the socket file.
 pub struct McpSocket {
     listener: UnixListener,
     path: PathBuf,
     grant: Grant,
-    /// The file's group decides who else may enter.
+    /// Whether the socket is shared with a group. Its file permissions then decide who may connect, not the peer's uid.
     is_shared: bool,
 }
 
@@ -87,7 +88,7 @@ impl McpSocket {
         Ok(McpSocket { listener, path: path.to_owned(), grant, is_shared: group.is_some() })
     }
 
-    /// Serves until it is dropped.
+    /// Accepts and serves connections until the future is dropped.
     pub async fn serve(self, tools: Arc<Tools>) {
         let mut connections = JoinSet::new();
         loop {
@@ -96,9 +97,13 @@ impl McpSocket {
                 accepted = self.listener.accept() => accepted,
             };
             match stream {
-                Ok((stream, _)) if !self.admits(&stream) => {}
-                Ok((stream, _)) if connections.len() >= MAX_CONNECTIONS => drop(tokio::spawn(turn_away(stream))),
-                Ok((stream, _)) => drop(connections.spawn(converse(stream, tools.clone(), self.grant.clone()))),
+                Ok((stream, _)) if !self.may_connect(&stream) => {}
+                Ok((stream, _)) if connections.len() >= MAX_CONNECTIONS => {
+                    tokio::spawn(refuse_as_full(stream));
+                }
+                Ok((stream, _)) => {
+                    connections.spawn(serve_connection(stream, tools.clone(), self.grant.clone()));
+                }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(Duration::from_secs(1)).await;
@@ -107,7 +112,7 @@ impl McpSocket {
         }
     }
 
-    fn admits(&self, stream: &UnixStream) -> bool {
+    fn may_connect(&self, stream: &UnixStream) -> bool {
         self.is_shared || stream.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw() || peer.uid() == 0)
     }
 }
@@ -118,20 +123,20 @@ impl Drop for McpSocket {
     }
 }
 
-async fn turn_away(mut stream: UnixStream) {
+async fn refuse_as_full(mut stream: UnixStream) {
     let error = ToolError::new("too_many_connections", format!("the socket has {MAX_CONNECTIONS} connections already"));
     let error = json!({"code": -32000, "message": error.message, "data": error.clone().retryable()});
     let _ = stream.write_all(format!("{}\n", json!({"jsonrpc": "2.0", "id": null, "error": error})).as_bytes()).await;
 }
 
-async fn converse(stream: UnixStream, tools: Arc<Tools>, grant: Grant) {
+async fn serve_connection(stream: UnixStream, tools: Arc<Tools>, grant: Grant) {
     let limit = if grant.owner { OWNER_LINE_BYTES } else { AGENT_LINE_BYTES };
     let (caller, (read, write)) = (Caller::new(grant), stream.into_split());
-    let _gone = caller.gone.clone().drop_guard();
+    let _cancel_on_exit = caller.disconnected.clone().drop_guard();
     let refusal = Arc::default();
     let read = Metered { stream: read, line: Meter::default(), refusal: Arc::clone(&refusal) };
     let lines = AsyncRwTransport::new_server(read, write).with_max_line_length(limit);
-    let transport = Connection { lines, caller: caller.clone(), unread: Arc::default(), refusal };
+    let transport = Connection { lines, caller: caller.clone(), unsent: Arc::default(), refusal };
     let stop = tokio_util::sync::CancellationToken::new();
     let _stop = stop.clone().drop_guard();
     if let Ok(running) = Handler(Local { tools, caller }).serve_with_ct(transport, stop).await {
@@ -139,7 +144,7 @@ async fn converse(stream: UnixStream, tools: Arc<Tools>, grant: Grant) {
     }
 }
 
-/// Fails at a line with too many values, before that is parsed.
+/// A reader that fails as soon as a line holds too many JSON values, before that line is parsed.
 struct Metered {
     stream: OwnedReadHalf,
     line: Meter,
@@ -163,11 +168,11 @@ impl AsyncRead for Metered {
     }
 }
 
-/// Adds what rmcp's line transport lacks: back-pressure, prompt word of a hang-up, and our hello.
+/// Wraps rmcp's line transport to add back-pressure, immediate notice of a disconnect, and the `HELLO` notification.
 struct Connection {
     lines: AsyncRwTransport<RoleServer, Metered, OwnedWriteHalf>,
     caller: Arc<Caller>,
-    unread: Arc<watch::Sender<usize>>,
+    unsent: Arc<watch::Sender<usize>>,
     refusal: Arc<OnceLock<TooManyValues>>,
 }
 
@@ -175,21 +180,22 @@ impl Transport<RoleServer> for Connection {
     type Error = io::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let (sending, unread) = (self.lines.send(message), self.unread.clone());
-        unread.send_modify(|count| *count += 1);
+        let (sending, unsent) = (self.lines.send(message), self.unsent.clone());
+        unsent.send_modify(|count| *count += 1);
         async move {
             let sent = sending.await;
-            unread.send_modify(|count| *count -= 1);
+            unsent.send_modify(|count| *count -= 1);
             sent
         }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            let _ = self.unread.subscribe().wait_for(|&count| count < UNREAD_ANSWERS).await;
-            drop(self.caller.turns.acquire().await);
+            let _ = self.unsent.subscribe().wait_for(|&count| count < MAX_UNSENT_RESPONSES).await;
+            // Wait until another call may start.
+            drop(self.caller.call_permits.acquire().await);
             let Some(message) = self.lines.receive().await else {
-                self.caller.gone.cancel();
+                self.caller.disconnected.cancel();
                 if let Some(refusal) = self.refusal.get() {
                     let error = ErrorData::invalid_request(format!("the request is refused: {refusal}"), None);
                     let _ = self.lines.send(ServerJsonRpcMessage::error(error, None)).await;
@@ -203,7 +209,8 @@ impl Transport<RoleServer> for Connection {
                 },
                 _ => return Some(message),
             };
-            // A client that meant to narrow its grant and got it wrong must not go on with a wide one.
+            // An invalid hello closes the connection, so that a client that meant to narrow its grant cannot keep the
+            // wide one.
             let hello: Hello = serde_json::from_value(hello?).ok()?;
             let mut grant = self.caller.grant.lock();
             *grant = Arc::new(grant.narrowed(hello.narrow));

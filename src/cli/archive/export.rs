@@ -58,7 +58,9 @@ impl Target {
             return Ok(Target::Mbox(BufWriter::new(create_new(path)?)));
         }
         anyhow::ensure!(!fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()), "it is not empty");
-        ["cur", "new", "tmp"].iter().try_for_each(|folder| files::create_private_dir(&path.join(folder)))?;
+        for folder in ["cur", "new", "tmp"] {
+            files::create_private_dir(&path.join(folder))?;
+        }
         Ok(Target::Maildir(path.join("cur")))
     }
 
@@ -86,7 +88,9 @@ pub async fn export(Export { path, format, mailbox }: Export, client: &Client, o
     let (mut exported, mut unfetched, cannot_write) = (0, 0, || format!("cannot write {}", path.display()));
     while current.next_cursor.is_some() {
         (exported, unfetched) = (exported + current.messages.len(), unfetched + current.unfetched);
-        current.messages.into_iter().try_for_each(|message| target.write(message)).with_context(cannot_write)?;
+        for message in current.messages {
+            target.write(message).with_context(cannot_write)?;
+        }
         current = page(current.next_cursor).await?;
     }
     if let Target::Mbox(file) = &mut target {

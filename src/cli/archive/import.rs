@@ -20,20 +20,20 @@ use crate::{
     tools::owner::archive::Imported,
 };
 
-/// Large enough to spread a commit thin, and small enough that arriving mail waits for one only briefly.
+/// Large enough to amortise a commit, and small enough that arriving mail waits only briefly for the writer.
 const BATCH_BYTES: usize = 5 << 20;
 const BATCH_MESSAGES: usize = 1000;
 /// One batch is parsed while the one before it is written.
 const BATCHES_AT_ONCE: usize = 2;
-/// A merge rewrites the whole index.
-const WORTH_A_MERGE: usize = 5000;
+/// The search index is merged only after an import of this many messages, because a merge rewrites all of it.
+const MERGE_THRESHOLD: usize = 5000;
 
 #[derive(clap::Args)]
 pub struct Import {
     /// A Maildir, an mbox, a .eml file, or a folder of any of them
     #[arg(required = true)]
     paths: Vec<PathBuf>,
-    /// The mailbox, where there is not just one; it need not have an account
+    /// The mailbox, unless there is exactly one; it need not have an account
     #[arg(long, value_name = "ADDRESS")]
     mailbox: Option<Address>,
 }
@@ -67,10 +67,13 @@ pub async fn import(Import { paths, mailbox }: Import, client: &Client, output: 
         std::pin::pin!(stream::poll_fn(|context| queue.poll_recv(context)).map(submit).buffered(BATCHES_AT_ONCE));
     let (mut imported, mut already_there) = (0, 0);
     while let Some(result) = results.next().await {
-        let batch = result.inspect_err(|_| progress.abandon())?;
+        if result.is_err() {
+            progress.abandon();
+        }
+        let batch = result?;
         (imported, already_there) = (imported + batch.imported, already_there + batch.already_there);
     }
-    if imported >= WORTH_A_MERGE {
+    if imported >= MERGE_THRESHOLD {
         client.call("merge_index", json!({})).await?;
     }
     progress.finish_and_clear();
@@ -82,14 +85,15 @@ pub async fn import(Import { paths, mailbox }: Import, client: &Client, output: 
     if imported + already_there == 0 {
         return Err(usage("no mail was found; give a Maildir, an mbox or .eml files"));
     }
-    let is_whole = skipped.iter().all(|problem| problem.ends_with(mailfile::NOT_MAIL));
+    let lost_no_mail = skipped.iter().all(|problem| problem.ends_with(mailfile::NOT_MAIL));
     output.show(json!({"imported": imported, "already_there": already_there, "skipped": skipped}), |_: Value| {
         print::out(format_args!("{imported} imported, {already_there} already there, {} skipped", skipped.len()));
     })?;
-    Ok(if is_whole { Exit::Success } else { Exit::Permanent })
+    Ok(if lost_no_mail { Exit::Success } else { Exit::Permanent })
 }
 
-/// Returns what was skipped, and why.
+/// Reads `files` and sends their messages to `batches`. Returns a line for each thing that was skipped, with the
+/// reason.
 fn read_batches(files: Vec<(PathBuf, u64)>, batches: &mpsc::Sender<Batch>) -> Vec<String> {
     let (mut batch, mut bytes, mut skipped) = (Batch::default(), 0, Vec::new());
     for (path, _) in files.iter().take_while(|_| !batches.is_closed()) {

@@ -1,4 +1,4 @@
-//! `restante console`: a one-time link from the owner's socket, and a browser on it.
+//! `restante console`: gets a one-time link from the daemon and opens it in a browser.
 
 use std::process::{Command, Stdio};
 
@@ -52,12 +52,12 @@ fn has_desktop() -> bool {
     cfg!(target_os = "macos") || is_set("DISPLAY") || is_set("WAYLAND_DISPLAY")
 }
 
-/// By way of a private file, since other users can read a child's arguments and might use the link first.
+/// Opens `url` through a private redirect page. Other users can read a child's arguments, and could use the link first.
 fn open(url: &str, places: &Places) -> Result<()> {
     let page = places.run.join("console.html");
     let redirect = format!("<!doctype html><title>restante</title><meta http-equiv=refresh content=\"0; url={url}\">");
     files::write_private(&page, redirect.as_bytes())?;
-    // Not waited for: an opener may last as long as the browser.
+    // Do not wait for the opener: it may run as long as the browser does.
     let opener =
         Command::new(OPENER).arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     opener.map(drop).with_context(|| format!("cannot run {OPENER}"))

@@ -17,9 +17,9 @@ use crate::{
 
 pub async fn pending(client: &Client, output: Output) -> Result<Exit> {
     output.show(client.call("list_pending", json!({})).await?, |Pending { pending, warnings }| {
-        warnings
-            .iter()
-            .for_each(|warning| print::note(format_args!("{YELLOW}note:{YELLOW:#} {}", print::line(warning))));
+        for warning in &warnings {
+            print::note(format_args!("{YELLOW}note:{YELLOW:#} {}", print::line(warning)));
+        }
         if pending.is_empty() {
             return print::note("Nothing waits for you.");
         }
@@ -41,8 +41,9 @@ pub async fn pending(client: &Client, output: Output) -> Result<Exit> {
     })
 }
 
+/// Which pending items a decision applies to.
 #[derive(clap::Args)]
-struct Choice {
+struct Selection {
     ids: Vec<String>,
     /// Everything that is held or parked here
     #[arg(long)]
@@ -52,7 +53,7 @@ struct Choice {
     from: Option<String>,
 }
 
-impl Choice {
+impl Selection {
     async fn decide(self, client: &Client, tool: &str, mut arguments: Value, output: Output) -> Result<Exit> {
         if self.ids.is_empty() && !self.all && self.from.is_none() {
             return Err(usage("give ids from `restante pending`, --from PATTERN or --all"));
@@ -60,8 +61,12 @@ impl Choice {
         (arguments["ids"], arguments["all"], arguments["from"]) = (self.ids.into(), self.all.into(), self.from.into());
         output.show(client.call(tool, arguments).await?, |Decided { decided, notes }| {
             let verb = if tool == "approve" { "approved" } else { "rejected" };
-            decided.iter().for_each(|id| print::out(format_args!("{verb} {}", print::line(id))));
-            notes.iter().for_each(|note| print::out(print::line(note)));
+            for id in &decided {
+                print::out(format_args!("{verb} {}", print::line(id)));
+            }
+            for note in &notes {
+                print::out(print::line(note));
+            }
             if decided.is_empty() {
                 print::note("Nothing of that kind waits for you.");
             }
@@ -72,7 +77,7 @@ impl Choice {
 #[derive(clap::Args)]
 pub struct Approve {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// Change the held text first: to TEXT, or in $EDITOR
     #[arg(long, value_name = "TEXT")]
     edit: Option<Option<String>>,
@@ -82,20 +87,20 @@ pub struct Approve {
 }
 
 pub async fn approve(
-    Approve { mut choice, mut edit, always }: Approve,
+    Approve { mut selection, mut edit, always }: Approve,
     client: &Client,
     output: Output,
 ) -> Result<Exit> {
-    // In `approve --edit ID` the id is taken for the text.
-    if let (true, Some(text)) = (choice.ids.is_empty(), &mut edit) {
-        choice.ids.extend(text.take());
+    // In `approve --edit ID`, clap parses the id as the value of `--edit`.
+    if let (true, Some(text)) = (selection.ids.is_empty(), &mut edit) {
+        selection.ids.extend(text.take());
     }
-    let text = match (edit, &choice.ids[..]) {
-        (Some(None), [id]) => Some(edited(&held_text(client, id).await?)?),
+    let text = match (edit, &selection.ids[..]) {
+        (Some(None), [id]) => Some(edit_in_editor(&held_text(client, id).await?)?),
         (Some(None), _) => return Err(usage("--edit is for exactly one id")),
         (edit, _) => edit.flatten(),
     };
-    choice.decide(client, "approve", json!({"text": text, "always": always}), output).await
+    selection.decide(client, "approve", json!({"text": text, "always": always}), output).await
 }
 
 async fn held_text(client: &Client, id: &str) -> Result<String> {
@@ -104,7 +109,8 @@ async fn held_text(client: &Client, id: &str) -> Result<String> {
     item.and_then(|item| item.text).ok_or_else(|| usage(format_args!("{id} has no held text to edit")))
 }
 
-fn edited(text: &str) -> Result<String> {
+/// Opens `text` in the user's editor and returns what they saved.
+fn edit_in_editor(text: &str) -> Result<String> {
     let file = tempfile::Builder::new().prefix("restante-").suffix(".md").tempfile()?;
     std::fs::write(file.path(), text)?;
     let editor =
@@ -112,7 +118,7 @@ fn edited(text: &str) -> Result<String> {
     if editor.is_none() && !std::io::stdin().is_terminal() {
         return Err(usage("there is no terminal to edit in; give the text: --edit TEXT"));
     }
-    // Through the shell, since an editor's setting may hold arguments.
+    // Run the editor through the shell, because the variable may include arguments.
     let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
     let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status();
     ensure!(status.context("cannot run the editor")?.success(), "the editor failed, so nothing was approved");
@@ -122,18 +128,18 @@ fn edited(text: &str) -> Result<String> {
 #[derive(clap::Args)]
 pub struct Reject {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// Undo `approve --always` for this sender
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["ids", "all", "from"])]
     forget: Option<Address>,
 }
 
-pub async fn reject(Reject { choice, forget }: Reject, client: &Client, output: Output) -> Result<Exit> {
+pub async fn reject(Reject { selection, forget }: Reject, client: &Client, output: Output) -> Result<Exit> {
     match forget {
         Some(address) => {
             let result = client.call("forget_sender", json!({"address": address})).await?;
             output.show(result, |Done { done }| print::out(print::line(&done)))
         }
-        None => choice.decide(client, "reject", json!({}), output).await,
+        None => selection.decide(client, "reject", json!({}), output).await,
     }
 }

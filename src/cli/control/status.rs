@@ -1,4 +1,4 @@
-//! `restante status`: enough to tell a quiet mailbox from a broken one.
+//! `restante status`: prints the state of mailboxes, routes and the outbox, and any health conditions.
 
 use anyhow::Result;
 use serde_json::json;
@@ -38,11 +38,11 @@ pub async fn status(client: &Client, output: Output) -> Result<Exit> {
         }
         if !status.mailboxes.is_empty() {
             print::out(format_args!("\n{BOLD}Mailboxes{BOLD:#}"));
-            print::table(status.mailboxes.into_iter().map(mailbox));
+            print::table(status.mailboxes.into_iter().map(mailbox_row));
         }
         if !status.routes.is_empty() {
             print::out(format_args!("\n{BOLD}Routes{BOLD:#}"));
-            print::table(status.routes.into_iter().map(route));
+            print::table(status.routes.into_iter().map(route_row));
         }
         let mut queues: Vec<_> = status.outbox.iter().map(|(state, count)| format!("{count} {state}")).collect();
         queues.extend((status.changes_queued > 0).then(|| format!("{} changes queued", status.changes_queued)));
@@ -56,7 +56,9 @@ pub async fn status(client: &Client, output: Output) -> Result<Exit> {
                 status.pending
             ));
         }
-        status.http.inspect(|address| print::out(format_args!("{BOLD}HTTP{BOLD:#}     http://{address}")));
+        if let Some(address) = status.http {
+            print::out(format_args!("{BOLD}HTTP{BOLD:#}     http://{address}"));
+        }
         let size = bytesize::ByteSize(status.database_bytes);
         print::out(format_args!(
             "{BOLD}Mirror{BOLD:#}   {} ({size})\n{BOLD}Config{BOLD:#}   {}",
@@ -66,7 +68,7 @@ pub async fn status(client: &Client, output: Output) -> Result<Exit> {
     })
 }
 
-fn mailbox(mailbox: MailboxStatus) -> [(anstyle::Style, String); 4] {
+fn mailbox_row(mailbox: MailboxStatus) -> [(anstyle::Style, String); 4] {
     let link = match mailbox.link {
         _ if mailbox.account.is_none() => (DIM, "no account".into()),
         Link::Live => (GREEN, mailbox.link.to_string()),
@@ -84,7 +86,7 @@ fn mailbox(mailbox: MailboxStatus) -> [(anstyle::Style, String); 4] {
     [(PLAIN, mailbox.email.to_string()), link, (PLAIN, synced), (PLAIN, counts)]
 }
 
-fn route(route: RouteStatus) -> [(anstyle::Style, String); 4] {
+fn route_row(route: RouteStatus) -> [(anstyle::Style, String); 4] {
     let mut counts = format!("{} waiting, {} held, {} parked", route.waiting, route.held, route.parked);
     if !route.approved_senders.is_empty() {
         let senders: Vec<_> = route.approved_senders.iter().map(|sender| sender.as_str()).collect();

@@ -23,17 +23,19 @@ pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
                 .into_iter()
                 .map(|event| [(DIM, print::when(event.at)), (DIM, event.route), (PLAIN, event.what)]),
         );
-        let conclude = |subject: String, state: String, detail: Option<String>, remedy: Option<String>| {
+        let print_outcome = |subject: String, state: String, detail: Option<String>, remedy: Option<String>| {
             let detail = detail.map(|detail| format!(": {}", print::line(&detail))).unwrap_or_default();
             print::out(format_args!("\n{} {BOLD}{state}{BOLD:#}{detail}", print::line(&subject)));
-            remedy.inspect(|remedy| print::out(format_args!("  {YELLOW}To do:{YELLOW:#} {}", print::line(remedy))));
+            if let Some(remedy) = &remedy {
+                print::out(format_args!("  {YELLOW}To do:{YELLOW:#} {}", print::line(remedy)));
+            }
         };
         for delivery in story.deliveries {
             let subject = delivery.route.map_or("Outcome:".into(), |route| format!("Route {route}:"));
-            conclude(subject, delivery.state.to_string(), delivery.detail, delivery.remedy);
+            print_outcome(subject, delivery.state.to_string(), delivery.detail, delivery.remedy);
         }
         for send in story.sends {
-            conclude(
+            print_outcome(
                 format!("Send {}:", send.id),
                 send.state.to_string(),
                 send.detail.or(send.delivery_status.map(|status| format!("the provider says \"{status}\""))),

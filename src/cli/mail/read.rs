@@ -50,11 +50,11 @@ struct Page {
 }
 
 impl Page {
-    /// As many pages as `limit` takes, as one result.
-    async fn gather(self, client: &Client, tool: &str, mut arguments: Value) -> Result<Value> {
+    /// Calls `tool` page by page until `limit` messages are found, and returns them as one result.
+    async fn collect(self, client: &Client, tool: &str, mut arguments: Value) -> Result<Value> {
         let (limit, mut messages) = (self.limit as usize, Vec::new());
         arguments["email"] = json!(self.mailbox);
-        // Finding the time zone takes as long as the call, so it is done meanwhile.
+        // Loading the time zone takes as long as the call, so load it into jiff's cache in parallel.
         std::thread::spawn(jiff::tz::TimeZone::system);
         loop {
             arguments["limit"] = PAGE.min(limit - messages.len()).into();
@@ -76,7 +76,7 @@ pub async fn inbox(args: Inbox, client: &Client, output: Output) -> Result<Exit>
         "deleted": args.trash,
         "labels": args.label,
     });
-    output.show(args.page.gather(client, "list_messages", arguments).await?, |found| list(found, false))
+    output.show(args.page.collect(client, "list_messages", arguments).await?, |found| print_list(found, false))
 }
 
 #[derive(clap::Args)]
@@ -95,10 +95,10 @@ pub struct Search {
 
 pub async fn search(args: Search, client: &Client, output: Output) -> Result<Exit> {
     let arguments = json!({"query": args.query.join(" "), "sort": args.relevance.then_some("relevance")});
-    output.show(args.page.gather(client, "search_messages", arguments).await?, |found| list(found, true))
+    output.show(args.page.collect(client, "search_messages", arguments).await?, |found| print_list(found, true))
 }
 
-fn list(Messages { messages, .. }: Messages, with_snippets: bool) {
+fn print_list(Messages { messages, .. }: Messages, with_snippets: bool) {
     if messages.is_empty() {
         return print::note("No mail.");
     }
@@ -143,7 +143,7 @@ pub struct Show {
     /// Leave it unread
     #[arg(long)]
     peek: bool,
-    /// Go on from this character of a very long text
+    /// Start at this character of a very long text
     #[arg(long, default_value_t = 0)]
     offset: usize,
     #[arg(long, default_value_t = crate::mail::SHOWN_CHARS)]
@@ -157,10 +157,10 @@ pub async fn show(
 ) -> Result<Exit> {
     let arguments =
         json!({"message_id": id, "untrimmed": untrimmed, "peek": peek, "offset": offset, "max_chars": max_chars});
-    output.show(client.call("get_message", arguments).await?, message)
+    output.show(client.call("get_message", arguments).await?, print_message)
 }
 
-fn message(shown: Shown) {
+fn print_message(shown: Shown) {
     let field = |name: &str, value: &str| {
         if !value.is_empty() {
             print::out(format_args!("{DIM}{name:<8}{DIM:#} {}", print::line(value)));
@@ -200,7 +200,7 @@ fn message(shown: Shown) {
 pub struct ShowThread {
     /// A thread's id, or that of any of its messages
     id: String,
-    /// The latest so many, up to 100
+    /// How many of the latest messages to show, up to 100
     #[arg(long, short = 'n', default_value_t = 100)]
     limit: u32,
     /// Leave it unread
@@ -212,12 +212,14 @@ pub async fn thread(ShowThread { id, limit, peek }: ShowThread, client: &Client,
     output.show(
         client.call("get_thread", json!({"message_id": id, "limit": limit, "peek": peek})).await?,
         |thread: Thread| {
-            thread.next_cursor.inspect(|_| print::note("Earlier messages are left out."));
+            if thread.next_cursor.is_some() {
+                print::note("Earlier messages are left out.");
+            }
             for (index, shown) in thread.messages.into_iter().enumerate() {
                 if index > 0 {
                     print::out(format_args!("\n{DIM}{}{DIM:#}", "-".repeat(72)));
                 }
-                message(shown);
+                print_message(shown);
             }
         },
     )
@@ -225,7 +227,7 @@ pub async fn thread(ShowThread { id, limit, peek }: ShowThread, client: &Client,
 
 #[derive(clap::Args)]
 pub struct Wait {
-    /// As for search
+    /// A query, as for `search`
     query: Vec<String>,
     /// Wait for an answer to this sent message, or for its bounce
     #[arg(long, value_name = "ID")]
@@ -236,7 +238,7 @@ pub struct Wait {
     /// Give up after this long, with exit code 6 [default: never]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<f64>,
-    /// Go on from an earlier result
+    /// Continue from the cursor of an earlier result
     #[arg(long)]
     cursor: Option<String>,
     #[arg(long, value_name = "ADDRESS")]
@@ -248,8 +250,8 @@ pub async fn wait(args: Wait, client: &Client, output: Output) -> Result<Exit> {
     let mut arguments = json!({"query": query.join(" "), "in_reply_to": in_reply_to, "since": since, "cursor": cursor, "email": mailbox});
     let mut left = timeout.unwrap_or(f64::INFINITY);
     loop {
-        let stretch = left.min(HOUR.as_secs_f64());
-        (arguments["timeout_seconds"], left) = (stretch.into(), left - stretch);
+        let this_call = left.min(HOUR.as_secs_f64());
+        (arguments["timeout_seconds"], left) = (this_call.into(), left - this_call);
         let result = client.call("wait_for_message", arguments.clone()).await?;
         let exit = match print::typed(result["status"].clone())? {
             WaitStatus::Timeout if left > 0.0 => {
@@ -260,7 +262,9 @@ pub async fn wait(args: Wait, client: &Client, output: Output) -> Result<Exit> {
             WaitStatus::SendFailed => Exit::SendFailed,
             WaitStatus::Received => Exit::Success,
         };
-        output.show(result, |waited: Waited| waited.message.map_or_else(|| print::note("Nothing came."), message))?;
+        output.show(result, |waited: Waited| {
+            waited.message.map_or_else(|| print::note("Nothing came."), print_message)
+        })?;
         return Ok(exit);
     }
 }

@@ -52,8 +52,8 @@ impl Draft {
         };
         for (name, value) in [
             ("text", text.trim_start_matches('\u{feff}').into()),
-            ("cc", split(self.cc).into()),
-            ("bcc", split(self.bcc).into()),
+            ("cc", split_recipients(self.cc).into()),
+            ("bcc", split_recipients(self.bcc).into()),
             ("attachments", self.attach.iter().map(|path| attachment(path)).collect::<Result<_>>()?),
             ("send_at", json!(self.send_at)),
             ("idempotency_key", json!(self.idempotency_key)),
@@ -65,14 +65,16 @@ impl Draft {
         let exit = if result["status"] == "pending_review" { Exit::HeldForReview } else { Exit::Success };
         output.show(result, |sent: Sent| {
             print::out(format_args!("{} {}", print::line(&sent.receipt.status), print::line(&sent.receipt.message_id)));
-            sent.queued_reason.inspect(|reason| print::note(print::line(reason)));
+            if let Some(reason) = &sent.queued_reason {
+                print::note(print::line(reason));
+            }
         })?;
         Ok(exit)
     }
 }
 
-/// Takes `a@x, b@y` for two addresses, and `"Doe, J" <j@x>` for one.
-fn split(recipients: Vec<String>) -> Vec<String> {
+/// Splits lists of recipients at commas and semicolons outside quotes: `a@x, b@y` is two, and `"Doe, J" <j@x>` is one.
+fn split_recipients(recipients: Vec<String>) -> Vec<String> {
     let mut in_quotes = false;
     let separates = |c: char| {
         in_quotes ^= c == '"';
@@ -101,7 +103,9 @@ pub struct SendMail {
 }
 
 pub async fn send(args: SendMail, client: &Client, output: Output) -> Result<Exit> {
-    args.draft.submit(client, "send_message", json!({"to": split(args.to), "subject": args.subject}), output).await
+    args.draft
+        .submit(client, "send_message", json!({"to": split_recipients(args.to), "subject": args.subject}), output)
+        .await
 }
 
 #[derive(clap::Args)]

@@ -1,4 +1,4 @@
-//! Questions for the person at the terminal. They go to standard error, which is never a command's data.
+//! Prompts for the person at the terminal. They go to standard error, so they never mix with a command's output.
 
 use std::io::{self, IsTerminal};
 
@@ -18,7 +18,7 @@ pub fn line(question: &str) -> Result<String> {
     Ok(answer.trim().to_owned())
 }
 
-/// Yes is the default, and the answer where there is nobody to ask.
+/// Asks a yes-or-no question. The answer is yes by default, and also when there is no terminal.
 pub fn confirm(question: &str) -> Result<bool> {
     Ok(!is_possible() || !line(&format!("{question} [Y/n]"))?.to_lowercase().starts_with('n'))
 }

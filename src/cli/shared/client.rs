@@ -1,4 +1,4 @@
-//! An MCP client of the daemon's socket. Each call has a connection to itself, so dropping one cancels it.
+//! An MCP client of the daemon's socket. Each call uses a connection of its own, so dropping the call cancels it.
 
 use std::{io, path::PathBuf};
 
@@ -52,7 +52,8 @@ impl Client {
         Client::new(places.control_socket(), Narrowing::default())
     }
 
-    pub async fn is_answered(&self) -> bool {
+    /// Whether a daemon accepts connections on the socket.
+    pub async fn is_daemon_up(&self) -> bool {
         UnixStream::connect(&self.socket).await.is_ok()
     }
 
@@ -62,19 +63,20 @@ impl Client {
         let mut result = self.request("tools/call", params).await?;
         let content = result["structuredContent"].take();
         match result["isError"] == true {
-            // We cancel by hanging up, so this is the daemon stopping.
+            // This client cancels by disconnecting, so a `cancelled` result means that the daemon is stopping.
             true if content["code"] == "cancelled" => Err(interrupted()),
-            true => Err(serde_json::from_value(content).map_err(garbled)?),
+            true => Err(serde_json::from_value(content).map_err(unreadable_response)?),
             false => Ok(content),
         }
     }
 
     pub async fn tools(&self) -> Result<Vec<rmcp::model::Tool>, ToolError> {
-        serde_json::from_value(self.request("tools/list", json!({})).await?["tools"].take()).map_err(garbled)
+        serde_json::from_value(self.request("tools/list", json!({})).await?["tools"].take())
+            .map_err(unreadable_response)
     }
 
     async fn request(&self, method: &str, mut params: Value) -> Result<Value, ToolError> {
-        // This revision needs no handshake, which saves every command a round trip.
+        // This version of MCP needs no handshake, which saves every command a round trip.
         params["_meta"] = json!({
             "io.modelcontextprotocol/protocolVersion": PROTOCOL,
             "io.modelcontextprotocol/clientCapabilities": {},
@@ -82,7 +84,7 @@ impl Client {
         });
         let mut request = json!({"jsonrpc": "2.0", "id": 1, "method": method});
         request["params"] = params;
-        let mut line = serde_json::to_vec(&request).map_err(garbled)?;
+        let mut line = serde_json::to_vec(&request).map_err(unreadable_response)?;
         drop(request);
         line.push(b'\n');
 
@@ -91,7 +93,7 @@ impl Client {
         if connection.read_until(b'\n', &mut line).await.is_err() || !line.ends_with(b"\n") {
             return Err(interrupted());
         }
-        match serde_json::from_slice(&line).map_err(garbled)? {
+        match serde_json::from_slice(&line).map_err(unreadable_response)? {
             Response { error: Some(error), .. } => {
                 Err(serde_json::from_value(error.data).unwrap_or_else(|_| ToolError::invalid(error.message)))
             }
@@ -106,15 +108,15 @@ impl Client {
     }
 
     async fn send(&self, line: &[u8]) -> Result<Connection, ToolError> {
-        // A write to a daemon that has since stopped fails at once, so nothing can be done twice.
+        // A write on an idle connection fails at once if its daemon has stopped, so a retry cannot repeat a call.
         while let Some(mut connection) = self.take_idle() {
             if connection.write_all(line).await.is_ok() {
                 return Ok(connection);
             }
         }
-        let stream = UnixStream::connect(&self.socket).await.map_err(|error| self.down(&error))?;
+        let stream = UnixStream::connect(&self.socket).await.map_err(|error| self.unreachable_error(&error))?;
         let mut connection = BufReader::with_capacity(64 << 10, stream);
-        // A daemon that turns us away says why, and that is read next.
+        // Write errors are ignored: a daemon that refuses the connection sends the reason, which the caller reads next.
         if connection.write_all(self.hello.as_bytes()).await.is_ok() {
             let _ = connection.write_all(line).await;
         }
@@ -125,7 +127,7 @@ impl Client {
         self.idle.lock().pop()
     }
 
-    fn down(&self, error: &io::Error) -> ToolError {
+    fn unreachable_error(&self, error: &io::Error) -> ToolError {
         let socket = self.socket.display();
         let message = match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
@@ -143,6 +145,6 @@ fn interrupted() -> ToolError {
     error.retryable().remedy("Repeat it; for a send, with the same `idempotency_key`.")
 }
 
-fn garbled(error: serde_json::Error) -> ToolError {
+fn unreadable_response(error: serde_json::Error) -> ToolError {
     ToolError::new("internal_error", format!("the daemon's answer cannot be read: {error}"))
 }

@@ -23,7 +23,7 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// An error that knows its exit code.
+/// An error message together with the exit code that it causes.
 #[derive(Debug, thiserror::Error)]
 #[error("{1}")]
 pub struct Stop(pub Exit, pub String);

@@ -33,7 +33,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Prints a tool's result as it is, or for a person.
+    /// Prints a tool's result: as JSON under `--json`, and otherwise by passing it to `for_a_person`.
     pub fn show<T: DeserializeOwned>(self, result: Value, for_a_person: impl FnOnce(T)) -> Result<Exit> {
         if self.json {
             json(&result);
@@ -47,6 +47,7 @@ impl Output {
     }
 }
 
+/// Parses a tool's result into its Rust type.
 pub fn typed<T: DeserializeOwned>(result: Value) -> Result<T> {
     serde_json::from_value(result).context("the daemon's answer is not as expected; restart it if you have upgraded")
 }
@@ -55,12 +56,12 @@ pub fn out(text: impl Display) {
     anstream::println!("{text}");
 }
 
-/// For a person, and never part of a command's data.
+/// Prints a remark to standard error, so that it does not mix with the command's output.
 pub fn note(text: impl Display) {
     anstream::eprintln!("{text}");
 }
 
-/// JSON escapes only the ASCII controls, and terminals obey others too.
+/// Prints JSON with C1 and bidirectional controls escaped. JSON itself allows them, but terminals act on them.
 pub fn json(value: &Value) {
     let json = if std::io::stdout().is_terminal() { format!("{value:#}") } else { value.to_string() };
     let is_control = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -82,7 +83,7 @@ pub fn ago(time: Time) -> String {
     }
 }
 
-/// Rows of cells: padded to columns on a terminal, and separated by tabs in a pipe.
+/// Prints rows of cells: aligned in columns on a terminal, and separated by tabs in a pipe.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [(Style, String); N]>) {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|(style, cell)| (style, line(&cell).into_owned()))).collect();
     let mut page = String::new();
@@ -105,6 +106,7 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [(Style, String); N]
     anstream::print!("{page}");
 }
 
+/// Pads or truncates `cell` to exactly `width` columns.
 fn fit(cell: &str, width: usize) -> String {
     let mut fitted = cell.to_owned();
     if cell.width() > width {

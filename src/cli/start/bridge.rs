@@ -1,5 +1,6 @@
-//! `restante mcp`: an MCP server on stdio that passes each call to the daemon. The session with the host is its own,
-//! so it outlives the daemon's restarts. It needs only `HOME`, and never touches a key.
+//! `restante mcp`, the bridge: an MCP server on stdio that passes each call to the daemon. The bridge holds the session
+//! with the agent host, so the session survives a restart of the daemon. The bridge needs no environment but `HOME`,
+//! and never reads a key.
 
 use std::path::PathBuf;
 
@@ -40,16 +41,17 @@ pub struct Args {
 
 struct Bridge {
     client: Client,
-    /// What the daemon will grant, for listing tools while it is down.
+    /// The grant that the daemon is expected to give. Used to list the tools while the daemon is down.
     grant: Grant,
-    /// The home whose service is started when the daemon is down; none if the socket is another's.
+    /// The home whose service is started when the daemon is down. `None` under `--socket`, since that daemon is not
+    /// ours to start.
     home: Option<Places>,
 }
 
 impl Bridge {
-    async fn revive(&self) {
+    async fn start_if_down(&self) {
         if let Some(places) = &self.home {
-            service::revive(places, &self.client).await;
+            service::start_if_down(places, &self.client).await;
         }
     }
 }
@@ -58,13 +60,14 @@ pub async fn run(args: Args, places: &Places) -> Result<Exit> {
     let Args { read_only, mailbox, toolsets, admin, account, socket } = args;
     let home = socket.is_none().then(|| places.clone());
     let configured = || config::load(&places.config, &Overrides::default()).ok()?.mcp.socket;
-    let (socket, door) = match admin {
+    let (socket, socket_grant) = match admin {
         true => (socket.unwrap_or_else(|| places.control_socket()), Grant::owner()),
         false => (socket.or_else(configured).unwrap_or_else(|| places.mcp_socket()), Grant::agent()),
     };
     let narrowing = Narrowing { read_only, mailbox, account, toolsets };
-    let bridge = Bridge { grant: door.narrowed(narrowing.clone()), client: Client::new(socket, narrowing), home };
-    // A host that leaves before its first request has done nothing wrong.
+    let bridge =
+        Bridge { grant: socket_grant.narrowed(narrowing.clone()), client: Client::new(socket, narrowing), home };
+    // It is not an error if the host disconnects before its first request.
     if let Ok(session) = Handler(bridge).serve(rmcp::transport::stdio()).await {
         session.waiting().await?;
     }
@@ -75,12 +78,12 @@ impl Backend for Bridge {
     async fn tools(&self, _: &RequestContext<RoleServer>) -> Vec<model::Tool> {
         let known =
             || tools::catalog().iter().filter(|tool| self.grant.check(tool).is_ok()).map(mcp::describe).collect();
-        self.revive().await;
+        self.start_if_down().await;
         self.client.tools().await.unwrap_or_else(|_| known())
     }
 
     async fn call(&self, _: &RequestContext<RoleServer>, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
-        self.revive().await;
+        self.start_if_down().await;
         self.client.call(name, arguments.into()).await
     }
 }

@@ -1,4 +1,4 @@
-//! `restante connect`: the entry that an agent host needs. The entry is the output; advice goes to standard error.
+//! `restante connect`: prints the config entry that connects an agent host. Instructions go to standard error.
 
 use std::{collections::BTreeMap, io::IsTerminal};
 
@@ -83,7 +83,7 @@ fn advice(host: Host, server: &Value) -> String {
 
 fn over_stdio(bridge: &bridge::Args, places: &Places) -> Result<Value> {
     let Launch { program, variables } = Launch::here(places)?;
-    let socket = bridge.socket.as_ref().map(|path| service::text(&std::path::absolute(path)?)).transpose()?;
+    let socket = bridge.socket.as_ref().map(|path| service::path_text(&std::path::absolute(path)?)).transpose()?;
     let switches = [bridge.read_only.then_some("--read-only"), bridge.admin.then_some("--admin")];
     let options = [
         ("--mailbox", bridge.mailbox.as_ref().map(ToString::to_string)),
@@ -126,12 +126,14 @@ fn toolsets(bridge: &bridge::Args) -> Option<String> {
 }
 
 async fn offer_service(places: &Places) -> Result<()> {
-    if Manager::of(places).is_some() || Client::owner(places).is_answered().await {
+    if Manager::of(places).is_some() || Client::owner(places).is_daemon_up().await {
         return Ok(());
     }
-    let is_attended = ask::is_possible() && std::io::stderr().is_terminal();
-    if is_attended && ask::confirm("The tools need the daemon. Install it as a service now?")? {
-        service::install(Install::default(), Manager::OWN, places).await?.iter().for_each(print::note);
+    let is_interactive = ask::is_possible() && std::io::stderr().is_terminal();
+    if is_interactive && ask::confirm("The tools need the daemon. Install it as a service now?")? {
+        for message in service::install(Install::default(), Manager::PER_USER, places).await? {
+            print::note(message);
+        }
     } else {
         print::note("The tools need the daemon: `restante service install` keeps it running.");
     }

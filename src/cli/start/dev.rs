@@ -1,4 +1,4 @@
-//! `restante dev`: the whole trip on one machine, with a sandbox in the provider's place.
+//! `restante dev`: runs a daemon against the built-in sandbox provider, on temporary state.
 
 use std::{io::Read, path::PathBuf};
 
@@ -67,19 +67,19 @@ struct Deliver {
     dmarc: Dmarc,
 }
 
-/// How `dev deliver` and other programs find the running sandbox.
+/// The contents of `sandbox.json`, through which `dev deliver` and other programs find the running sandbox.
 #[derive(Serialize, Deserialize)]
-struct Whereabouts {
+struct SandboxInfo {
     url: Url,
     key: String,
     smtp: String,
     mailbox: String,
     owner: String,
-    /// Set where the sandbox does not use the usual socket.
+    /// The daemon's `RESTANTE_HOME`, if it does not use the user's usual one.
     home: Option<PathBuf>,
 }
 
-fn whereabouts_file(places: &Places) -> PathBuf {
+fn info_file(places: &Places) -> PathBuf {
     places.run.join("sandbox.json")
 }
 
@@ -111,7 +111,7 @@ pub async fn run(args: Args, usual: Places, output: Output) -> Result<Exit> {
     if echoes {
         flags.forward = Some(sandbox::echo::start().await?.parse()?);
     }
-    let here = Whereabouts {
+    let info = SandboxInfo {
         url: sandbox.url().parse()?,
         key: sandbox.account_key(),
         smtp: sandbox.smtp_addr().to_string(),
@@ -120,32 +120,39 @@ pub async fn run(args: Args, usual: Places, output: Output) -> Result<Exit> {
         home: own_home,
     };
     let account = Account {
-        url: Some(here.url.clone()),
-        key: Some(here.key.parse()?),
+        url: Some(info.url.clone()),
+        key: Some(info.key.parse()?),
         mailboxes: vec![Pattern::Anyone],
         ..Account::new("sandbox".parse()?, Vendor::E2a)
     };
     let overrides = Overrides { accounts: vec![account], is_sandbox: true, ..flags.overrides()? };
     if !args.no_samples {
-        samples().into_iter().for_each(|sample| drop(sandbox.deliver(sample)));
+        for sample in samples() {
+            sandbox.deliver(sample);
+        }
     }
     let daemon = run::start(places.clone(), overrides).await?;
-    let notices = [whereabouts_file(&usual), whereabouts_file(&places)];
-    notices.iter().try_for_each(|file| files::write_private(file, &serde_json::to_vec(&here)?))?;
-    output.show(json!(here), |here| introduce(&here, echoes))?;
+    let info_files = [info_file(&usual), info_file(&places)];
+    for file in &info_files {
+        files::write_private(file, &serde_json::to_vec(&info)?)?;
+    }
+    output.show(json!(info), |info| print_introduction(&info, echoes))?;
 
     loop {
         tokio::select! {
             () = signals.stop_requested() => break,
-            Ok(mail) = sent.recv() => tell_of(&mail, output),
+            Ok(mail) = sent.recv() => print_sent(&mail, output),
         }
     }
     daemon.stop().await;
-    notices.iter().for_each(|file| drop(std::fs::remove_file(file)));
+    for file in &info_files {
+        let _ = std::fs::remove_file(file);
+    }
     Ok(Exit::Success)
 }
 
-/// Whether a real send could land in the sandbox if it took the usual socket. A config that cannot be read may be real.
+/// Whether the user has a real account or mirror. If so, the sandbox must not take the usual socket, or real sends
+/// would end up in it. A config that cannot be read counts as real.
 fn has_real_mail(places: &Places) -> bool {
     places.database().exists()
         || config::edit::Editor::open(&places.config).map_or(true, |file| !file.config.accounts.is_empty())
@@ -162,15 +169,15 @@ fn samples() -> [Incoming; 3] {
     ]
 }
 
-fn introduce(here: &Whereabouts, echoes: bool) {
+fn print_introduction(info: &SandboxInfo, echoes: bool) {
     let agent =
         if echoes { "the built-in echo, which is not a model; --forward URL uses yours" } else { "your endpoint" };
     print::out(format_args!(
         "{BOLD}The sandbox is running.{BOLD:#} It mails nobody, and forgets everything when it stops.\n\n  \
          mailbox  {} (its owner is {})\n  gateway  {}\n  key      {}\n  SMTP     {}\n  agent    {agent}\n",
-        here.mailbox, here.owner, here.url, here.key, here.smtp
+        info.mailbox, info.owner, info.url, info.key, info.smtp
     ));
-    if let Some(home) = &here.home {
+    if let Some(home) = &info.home {
         print::out(format_args!(
             "You have a real account, so it has a home of its own:\n  export RESTANTE_HOME={}\n",
             home.display()
@@ -181,7 +188,7 @@ fn introduce(here: &Whereabouts, echoes: bool) {
     );
 }
 
-fn tell_of(mail: &Sent, output: Output) {
+fn print_sent(mail: &Sent, output: Output) {
     let Sent { id, to, cc, bcc, subject, text, .. } = mail;
     if output.json {
         return print::json(
@@ -194,14 +201,15 @@ fn tell_of(mail: &Sent, output: Output) {
         print::line(&everyone),
         print::line(subject)
     ));
-    print::text(text).lines().for_each(|line| print::out(format_args!("  {DIM}|{DIM:#} {line}")));
+    for line in print::text(text).lines() {
+        print::out(format_args!("  {DIM}|{DIM:#} {line}"));
+    }
     print::out("");
 }
 
 async fn deliver(mail: Deliver, places: &Places, output: Output) -> Result<Exit> {
     let not_running = "the sandbox is not running; start it with `restante dev`";
-    let here: Whereabouts =
-        serde_json::from_slice(&std::fs::read(whereabouts_file(places)).ok().context(not_running)?)?;
+    let info: SandboxInfo = serde_json::from_slice(&std::fs::read(info_file(places)).ok().context(not_running)?)?;
     let raw = match mail.file {
         Some(path) if path.as_os_str() == "-" => {
             let mut raw = Vec::new();
@@ -212,14 +220,14 @@ async fn deliver(mail: Deliver, places: &Places, output: Output) -> Result<Exit>
         }
         None => {
             Address::of(&mail.from).map_err(|error| usage(format_args!("--from: {error}")))?;
-            Incoming::text(&mail.from, &here.mailbox, &mail.subject, &mail.text.unwrap_or_default()).raw
+            Incoming::text(&mail.from, &info.mailbox, &mail.subject, &mail.text.unwrap_or_default()).raw
         }
     };
     let raw = mailfile::without_envelope(&raw).to_vec();
-    let request = net::client(&here.url, Proxy::Never)?.post(here.url.join("sandbox/deliver")?);
+    let request = net::client(&info.url, Proxy::Never)?.post(info.url.join("sandbox/deliver")?);
     let response = request
         .query(&[("dmarc", mail.dmarc)])
-        .bearer_auth(here.key)
+        .bearer_auth(info.key)
         .body(raw)
         .send()
         .await

@@ -1,4 +1,4 @@
-//! `restante doctor`: this machine's files and service, and then accounts and routes as the daemon sees them.
+//! `restante doctor`: checks this machine's files and service, and then has the daemon check accounts and routes.
 
 use std::{os::unix::fs::PermissionsExt, time::Duration};
 
@@ -39,12 +39,13 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
     checks.extend(disk(places));
 
     let client = Client::owner(places);
-    checks.push(service(places, client.is_answered().await).await);
+    checks.push(service(places, client.is_daemon_up().await).await);
     match (tokio::time::timeout(DAEMON_DEADLINE, client.call("diagnose", json!({}))).await, config) {
         (Ok(Ok(answer)), _) => {
-            let Diagnosis { checks: mut theirs } = print::typed(answer)?;
-            theirs.retain(|check| check.remedy.is_none() || check.remedy != checks[0].remedy);
-            checks.extend(theirs);
+            let Diagnosis { checks: mut daemon_checks } = print::typed(answer)?;
+            // Do not report an invalid config twice.
+            daemon_checks.retain(|check| check.remedy.is_none() || check.remedy != checks[0].remedy);
+            checks.extend(daemon_checks);
         }
         (Ok(Err(error)), Ok(config)) if error.code == DAEMON_DOWN => {
             let probe = |route, secret| forward::probe(route, secret).boxed();
@@ -56,7 +57,11 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
     }
 
     let worst = checks.iter().map(|check| check.status).max().unwrap_or(Verdict::Ok);
-    output.show(json!({"status": worst, "checks": checks}), |_: Value| checks.iter().for_each(show))?;
+    output.show(json!({"status": worst, "checks": checks}), |_: Value| {
+        for check in &checks {
+            print_check(check);
+        }
+    })?;
     Ok(match worst {
         Verdict::Ok => Exit::Success,
         Verdict::Warn => Exit::Warnings,
@@ -64,7 +69,7 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
     })
 }
 
-fn show(Check { name, status, detail, remedy }: &Check) {
+fn print_check(Check { name, status, detail, remedy }: &Check) {
     let style = match status {
         Verdict::Ok => GREEN,
         Verdict::Warn => YELLOW,
@@ -97,10 +102,13 @@ fn database(places: &Places) -> Check {
 
 fn permissions(places: &Places) -> Check {
     let secret = [places.database(), places.http_token(), places.webhook_secret(), places.control_socket()];
-    // Others may read the config, which holds no secret. If they can write it, they can redirect mail and keys.
+    // Other users may read the config, which holds no secret. They must not write it, or they could redirect mail and
+    // keys.
     let limits = secret.into_iter().map(|path| (path, 0o077)).chain([(places.config.clone(), 0o002)]);
     let open: Vec<_> = limits
-        .filter(|(path, closed)| path.metadata().is_ok_and(|found| found.permissions().mode() & closed != 0))
+        .filter(|(path, forbidden_bits)| {
+            path.metadata().is_ok_and(|found| found.permissions().mode() & forbidden_bits != 0)
+        })
         .map(|(path, _)| path.display().to_string())
         .collect();
     match open.join(", ") {

@@ -1,4 +1,5 @@
-//! Putting keys and tokens away, with a note in the config of where they are. Each function says where.
+//! Stores keys and tokens in the keychain or a file, and records the place in the config. The `store` functions return
+//! a description of that place for the user.
 
 use std::path::PathBuf;
 
@@ -13,7 +14,7 @@ use crate::{
     },
 };
 
-/// A `--key-file` as the config must name it.
+/// Makes the path given to `--key-file` absolute, since the config resolves relative paths from its own folder.
 pub fn chosen_file(path: Option<PathBuf>) -> Result<Option<PathBuf>> {
     path.map(|path| Ok(files::resolve(&path, &std::env::current_dir()?))).transpose()
 }

@@ -1,4 +1,4 @@
-//! `restante login` and `logout`. These work without the daemon, and tell it if it runs.
+//! `restante login` and `logout`. Both work without the daemon, and make it reload if it is running.
 
 use std::path::PathBuf;
 
@@ -65,7 +65,7 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
         let source = Source { file: key_file.or(route.token_file.clone()), ..route.token_source() };
         let place = keys::store_token(&mut file, name, &source, &ask::secret(args.key_stdin, "Token")?).await?;
         file.save()?;
-        tell_daemon(places).await;
+        reload_daemon(places).await;
         return output.show(json!({"route": name.as_str(), "stored_in": place}), |_: Value| {
             print::out(format_args!("The token is in {place}."))
         });
@@ -79,15 +79,15 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
         .name
         .clone()
         .or(earlier.as_ref().map(|a| a.name.clone()))
-        .map_or_else(|| free_name(&file, args.provider), Ok)?;
+        .map_or_else(|| unused_name(&file, args.provider), Ok)?;
     account.key_file = key_file.or(earlier.as_ref().and_then(|earlier| earlier.key_file.clone()));
-    let wishes =
+    let candidates =
         [args.mailbox, earlier.map(|earlier| earlier.mailboxes).unwrap_or_default(), account.mailboxes.clone()];
-    account.mailboxes = choose_mailboxes(wishes, &identity)?;
+    account.mailboxes = choose_mailboxes(candidates, &identity)?;
 
     let place = keys::store_account(&mut file, &account, &key).await?;
     file.save()?;
-    let is_running = tell_daemon(places).await;
+    let is_running = reload_daemon(places).await;
 
     let mailboxes = identity.choose(&account.mailboxes)?;
     let done =
@@ -106,7 +106,7 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
     })
 }
 
-/// The account as far as it is known before the provider is asked, and its key.
+/// Returns the key to log in with, and the account's settings as far as they are known before the provider is asked.
 fn offered_account(args: &Login, file: &Editor, key_file: Option<&std::path::Path>) -> Result<(Account, Secret)> {
     let named = args.name.as_ref().and_then(|name| file.config.account(name.as_str()));
     let mut same_vendor = file.config.accounts.iter().filter(|account| account.provider == args.provider);
@@ -119,9 +119,9 @@ fn offered_account(args: &Login, file: &Editor, key_file: Option<&std::path::Pat
     let mut found = provider::found_account(args.provider).map_err(usage)?;
     let in_file =
         key_file.filter(|path| !args.key_stdin && path.exists()).map(crate::secrets::read_private).transpose()?;
-    // A key is never tried at another server than the one that it was found with.
-    let fits = args.url.is_none() || args.url == found.url;
-    let key = match found.key.take().filter(|_| fits && !args.key_stdin && in_file.is_none()) {
+    // A key found in the provider's own config is sent only to the server that was configured with it.
+    let is_same_server = args.url.is_none() || args.url == found.url;
+    let key = match found.key.take().filter(|_| is_same_server && !args.key_stdin && in_file.is_none()) {
         Some(key) if ask::confirm("Use the key that the provider's own tools use on this machine?")? => {
             (account.url, account.mailboxes) = (found.url, found.mailboxes);
             key
@@ -136,7 +136,7 @@ fn offered_account(args: &Login, file: &Editor, key_file: Option<&std::path::Pat
     Ok((account, key))
 }
 
-/// The entry that this login renews. A key for other inboxes gets an entry of its own.
+/// The account in the config that this login replaces, if any. A key for other inboxes gets a new account.
 fn earlier_entry<'a>(file: &'a Editor, args: &Login, account: &Account, identity: &Identity) -> Option<&'a Account> {
     let is_renewed = |known: &&Account| match &args.name {
         Some(name) => known.name == *name,
@@ -148,12 +148,13 @@ fn earlier_entry<'a>(file: &'a Editor, args: &Login, account: &Account, identity
     file.config.accounts.iter().find(is_renewed)
 }
 
-fn free_name(file: &Editor, vendor: Vendor) -> Result<Name> {
+fn unused_name(file: &Editor, vendor: Vendor) -> Result<Name> {
     let mut names = std::iter::once(vendor.to_string()).chain((2..).map(|number| format!("{vendor}-{number}")));
     names.find(|name| file.config.account(name).is_none()).unwrap_or_default().parse()
 }
 
-/// The flags decide; else an earlier choice that still holds; else the only inbox; else the user.
+/// Chooses the inboxes to mirror. The first of these that applies wins: the flags, the account's earlier choice, the
+/// choice of the provider's own tools, the only inbox, and asking the user.
 fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Identity) -> Result<Vec<Pattern>> {
     let seen = &identity.mailboxes;
     let list = || seen.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
@@ -180,7 +181,9 @@ fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Ident
         )));
     }
     print::note("Mirroring an inbox marks its mail read at the provider, and takes its WebSocket.");
-    (1..).zip(seen).for_each(|(number, mailbox)| print::note(format_args!("  {number}. {mailbox}")));
+    for (number, mailbox) in (1..).zip(seen) {
+        print::note(format_args!("  {number}. {mailbox}"));
+    }
     loop {
         let answer = ask::line("Which inboxes? (numbers or addresses, or * for all)")?;
         let choice = |word: &str| match word.parse::<usize>() {
@@ -194,15 +197,15 @@ fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Ident
     }
 }
 
-/// Whether one is running.
-async fn tell_daemon(places: &Places) -> bool {
+/// Makes the daemon reload its config. Returns false if no daemon did.
+async fn reload_daemon(places: &Places) -> bool {
     Client::owner(places).call("reload", json!({})).await.is_ok()
 }
 
 pub async fn logout(Logout { name }: Logout, places: &Places, output: Output) -> Result<Exit> {
     let mut file = Editor::open(&places.config).map_err(usage)?;
-    let is_meant = |account: &&Account| name.as_ref().map_or(!account.logged_out, |name| account.name == *name);
-    let account = match file.config.accounts.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+    let is_selected = |account: &&Account| name.as_ref().map_or(!account.logged_out, |name| account.name == *name);
+    let account = match file.config.accounts.iter().filter(is_selected).collect::<Vec<_>>()[..] {
         [account] => account.clone(),
         [] => return Err(usage("there is no such account to log out of")),
         ref several => {
@@ -213,7 +216,7 @@ pub async fn logout(Logout { name }: Logout, places: &Places, output: Output) ->
     keys::remove(&account.key_source()).await?;
     file.entry("account", &account.name)?.set("logged_out", Some(true));
     file.save()?;
-    tell_daemon(places).await;
+    reload_daemon(places).await;
     output.show(json!({"logged_out": account.name.as_str()}), |_: Value| {
         print::out(format_args!(
             "The key of account {} is removed from this machine. Its mail stays readable.",

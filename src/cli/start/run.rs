@@ -32,7 +32,7 @@ pub struct Flags {
     /// The model or agent to ask for; needed only where the endpoint lists several
     #[arg(long)]
     pub model: Option<String>,
-    /// Who is heard besides the owner: an address, @domain, or '*' for anyone, verified or not
+    /// Senders allowed besides the owner: an address, @domain, or '*' for anyone, verified or not
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     pub allow: Vec<Pattern>,
     /// Serve MCP, health and metrics over HTTP on this loopback address or port
@@ -48,7 +48,7 @@ fn loopback_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl Flags {
-    /// What these flags add to the config; the environment's accounts are not among it.
+    /// The overrides that these flags make to the config, without the accounts from environment variables.
     pub fn overrides(self) -> Result<Overrides> {
         let Flags { forward, forward_token, model, allow, http } = self;
         if forward.is_none() && (model.is_some() || !allow.is_empty()) {
@@ -64,7 +64,8 @@ impl Flags {
         Ok(Overrides { route, forward_token, http, ..Overrides::default() })
     }
 
-    /// What `run` starts with, and so what `service install` must save.
+    /// The overrides that `run` starts with: the flags and the accounts from environment variables. `service install`
+    /// saves the same.
     pub fn overrides_with_env_accounts(self) -> Result<Overrides> {
         Ok(Overrides { accounts: provider::accounts_from_env().map_err(usage)?, ..self.overrides()? })
     }
@@ -82,13 +83,13 @@ pub async fn run(flags: Flags, places: Places, output: Output) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// Starts the daemon, with a mistake in its settings as bad usage.
+/// Starts the daemon. An invalid config is reported as a usage error.
 pub async fn start(places: Places, overrides: Overrides) -> Result<Daemon> {
     config::load(&places.config, &overrides).map_err(usage)?;
     Daemon::start(places, overrides).await
 }
 
-/// `RESTANTE_LOG` sets the level, for our own lines only: libraries log requests, which hold mail and keys.
+/// Logs to standard error at the level in `RESTANTE_LOG`. Libraries' logs stay off, since they can hold mail and keys.
 pub fn start_logging(default: LevelFilter, output: Output) {
     let level = std::env::var("RESTANTE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
     let lines =
@@ -98,16 +99,17 @@ pub fn start_logging(default: LevelFilter, output: Output) {
         false => lines.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("restante", level)).init();
-    // A panic's own message can quote the text that caused it.
+    // Log only where a panic happened, because its message can quote mail.
     std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panicked")));
 }
 
-/// Set up before the daemon starts, so that an early signal also stops it cleanly.
+/// The signal handlers. Install them before the daemon starts, so that an early signal also stops it cleanly.
 pub struct Signals([Signal; 3]);
 
 impl Signals {
     pub fn listen() -> Result<Signals> {
-        // A file size limit must fail the write, as a full disk does, and not kill us.
+        // With a handler for SIGXFSZ, a write past the file size limit fails as on a full disk and does not kill the
+        // process.
         let too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
         Ok(Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, too_large]))
     }

@@ -1,4 +1,4 @@
-//! An operation's arguments. One description gives both the schema that is shown and the check that is made.
+//! The arguments of an operation. One description of an argument gives both its JSON schema and its validation.
 
 use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value, json};
@@ -11,7 +11,7 @@ pub struct Argument {
     pub kind: Kind,
     pub place: Place,
     pub required: bool,
-    /// Whether `null` is sent on, to clear the value. Elsewhere it means that the argument is left out.
+    /// Whether `null` is sent to the provider, to clear the value. Otherwise `null` counts as leaving the argument out.
     nullable: bool,
     description: Option<&'static str>,
 }
@@ -19,13 +19,13 @@ pub struct Argument {
 #[derive(Clone, Debug)]
 pub enum Kind {
     Text,
-    /// One segment of the path.
+    /// One segment of the URL's path.
     Segment,
-    /// A segment that is one of the account's own addresses.
+    /// A path segment that holds the address of one of the account's mailboxes.
     Mailbox,
     Time,
     Flag,
-    /// `true`, and nothing else.
+    /// A flag that must be `true`.
     Confirmation,
     Integer {
         min: u64,
@@ -34,7 +34,7 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     List(Box<Kind>),
     Record(Vec<Argument>),
-    /// An object whose keys are the caller's.
+    /// An object with any keys.
     Object,
 }
 
@@ -44,10 +44,10 @@ pub enum Place {
     Path,
     Query(&'static str),
     Header(&'static str),
-    /// A field of the JSON body; dots lead into nested objects.
+    /// A field of the JSON body. A dotted name such as `a.b` is a nested field.
     Body(&'static str),
-    /// It is not sent.
-    Here,
+    /// The value is used locally, and is not sent to the provider.
+    Local,
 }
 
 pub fn text(name: &'static str) -> Argument {
@@ -118,7 +118,8 @@ impl Argument {
     fn schema(&self) -> Value {
         let mut schema = self.kind.schema();
         if self.nullable {
-            // Hosts reject a type that admits null, so an empty string stands for it, and that has no format.
+            // MCP hosts reject nullable types, so an empty string stands for null. Drop `format`, which that string
+            // would fail.
             schema = json!({"type": schema["type"]});
         }
         if let Some(description) = self.description {
@@ -170,10 +171,10 @@ impl Kind {
     }
 }
 
-/// A segment is percent-encoded too, but a proxy on the way may decode it.
+/// Refuses text that could change the request's path. Percent-encoding is not enough, because a proxy may decode it.
 fn check_segment(text: &str) -> anyhow::Result<()> {
-    let leads_elsewhere = matches!(text.trim(), "" | "." | "..") || text.contains(['/', '\\']);
-    ensure!(!leads_elsewhere && !text.contains(char::is_control), "{text:.80?} is not an id, name or address");
+    let changes_path = matches!(text.trim(), "" | "." | "..") || text.contains(['/', '\\']);
+    ensure!(!changes_path && !text.contains(char::is_control), "{text:.80?} is not an id, name or address");
     Ok(())
 }
 
@@ -188,7 +189,7 @@ pub(super) fn object_schema(arguments: &[Argument]) -> Map<String, Value> {
     ])
 }
 
-/// Leaves in `given` just what is to be sent.
+/// Validates `given` and normalises it: times are rewritten, and nulls that mean "left out" are removed.
 pub(super) fn check(arguments: &[Argument], given: &mut Map<String, Value>) -> anyhow::Result<()> {
     if let Some(unknown) = given.keys().find(|name| arguments.iter().all(|argument| argument.name != *name)) {
         let known: Vec<_> = arguments.iter().map(|argument| argument.name).collect();

@@ -14,11 +14,11 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
 
 fn row(name: &'static str, route: &'static str, description: &'static str) -> Operation {
     let row = Operation::new(name, route, description);
-    // The API refuses any delete without it.
-    if row.effect == Effect::Destroy { row.fixing(Place::Query("confirm"), "DELETE") } else { row }
+    // e2a refuses every delete that lacks `confirm=DELETE`.
+    if row.effect == Effect::Destroy { row.always_sending(Place::Query("confirm"), "DELETE") } else { row }
 }
 
-/// A row whose result is one page of `items`.
+/// An operation that returns one page of a list. `items` is the list's name in the result.
 fn list(name: &'static str, route: &'static str, items: &'static str, description: &'static str) -> Operation {
     let paging = [text("cursor").about("The `next_cursor` of the page before."), integer("limit", 1, 100)];
     row(name, route, description).takes(paging).shaped(Shape::Page(items))
@@ -78,7 +78,7 @@ fn agents() -> Vec<Operation> {
             .adding_mailbox("email"),
         row("update_agent", "PATCH /agents/{email}", "Sets a mailbox's display name.").takes([text("name").required()]),
         row("delete_agent", "DELETE /agents/{email}", "Moves a mailbox to the provider's trash.")
-            .guarded()
+            .needs_confirmation()
             .removing_mailboxes(),
         row("restore_agent", "POST /agents/{email}/restore", "Brings a mailbox back from the provider's trash.")
             .adding_mailbox("email"),
@@ -124,7 +124,7 @@ fn domains() -> Vec<Operation> {
             .takes([text("domain").required()])
             .effect(Effect::Set),
         row("verify_domain", "POST /domains/{domain}/verify", "Checks a domain's DNS records now.").effect(Effect::Set),
-        row("delete_domain", "DELETE /domains/{domain}", "Removes a domain for good.").guarded(),
+        row("delete_domain", "DELETE /domains/{domain}", "Removes a domain for good.").needs_confirmation(),
     ]
 }
 
@@ -142,7 +142,7 @@ fn webhooks() -> Vec<Operation> {
         ]),
         row("update_webhook", "PATCH /webhooks/{id}", "Changes a webhook. `events` and `filters` are replaced whole.")
             .takes([text("url"), events(), text("description"), filters(), flag("enabled")]),
-        row("delete_webhook", "DELETE /webhooks/{id}", "Removes a webhook for good.").guarded(),
+        row("delete_webhook", "DELETE /webhooks/{id}", "Removes a webhook for good.").needs_confirmation(),
         row("rotate_webhook_secret", "POST /webhooks/{id}/rotate-secret", "Makes a new signing secret, shown once."),
         row("test_webhook", "POST /webhooks/{id}/test", "Sends a made-up event to a webhook.").takes([text("type")]),
         list("list_webhook_deliveries", "GET /webhooks/{id}/deliveries", "deliveries", "Lists a webhook's calls.")
@@ -173,7 +173,7 @@ fn templates() -> Vec<Operation> {
         row("update_template", "PATCH /templates/{id}", "Changes a template. An empty `alias` or `html` removes it.")
             .takes([text("name"), text("alias")])
             .takes(content()),
-        row("delete_template", "DELETE /templates/{id}", "Removes a template for good.").guarded(),
+        row("delete_template", "DELETE /templates/{id}", "Removes a template for good.").needs_confirmation(),
         row("validate_template", "POST /templates/validate", "Checks and renders template source, storing nothing.")
             .takes(content())
             .takes([object("test_data")])
@@ -217,7 +217,7 @@ fn suppressions() -> Vec<Operation> {
     vec![
         list("list_suppressions", "GET /account/suppressions", "suppressions", "Lists whom the account may not mail."),
         row("delete_suppression", "DELETE /account/suppressions/{address}", "Lets the account mail an address again.")
-            .guarded(),
+            .needs_confirmation(),
         list(
             "list_agent_suppressions",
             "GET /agents/{email}/suppressions",
@@ -232,7 +232,7 @@ fn suppressions() -> Vec<Operation> {
             "DELETE /agents/{email}/suppressions/{address}",
             "Lets a mailbox mail an address again.",
         )
-        .guarded(),
+        .needs_confirmation(),
     ]
 }
 
@@ -241,8 +241,8 @@ fn account() -> Vec<Operation> {
         list("list_api_keys", "GET /account/api-keys", "api_keys", "Lists the account's keys, without their secrets."),
         row("create_api_key", "POST /account/api-keys", "Mints a key for one mailbox. It is shown this once.")
             .takes([text("agent_email").required(), text("name"), time("expires_at")])
-            .fixing(Place::Body("scope"), "agent"),
-        row("delete_api_key", "DELETE /account/api-keys/{id}", "Revokes a key.").guarded(),
+            .always_sending(Place::Body("scope"), "agent"),
+        row("delete_api_key", "DELETE /account/api-keys/{id}", "Revokes a key.").needs_confirmation(),
         row("get_account_metrics", "GET /metrics", "Counts the account's mail, by default over 30 days.").takes([
             time("start"),
             time("end"),

@@ -1,4 +1,4 @@
-//! The one executor: it makes the request that a row describes, and shapes the answer.
+//! Sends an operation's request to the provider, and converts the response to the tool's result.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::{Method, header::ETAG};
@@ -15,7 +15,7 @@ type Object = Map<String, Value>;
 const DEFAULT_SLICE: usize = 50;
 
 pub async fn execute(rest: &Rest, request: Request) -> Result<Value, Fault> {
-    let Request { operation, segments, query, headers, fields, kept } = request;
+    let Request { operation, segments, query, headers, fields, local_arguments } = request;
     let mut call = rest.request(operation.method.clone(), &segments).query(&query).headers(headers);
     if operation.arguments.iter().any(|argument| matches!(argument.place, Place::Body(_))) {
         let mut body = match operation.merges {
@@ -27,9 +27,10 @@ pub async fn execute(rest: &Rest, request: Request) -> Result<Value, Fault> {
         }
         call = call.json(&body);
     }
-    shape(operation.shape, &rest.call(call).await?, &kept).map(Value::Object)
+    shape(operation.shape, &rest.call(call).await?, &local_arguments).map(Value::Object)
 }
 
+/// Sets a possibly nested field, named as in `a.b.c`.
 fn set(object: &mut Object, dotted: &str, value: Value) -> Result<(), Fault> {
     let Some((outer, rest)) = dotted.split_once('.') else {
         object.insert(dotted.to_owned(), value);
@@ -39,7 +40,7 @@ fn set(object: &mut Object, dotted: &str, value: Value) -> Result<(), Fault> {
     set(inner.ok_or_else(|| Fault::malformed(format_args!("it has no `{outer}` to change")))?, rest, value)
 }
 
-fn shape(shape: Shape, answer: &Answer, kept: &Object) -> Result<Object, Fault> {
+fn shape(shape: Shape, answer: &Answer, local_arguments: &Object) -> Result<Object, Fault> {
     let mut result = match shape {
         Shape::Bytes => Object::new(),
         _ if answer.body.is_empty() => Object::new(),
@@ -52,12 +53,12 @@ fn shape(shape: Shape, answer: &Answer, kept: &Object) -> Result<Object, Fault> 
             result.retain(|_, value| !value.is_null() && value != "");
             result.shift_insert(0, name.to_owned(), items.into());
         }
-        Shape::Slice => slice(&mut result, kept)?,
+        Shape::Slice => slice(&mut result, local_arguments)?,
         Shape::Tagged => {
             let tag = answer.headers.get(ETAG).and_then(|tag| tag.to_str().ok());
             result.extend(tag.map(|tag| ("etag".to_owned(), tag.into())));
         }
-        Shape::Message => flatten(&mut result),
+        Shape::Message => flatten_message(&mut result),
         Shape::Bytes => {
             result.insert("size_bytes".into(), answer.body.len().into());
             result.insert("content_base64".into(), BASE64_STANDARD.encode(&answer.body).into());
@@ -74,8 +75,9 @@ fn take_list(result: &mut Object, name: &str) -> Result<Vec<Value>, Fault> {
     }
 }
 
-fn slice(result: &mut Object, kept: &Object) -> Result<(), Fault> {
-    let number = |name: &str| kept.get(name).and_then(Value::as_u64).map(|number| number as usize);
+/// Cuts a whole list down to the page that the `offset` and `limit` arguments ask for.
+fn slice(result: &mut Object, local_arguments: &Object) -> Result<(), Fault> {
+    let number = |name: &str| local_arguments.get(name).and_then(Value::as_u64).map(|number| number as usize);
     let (offset, limit) = (number("offset").unwrap_or(0), number("limit").unwrap_or(DEFAULT_SLICE));
     let all = take_list(result, "data")?;
     let total = all.len();
@@ -95,8 +97,8 @@ fn slice(result: &mut Object, kept: &Object) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Received mail has its content under `parsed`, and a held draft under `body`.
-fn flatten(message: &mut Object) {
+/// Moves a message's content to its top level. Received mail has it under `parsed`, and a held draft under `body`.
+fn flatten_message(message: &mut Object) {
     message.shift_remove("raw_message");
     for holder in ["body", "parsed"] {
         if let Some(Value::Object(content)) = message.shift_remove(holder) {

@@ -1,4 +1,5 @@
-//! Account administration as data: each operation is a row, and one executor runs them all.
+//! A provider's administration tools, described as data. Each `Operation` is a row in a table, and `execute` runs any
+//! of them.
 
 mod argument;
 mod e2a;
@@ -25,7 +26,7 @@ pub fn operation(vendor: Vendor, name: &str) -> Option<&'static Operation> {
     operations(vendor).iter().find(|operation| operation.name == name)
 }
 
-/// A vendor's tool that sends mail. It is not a row, because all mail goes through the outbox.
+/// A vendor's tool that sends mail. These are not `Operation`s, because all mail must go through the outbox.
 pub enum Mailing {
     Batch,
     TemplateTest,
@@ -40,25 +41,27 @@ pub fn mailings(vendor: Vendor) -> &'static [Mailing] {
 
 #[derive(Debug)]
 pub struct Operation {
-    /// The name that the vendor's own MCP server gives it.
+    /// The tool's name in the vendor's own MCP server.
     pub name: &'static str,
     pub description: &'static str,
     pub effect: Effect,
     pub method: Method,
-    /// Below the API's root. `{name}` stands for the argument of that name.
+    /// The path below the API's root. `{name}` stands for the argument of that name.
     pub path: &'static str,
     pub arguments: Vec<Argument>,
     /// Values that are always sent, and that no caller can change.
     pub fixed: Vec<(Place, &'static str)>,
-    /// The opt-in toolset that offers it to agents. Without one it is the owner's, and needs an account's key.
+    /// The opt-in toolset that offers this operation to agents. With `None`, only the owner may call it, with an
+    /// account key.
     pub toolset: Option<Toolset>,
-    /// Whether it adds a mailbox or takes one away.
+    /// Whether the operation adds or removes a mailbox.
     pub changes_mailboxes: bool,
-    /// Whether its result holds what senders wrote.
+    /// Whether the result holds text that senders wrote.
     pub shows_mail: bool,
-    /// The field of the result that names the mailbox which it adds.
+    /// The result's field that holds the address of the mailbox that the operation adds.
     new_mailbox: Option<&'static str>,
-    /// The route replaces the whole resource, so what the caller leaves out is read first.
+    /// Whether the route replaces the whole resource. If so, the resource is read first and the caller's fields are
+    /// merged in.
     merges: bool,
     shape: Shape,
 }
@@ -67,7 +70,7 @@ pub struct Operation {
 pub enum Effect {
     Read,
     Write,
-    /// A write that changes nothing more when repeated.
+    /// An idempotent write.
     Set,
     Destroy,
 }
@@ -80,24 +83,26 @@ pub enum Toolset {
     Metrics,
 }
 
-/// How an answer becomes the result that the vendor's MCP server would give.
+/// How the provider's response is converted to the result that the vendor's MCP server would give.
 #[derive(Clone, Copy, Debug)]
 enum Shape {
+    /// The response as it is.
     Whole,
-    /// A page, with its items under this name.
+    /// One page of a list, with its items renamed to this name.
     Page(&'static str),
-    /// A list that comes whole and is paged here.
+    /// A whole list, which is paged locally.
     Slice,
-    /// With its `ETag`.
+    /// The response, with its `ETag` header added as a field.
     Tagged,
-    /// A message, flat and without its source.
+    /// A message, with its content at the top level and without its raw source.
     Message,
     /// A file, in base64.
     Bytes,
 }
 
 impl Operation {
-    /// `route` is a method and a path. The method gives the effect, and each `{name}` a required argument.
+    /// `route` is a method and a path. The method sets the default effect, and each `{name}` in the path adds a
+    /// required argument.
     fn new(name: &'static str, route: &'static str, description: &'static str) -> Operation {
         let (method, path) = route.split_once(' ').expect("a route is a method and a path");
         let method: Method = method.parse().expect("a route starts with a method");
@@ -124,7 +129,7 @@ impl Operation {
         }
     }
 
-    /// Unless an argument says otherwise, it goes into the query of a `GET` and the body of anything else.
+    /// Adds arguments. By default they go in the query of a `GET`, and in the body of any other request.
     fn takes(mut self, arguments: impl IntoIterator<Item = Argument>) -> Operation {
         self.arguments.extend(arguments.into_iter().map(|argument| match argument.place {
             Place::Body(name) if self.method == Method::GET => argument.at(Place::Query(name)),
@@ -133,11 +138,13 @@ impl Operation {
         self
     }
 
-    fn guarded(self) -> Operation {
-        self.takes([Argument::new("confirm", Kind::Confirmation).required().at(Place::Here)])
+    /// Requires the caller to pass `confirm: true`.
+    fn needs_confirmation(self) -> Operation {
+        self.takes([Argument::new("confirm", Kind::Confirmation).required().at(Place::Local)])
     }
 
-    fn fixing(mut self, place: Place, value: &'static str) -> Operation {
+    /// Adds a value that is always sent.
+    fn always_sending(mut self, place: Place, value: &'static str) -> Operation {
         self.fixed.push((place, value));
         self
     }
@@ -166,7 +173,8 @@ impl Operation {
         Operation { changes_mailboxes: true, ..self }
     }
 
-    /// For a row whose first argument is the mailbox, which an agent need not name.
+    /// Offers the operation to agents in `toolset`. Its first argument must be the mailbox, which an agent may leave
+    /// out.
     fn offered_in(mut self, toolset: Toolset) -> Operation {
         self.arguments[0].kind = Kind::Mailbox;
         Operation { toolset: Some(toolset), ..self }
@@ -176,12 +184,13 @@ impl Operation {
         result[self.new_mailbox?].as_str()?.parse().ok()
     }
 
-    /// The argument that says which mailbox is meant, if there is one. The caller may fill it in where that is clear.
+    /// The name of the argument that holds the mailbox, if any. The dispatcher fills it in when only one mailbox is
+    /// possible.
     pub fn mailbox_argument(&self) -> Option<&'static str> {
         self.arguments.iter().find(|argument| matches!(argument.kind, Kind::Mailbox)).map(|argument| argument.name)
     }
 
-    /// The JSON schema of its arguments.
+    /// The JSON schema of the operation's arguments.
     pub fn schema(&self) -> Map<String, Value> {
         argument::object_schema(&self.arguments)
     }

@@ -1,4 +1,4 @@
-//! A call whose arguments have been checked. Nothing else reaches the executor.
+//! Builds the request for an operation from validated arguments. `execute` accepts nothing else.
 
 use anyhow::{Context, ensure};
 use reqwest::{
@@ -9,16 +9,16 @@ use serde_json::{Map, Value};
 
 use super::{Operation, Place, argument, placeholder};
 
-/// It has no `Debug`, since arguments can hold mail.
+/// A validated call of an operation. It does not implement `Debug`, because arguments can hold mail.
 pub struct Request {
     pub(super) operation: &'static Operation,
     pub(super) segments: Vec<String>,
     pub(super) query: Vec<(&'static str, String)>,
     pub(super) headers: HeaderMap,
-    /// By their dotted names.
+    /// The fields of the JSON body, by their dotted names.
     pub(super) fields: Vec<(&'static str, Value)>,
-    /// The arguments that are not sent.
-    pub(super) kept: Map<String, Value>,
+    /// The arguments that are used locally and not sent.
+    pub(super) local_arguments: Map<String, Value>,
 }
 
 impl Operation {
@@ -31,7 +31,7 @@ impl Operation {
             query: Vec::new(),
             headers: HeaderMap::new(),
             fields: Vec::new(),
-            kept: Map::new(),
+            local_arguments: Map::new(),
         };
         for argument in &self.arguments {
             if let Some(value) = given.remove(argument.name) {
@@ -57,7 +57,7 @@ impl Request {
                 self.headers.insert(name.parse::<HeaderName>()?, value);
             }
             Place::Body(name) => self.fields.push((name, value)),
-            Place::Here => drop(self.kept.insert(argument.to_owned(), value)),
+            Place::Local => drop(self.local_arguments.insert(argument.to_owned(), value)),
         }
         Ok(())
     }

@@ -1,5 +1,5 @@
-//! SendHQ's operations, under the names of its MCP server. Every route here is in its OpenAPI file.
-//! Its drafts and labels have local tools of the same names, and its sends go through the outbox.
+//! SendHQ's operations, under the names that its MCP server uses. Every route here is in its OpenAPI file. Drafts and
+//! labels are left out because local tools have the same names, and sends because they go through the outbox.
 
 use std::sync::LazyLock;
 
@@ -18,9 +18,9 @@ fn row(name: &'static str, route: &'static str, description: &'static str) -> Op
     Operation::new(name, route, description)
 }
 
-/// A row whose route has no paging of its own.
+/// An operation whose route returns the whole list, which is then paged locally.
 fn list(name: &'static str, route: &'static str, description: &'static str) -> Operation {
-    let paging = [integer("limit", 1, MAX_LIMIT), count("offset")].map(|argument| argument.at(Place::Here));
+    let paging = [integer("limit", 1, MAX_LIMIT), count("offset")].map(|argument| argument.at(Place::Local));
     row(name, route, description).takes(paging).shaped(Shape::Slice)
 }
 
@@ -34,7 +34,8 @@ fn emails() -> Vec<Operation> {
         row("get_email", "GET /emails/{email_id}", "Shows any email of the workspace.").showing_mail(),
         row("mark_email", "PATCH /emails/{email_id}", "Marks any email of the workspace read or unread.")
             .takes([flag("read").required()]),
-        row("delete_email", "DELETE /emails/{email_id}", "Deletes an email at the provider, for good.").guarded(),
+        row("delete_email", "DELETE /emails/{email_id}", "Deletes an email at the provider, for good.")
+            .needs_confirmation(),
         list(
             "list_email_events",
             "GET /emails/{email_id}/events",
@@ -85,7 +86,7 @@ fn domains() -> Vec<Operation> {
         row("verify_domain", "POST /domains/{domain_id}/verify", "Checks a domain's DNS records now.")
             .effect(Effect::Set),
         row("delete_domain", "DELETE /domains/{domain_id}", "Removes a domain for good.")
-            .guarded()
+            .needs_confirmation()
             .removing_mailboxes(),
     ]
 }
@@ -100,7 +101,7 @@ fn inboxes() -> Vec<Operation> {
         row("update_inbox", "PATCH /inboxes/{inbox_id}", "Renames an inbox, or turns it on or off.")
             .takes([text("name"), text("status")]),
         row("delete_inbox", "DELETE /inboxes/{inbox_id}", "Removes an inbox. The provider keeps its mail.")
-            .guarded()
+            .needs_confirmation()
             .removing_mailboxes(),
     ]
 }

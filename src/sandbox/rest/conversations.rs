@@ -1,4 +1,4 @@
-//! Messages grouped by conversation id. Mail without one, such as a first contact, is in none.
+//! Messages grouped by conversation id. Mail without an id, such as a first contact, is in no conversation.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::input::Params;
 use super::{Json, Target};
 use crate::sandbox::error::{Error, Result};
-use crate::sandbox::gateway::{Shared, Shelf};
+use crate::sandbox::gateway::{Index, Shared};
 use crate::sandbox::message::Message;
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    /// `messages` run oldest first.
+    /// Summarises `messages`, which must be sorted oldest first.
     fn of(messages: &[&'a Message]) -> Option<Self> {
         let (first, last) = (&messages.first()?.summary, &messages.last()?.summary);
         let inbound_count = messages.iter().filter(|message| message.is_inbound()).count();
@@ -51,7 +51,7 @@ pub async fn list(State(gateway): State<Shared>, target: Target, params: Params)
     let period = since.unwrap_or(Timestamp::MIN)..until.unwrap_or(Timestamp::MAX);
     let gateway = gateway.lock();
     let mut groups: HashMap<_, Vec<_>> = HashMap::new();
-    for message in gateway.shelf(&target.mailbox, Shelf::Live) {
+    for message in gateway.indexed(&target.mailbox, Index::Live) {
         groups.entry(&message.summary.conversation_id).or_default().push(message);
     }
     let mut conversations: Vec<_> = groups.values().filter_map(|messages| Conversation::of(messages)).collect();
@@ -62,7 +62,7 @@ pub async fn list(State(gateway): State<Shared>, target: Target, params: Params)
 
 pub async fn get(State(gateway): State<Shared>, target: Target) -> Result<Json> {
     let gateway = gateway.lock();
-    let live = gateway.shelf(&target.mailbox, Shelf::Live);
+    let live = gateway.indexed(&target.mailbox, Index::Live);
     let messages: Vec<_> =
         live.filter(|message| message.summary.conversation_id.as_ref() == Some(&target.id)).collect();
     let mut view = json!(Conversation::of(&messages).ok_or_else(|| Error::not_found("conversation"))?);

@@ -52,8 +52,9 @@ pub struct Upload {
 }
 
 impl Request {
-    /// `foreign` names the fields that only the other routes take.
-    pub fn read(body: &[u8], foreign: &[&str]) -> Result<Self> {
+    /// Parses and validates a body. `unsupported` names the fields that this route refuses, though other routes take
+    /// them.
+    pub fn read(body: &[u8], unsupported: &[&str]) -> Result<Self> {
         let request: Self = input::body(body)?;
         for (name, is_present) in [
             ("to", request.to.is_some()),
@@ -61,7 +62,7 @@ impl Request {
             ("reply_all", request.reply_all.is_some()),
             ("quote_history", request.quote_history.is_some()),
         ] {
-            require(!(is_present && foreign.contains(&name)), || {
+            require(!(is_present && unsupported.contains(&name)), || {
                 Error::schema(&format!("body.{name}"), "unknown field")
             })?;
         }
@@ -79,11 +80,11 @@ impl Request {
         Ok(request)
     }
 
-    pub fn addressed(self) -> Result<Self> {
+    pub fn require_to(self) -> Result<Self> {
         require(self.to.is_some(), || Error::schema("body", "missing field `to`")).map(|()| self)
     }
 
-    pub fn with_text(self) -> Result<Self> {
+    pub fn require_text(self) -> Result<Self> {
         require(self.text.is_some(), || Error::schema("body", "missing field `text`")).map(|()| self)
     }
 
@@ -126,7 +127,7 @@ pub fn check(draft: &mut Draft) -> Result<()> {
             *recipient = input::address(recipient).ok_or_else(refusal)?;
         }
         list.retain(|address| seen.insert(address.clone()));
-        // The agent may be in To, but never gets a copy.
+        // The mailbox's own address may be in To, but is dropped from Cc and Bcc.
         seen.insert(draft.mailbox.clone());
     }
     require(!draft.to.is_empty() || !draft.cc.is_empty(), || Error::invalid("nobody is in to or cc"))?;
@@ -142,7 +143,7 @@ pub fn check(draft: &mut Draft) -> Result<()> {
     }
 
     require(draft.files.len() <= MAX_FILES, || Error::invalid("too many attachments"))?;
-    // The real server does not catch this before it composes the mail, so its answer invites a futile retry.
+    // e2a notices this only while it composes the mail, so it answers 500, although a retry cannot succeed.
     let is_composable = draft.files.iter().all(|file| is_one_line(&file.name) && is_one_line(&file.content_type));
     require(is_composable, || Error::new(500, "internal_error", "an attachment's name or type holds a line break"))?;
     let texts = draft.subject.len() + draft.body.text.len() + draft.body.html.as_ref().map_or(0, String::len);

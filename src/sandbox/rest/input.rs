@@ -1,4 +1,4 @@
-//! Reading query strings, JSON bodies and cursors, with e2a's refusals.
+//! Parses query strings, JSON bodies and cursors, and refuses bad ones with e2a's errors.
 
 use std::collections::HashMap;
 
@@ -52,7 +52,7 @@ impl Params {
         limit.ok_or_else(|| Error::schema("query.limit", format!("expected a number from 1 to {MAX_PAGE}")))
     }
 
-    /// `since` is inside the period and `until` is not.
+    /// Parses `since`, which is inclusive, and `until`, which is exclusive.
     pub fn period(&self) -> Result<(Option<Timestamp>, Option<Timestamp>)> {
         let time = |name| {
             let time = self.text(name).map(str::parse::<Timestamp>).transpose();
@@ -64,7 +64,7 @@ impl Params {
         }
     }
 
-    /// Where the page starts. A cursor is good only with the `filters` that it was made for.
+    /// Decodes the position at which the page starts. A cursor is valid only with the `filters` that it was made for.
     pub fn cursor<T: DeserializeOwned>(&self, filters: &impl Serialize) -> Result<Option<T>> {
         let Some(cursor) = self.text("cursor") else { return Ok(None) };
         let refusal = |problem| Error::new(400, "invalid_cursor", problem);

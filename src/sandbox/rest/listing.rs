@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Target;
 use super::input::{self, Params, bad_filter};
 use crate::sandbox::error::{Error, Result, require};
-use crate::sandbox::gateway::{Position, Shared, Shelf};
+use crate::sandbox::gateway::{Index, Position, Shared};
 use crate::sandbox::message::Direction::{self, Inbound, Outbound};
 use crate::sandbox::message::ReadStatus::{self, Read, Unread};
 use crate::sandbox::message::Summary;
@@ -36,7 +36,7 @@ struct Filters<'a> {
 #[derive(Serialize, Deserialize)]
 struct Cursor {
     last: Position,
-    /// Later than the caller's `since` under the `ignore_overlap` fault, and fixed by the first page.
+    /// The `since` that the first page used. Under the `ignore_overlap` fault it is later than the caller's.
     since: Option<Timestamp>,
 }
 
@@ -57,16 +57,16 @@ pub async fn list(State(gateway): State<Shared>, target: Target, params: Params)
         None => (None, filters.since),
     };
 
-    // No id is empty, so such a position lies just before all rows of its instant.
+    // No id is empty, so a position with an empty id sorts just before all rows with that time.
     let before = |time| (time, String::new());
     let (start, end) = (since.map(before), filters.until.map(before));
     let (start, end) = if filters.ascending { (last.or(start), end) } else { (start, last.or(end)) };
     let is_empty = start.is_some() && end.is_some() && start >= end;
     let range = (start.map_or(Unbounded, Excluded), end.map_or(Unbounded, Excluded));
-    let shelf = gateway.positions(&target.mailbox, filters.shelf());
-    let mut positions = if is_empty { Default::default() } else { shelf.range(range) };
+    let index = gateway.positions(&target.mailbox, filters.index());
+    let mut positions = if is_empty { Default::default() } else { index.range(range) };
     let positions = std::iter::from_fn(|| if filters.ascending { positions.next() } else { positions.next_back() });
-    let mut rows = positions.map(|(_, id)| &gateway.message(id).summary).filter(|row| filters.admit(row));
+    let mut rows = positions.map(|(_, id)| &gateway.message(id).summary).filter(|row| filters.matches(row));
 
     let items: Vec<_> = rows.by_ref().take(limit).collect();
     let next_cursor = rows.next().and(items.last()).map(|row| {
@@ -114,16 +114,16 @@ impl<'a> Filters<'a> {
         })
     }
 
-    fn shelf(&self) -> Shelf {
+    fn index(&self) -> Index {
         match (self.deleted, self.direction, self.read_status) {
-            (true, ..) => Shelf::Trash,
-            (_, Some(Outbound), _) => Shelf::Outbound,
-            (.., Some(Unread)) => Shelf::Unread,
-            _ => Shelf::Live,
+            (true, ..) => Index::Trash,
+            (_, Some(Outbound), _) => Index::Outbound,
+            (.., Some(Unread)) => Index::Unread,
+            _ => Index::Live,
         }
     }
 
-    fn admit(&self, row: &Summary) -> bool {
+    fn matches(&self, row: &Summary) -> bool {
         let contains = |text: &str, phrase: &str| phrase.is_empty() || text.to_lowercase().contains(phrase);
         self.direction.is_none_or(|direction| row.direction == direction)
             && self.read_status.is_none_or(|status| row.read_status == status)

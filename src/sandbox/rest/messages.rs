@@ -30,7 +30,7 @@ pub async fn get(State(gateway): State<Shared>, target: Target) -> Result<Json> 
     Ok(fetch(&mut gateway, &target)?.detail().into())
 }
 
-/// There is no peek: whatever reads a message's content marks it read.
+/// Returns a message and marks it read. At e2a, every way of reading a message's content does that.
 fn fetch<'a>(gateway: &'a mut Gateway, target: &Target) -> Result<&'a Message> {
     target.message(gateway, Message::is_visible)?;
     Ok(gateway.edit(&target.id, Message::mark_read))
@@ -56,7 +56,7 @@ pub async fn attachment(State(gateway): State<Shared>, target: Target, params: P
     view["download_url"] = format!("{}{path}?token={token}", gateway.url).into();
     view["expires_at"] = json!(expires_at);
     gateway.downloads.insert(token.clone(), target);
-    gateway.at(expires_at, move |gateway| drop(gateway.downloads.remove(&token)));
+    gateway.schedule(expires_at, move |gateway| drop(gateway.downloads.remove(&token)));
     Ok(view.into())
 }
 

@@ -59,7 +59,8 @@ pub fn router(gateway: Shared) -> Router {
         .with_state(gateway)
 }
 
-/// Not e2a's: takes raw MIME as if it had come by SMTP, with the verdict that the caller chooses.
+/// An endpoint that e2a lacks. Takes raw MIME as if it had come by SMTP, with the DMARC verdict that the caller
+/// chooses.
 async fn deliver(State(gateway): State<Shared>, _: Admin, params: Params, raw: Bytes) -> Result<Json> {
     let dmarc = params.choice("dmarc", &[("pass", Dmarc::Pass), ("fail", Dmarc::Fail), ("none", Dmarc::None)])?;
     let mut gateway = gateway.lock();
@@ -104,7 +105,7 @@ impl FromRequestParts<Shared> for Admin {
     }
 }
 
-/// What a path names inside a mailbox that the caller may use.
+/// The mailbox, message and attachment that a path names. Extracting it checks that the caller may use the mailbox.
 #[derive(Clone, Deserialize)]
 pub struct Target {
     #[serde(rename = "email")]
@@ -135,7 +136,7 @@ impl FromRequestParts<Shared> for Target {
 }
 
 impl Target {
-    /// The message, if it is this mailbox's and `wanted` accepts it. Every other case is the same 404.
+    /// Returns the message if it is in this mailbox and `wanted` accepts it. Every other case gives the same 404.
     fn message<'a>(&self, gateway: &'a Gateway, wanted: fn(&Message) -> bool) -> Result<&'a Message> {
         let message = gateway.find(&self.id).filter(|message| message.mailbox == self.mailbox && wanted(message));
         message.ok_or_else(|| Error::not_found("message"))

@@ -13,7 +13,7 @@ use super::input::{self, Params};
 use super::send::Outcome;
 use super::{Admin, Json};
 use crate::sandbox::error::{Error, Result, require};
-use crate::sandbox::gateway::{Gateway, Shared, Shelf};
+use crate::sandbox::gateway::{Gateway, Index, Shared};
 use crate::sandbox::message::{Message, Review};
 
 const ROW_FIELDS: [&str; 11] = [
@@ -32,7 +32,7 @@ const ROW_FIELDS: [&str; 11] = [
 
 pub async fn list(State(gateway): State<Shared>, _: Admin, params: Params) -> Result<Json> {
     let gateway = gateway.lock();
-    let mut held: Vec<_> = gateway.mailboxes.keys().flat_map(|mailbox| gateway.shelf(mailbox, Shelf::Held)).collect();
+    let mut held: Vec<_> = gateway.mailboxes.keys().flat_map(|mailbox| gateway.indexed(mailbox, Index::Held)).collect();
     held.sort_by_key(|message| Reverse(message.summary.created_at));
     let rows = held.into_iter().map(|message| {
         let summary = json!(message.summary);

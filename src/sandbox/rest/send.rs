@@ -1,4 +1,4 @@
-//! Send, reply and forward: what each makes of its request, then idempotency and the send limit.
+//! Send, reply and forward. Each builds a draft from its request; `submit` then applies idempotency and the send limit.
 
 use std::fmt::Write;
 
@@ -21,7 +21,7 @@ use crate::sandbox::{mime, random_id};
 
 const REVIEW_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// What an idempotency key was used for, and the answer to replay.
+/// The request that an idempotency key was first used for, and the response to replay.
 pub struct Receipt {
     fingerprint: [u8; 32],
     outcome: Outcome,
@@ -52,7 +52,7 @@ pub async fn send(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Outcome> {
-    let draft = Request::read(&body, &["reply_all", "quote_history"])?.addressed()?.into_draft(&target)?;
+    let draft = Request::read(&body, &["reply_all", "quote_history"])?.require_to()?.into_draft(&target)?;
     require(!draft.subject.is_empty() && !draft.body.text.is_empty(), || Error::invalid("subject or text is empty"))?;
     submit(&mut gateway.lock(), draft, "send", &params, &headers, &body)
 }
@@ -64,7 +64,7 @@ pub async fn reply(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Outcome> {
-    let request = Request::read(&body, &["to", "subject"])?.with_text()?;
+    let request = Request::read(&body, &["to", "subject"])?.require_text()?;
     let (reply_all, quote_history) = (request.reply_all == Some(true), request.quote_history == Some(true));
     let mut gateway = gateway.lock();
     let parent = parent(&gateway, &target)?;
@@ -72,7 +72,7 @@ pub async fn reply(
     let mut draft = request.into_draft(&target)?;
     require(!draft.body.text.is_empty(), || Error::invalid("text is required"))?;
 
-    // The sender chooses Reply-To, and no verdict covers it.
+    // e2a follows Reply-To, although the sender chooses it and DMARC does not cover it.
     draft.to = match parent.is_inbound() {
         true if row.reply_to.is_empty() => mime::addresses(parsed.from()),
         true => row.reply_to.clone(),
@@ -109,7 +109,7 @@ pub async fn forward(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Outcome> {
-    let request = Request::read(&body, &["subject", "reply_all", "quote_history"])?.addressed()?.with_text()?;
+    let request = Request::read(&body, &["subject", "reply_all", "quote_history"])?.require_to()?.require_text()?;
     let mut gateway = gateway.lock();
     let parent = parent(&gateway, &target)?;
     let parsed = parent.parse();
@@ -136,7 +136,8 @@ pub async fn forward(
     submit(&mut gateway, draft, &format!("forward/{}", target.id), &params, &headers, &body)
 }
 
-/// Looked up before the idempotency key, so a retry gets 404 once the parent is trashed, though the first try went out.
+/// Finds the message to reply to or forward. This comes before the idempotency check, so a retry gets 404 once the
+/// parent is trashed, even if the first attempt was sent.
 fn parent<'a>(gateway: &'a Gateway, target: &Target) -> Result<&'a Message> {
     let parent = target.message(gateway, |parent| parent.is_visible() && !parent.is_trashed() && !parent.is_held())?;
     let is_queued = matches!(parent.summary.delivery_status.as_deref(), Some("accepted" | "sending"));

@@ -1,5 +1,5 @@
-//! What the page calls. Its session comes as a Bearer header and never as a cookie, which a browser would also
-//! hand to every other port of this machine.
+//! The HTTP API of the console's page. The session token comes in a Bearer header and not in a cookie, because a
+//! browser sends cookies to every port of a host.
 
 use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
@@ -23,9 +23,10 @@ use crate::{
     tools::{Arguments, Narrowing, ToolError, Tools, owner::console::Pass},
 };
 
-/// A burst of commits is told as one change.
+/// Changes within this time are reported as one.
 const COALESCE: Duration = Duration::from_millis(250);
-/// Keeps a tunnel open and the page's "2 min ago" true.
+/// The longest silence on `/changes`. The heartbeat keeps a tunnel open, and makes the page refresh times like "2 min
+/// ago".
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const SIGNED_OUT: &str = "signed_out";
 
@@ -77,7 +78,7 @@ struct Invocation {
     tool: String,
     #[serde(default)]
     arguments: Arguments,
-    /// For a provider's own tools, where there are several accounts.
+    /// The account that a provider's administration tool applies to, if there are several.
     account: Option<String>,
 }
 
@@ -88,11 +89,11 @@ async fn call(
 ) -> Result<Json<Value>, ToolError> {
     let Json(Invocation { tool, arguments, account }) = body.map_err(ToolError::invalid)?;
     let grant = Arc::new(pass.grant.narrowed(Narrowing { account, ..Narrowing::default() }));
-    // A caller that hangs up drops this future, so nothing needs to be told.
+    // The token is never cancelled: if the browser disconnects, this future is dropped, and the call with it.
     tools.call(grant, &tool, arguments, CancellationToken::new()).await.map(Json)
 }
 
-/// The file that `get_attachment` saves, for a browser that may be on another machine.
+/// Returns the bytes of the file that `get_attachment` saves, since the browser may be on another machine.
 async fn attachment(
     State(tools): State<Arc<Tools>>,
     Session(pass): Session,
@@ -106,7 +107,7 @@ async fn attachment(
     Ok(read.context("cannot read the saved attachment")?)
 }
 
-/// A line at once, and another whenever something may look different. It ends with the session.
+/// Streams one line immediately, and another whenever the page should refresh. The stream ends when the session does.
 async fn changes(State(tools): State<Arc<Tools>>, Session(pass): Session) -> impl IntoResponse {
     let mut config = tools.config.clone();
     config.mark_unchanged();

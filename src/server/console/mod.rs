@@ -1,4 +1,4 @@
-//! The owner's web console: where it listens, the files of its page, and what a browser may do with them.
+//! The owner's web console: its listeners, its static files and their security headers.
 
 mod api;
 
@@ -56,7 +56,7 @@ const FILES: &[(&str, &str)] = embed![
     "thread.js",
 ];
 
-/// Trusted Types leave the page one way to turn a string into markup: the policy in `frame.js`.
+/// The content security policy. With Trusted Types, only the policy in `frame.js` can turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'; trusted-types mail-frame";
@@ -66,7 +66,7 @@ pub fn routes(tools: Arc<Tools>) -> Router {
         .route("/console", get(Html(include_str!("page/index.html"))))
         .route("/console/{file}", get(file))
         .nest("/console/api", api::routes(tools))
-        .route_layer(middleware::map_response(confine))
+        .route_layer(middleware::map_response(add_security_headers))
 }
 
 async fn file(Path(name): Path<String>) -> Response {
@@ -77,7 +77,7 @@ async fn file(Path(name): Path<String>) -> Response {
     ([(CONTENT_TYPE, content_type)], *text).into_response()
 }
 
-async fn confine(response: Response) -> impl IntoResponse {
+async fn add_security_headers(response: Response) -> impl IntoResponse {
     let headers = [
         ("content-security-policy", POLICY),
         ("x-frame-options", "DENY"),
@@ -91,11 +91,11 @@ async fn confine(response: Response) -> impl IntoResponse {
     (headers, response)
 }
 
-/// Binds nothing until it is asked, and then only if no listener that is open will do.
+/// Answers each request with an address that serves the console. A new port is bound only if no open listener fits.
 pub async fn listen_on_request(tools: Arc<Tools>, mut requests: mpsc::Receiver<ListenerRequest>) {
     let mut listeners = Listeners { tools, addresses: Vec::new(), servers: JoinSet::new() };
     while let Some(ListenerRequest { port, answer }) = requests.recv().await {
-        let _ = answer.send(listeners.on(port.filter(|&port| port != 0)).await);
+        let _ = answer.send(listeners.find_or_bind(port.filter(|&port| port != 0)).await);
     }
 }
 
@@ -106,10 +106,10 @@ struct Listeners {
 }
 
 impl Listeners {
-    async fn on(&mut self, port: Option<u16>) -> Result<SocketAddr> {
+    async fn find_or_bind(&mut self, port: Option<u16>) -> Result<SocketAddr> {
         let shared = *self.tools.http.lock();
-        let will_do = |address: &&SocketAddr| port.is_none_or(|port| port == address.port());
-        if let Some(&address) = shared.iter().chain(&self.addresses).find(will_do) {
+        let has_wanted_port = |address: &&SocketAddr| port.is_none_or(|port| port == address.port());
+        if let Some(&address) = shared.iter().chain(&self.addresses).find(has_wanted_port) {
             return Ok(address);
         }
         let listener = loopback::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0)).into()).await?;

@@ -1,4 +1,4 @@
-//! The lines that `listen` prints of a message. Scripts read these, so their form is fixed.
+//! The lines that `listen` prints for a message. Scripts parse them, so their format must not change.
 
 use std::borrow::Cow;
 
@@ -54,8 +54,8 @@ impl Mail {
         format!("[{time}] Claimed From: {} | DMARC: {dmarc} | Subject: {subject}", self.sender())
     }
 
-    /// What became of it at the endpoint, and of the reply.
-    pub fn story(&self, Outcome { state, why, reply }: &Outcome, url: &str) -> impl Iterator<Item = String> {
+    /// The lines that report the outcome of forwarding this message, and of the reply if there is one.
+    pub fn outcome_lines(&self, Outcome { state, why, reply }: &Outcome, url: &str) -> impl Iterator<Item = String> {
         let (id, why) = (print::line(&self.id), print::line(why.as_deref().unwrap_or_default()));
         let delivery = match state {
             DeliveryState::Answered | DeliveryState::Delivered => format!("Forwarded {id} to {url}"),

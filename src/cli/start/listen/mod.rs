@@ -1,5 +1,6 @@
-//! `restante listen`: prints and forwards one mailbox's mail as a client of the daemon, which it runs itself while
-//! there is no other. The mirror's unread mark is its queue, so it takes up where the last listener left off.
+//! `restante listen`: prints and forwards one mailbox's mail. It is a client of the daemon, and runs a daemon in its
+//! own process if none is running. Unread mail in the mirror is its queue, so it continues where the last listener
+//! stopped.
 
 mod lines;
 
@@ -40,7 +41,7 @@ use crate::{
 };
 
 const RECONNECT: Duration = Duration::from_secs(1);
-/// Standard output holds messages alone, so errors and logs are never JSON.
+/// Errors and logs are never JSON, because standard output must hold only messages.
 const PLAIN: Output = Output { json: false };
 
 #[derive(clap::Args)]
@@ -57,7 +58,7 @@ pub struct Args {
     /// The model or agent to ask for; needed only where the endpoint lists several
     #[arg(long)]
     model: Option<String>,
-    /// Who is heard besides the owner: an address, @domain, or '*' for anyone, verified or not
+    /// Senders allowed besides the owner: an address, @domain, or '*' for anyone, verified or not
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     allow: Vec<Pattern>,
     /// Only mail of this conversation
@@ -96,7 +97,7 @@ pub async fn run(args: Args, places: &Places, output: Output) -> Result<Exit> {
 
 async fn listen(args: &Args, places: &Places, output: Output, own_daemon: &mut Option<Daemon>) -> Result<Exit> {
     let (client, started_at) = (Client::owner(places), Time::now());
-    let attach = attachment(args, places, &client).await?;
+    let attach = attach_arguments(args, places, &client).await?;
     let (email, conversation_id) = (attach.email.clone(), args.conversation.clone());
     print::note(format_args!("Listening for emails to {email}..."));
     if args.until.is_some_and(|until| until <= started_at) {
@@ -106,18 +107,18 @@ async fn listen(args: &Args, places: &Places, output: Output, own_daemon: &mut O
     let mut listener = Listener { args, output, client, attach, next };
     let mut may_run_daemon = true;
     loop {
-        if may_run_daemon && own_daemon.is_none() && !listener.client.is_answered().await {
+        if may_run_daemon && own_daemon.is_none() && !listener.client.is_daemon_up().await {
             *own_daemon = match run::start(places.clone(), Overrides::default()).await {
                 Err(error) if error.is::<AlreadyRunning>() => None,
                 started => Some(started?),
             };
         }
-        let is_lost = |error: &ToolError| [DAEMON_DOWN, DAEMON_INTERRUPTED].contains(&error.code.as_str());
+        let is_disconnect = |error: &ToolError| [DAEMON_DOWN, DAEMON_INTERRUPTED].contains(&error.code.as_str());
         match listener.session(places).await {
-            Err(error) if error.downcast_ref().is_some_and(is_lost) => {}
+            Err(error) if error.downcast_ref().is_some_and(is_disconnect) => {}
             ended => return ended,
         }
-        // A service that is restarting must find its place free.
+        // If a service is installed, it may be restarting, and a daemon of ours would take its lock.
         may_run_daemon = Manager::of(places).is_none();
         tokio::select! {
             () = sleep(RECONNECT) => {}
@@ -126,7 +127,8 @@ async fn listen(args: &Args, places: &Places, output: Output, own_daemon: &mut O
     }
 }
 
-async fn attachment(args: &Args, places: &Places, client: &Client) -> Result<Attach> {
+/// Builds the arguments of `listen_attach` from the flags, the config, and the settings of the provider's own CLI.
+async fn attach_arguments(args: &Args, places: &Places, client: &Client) -> Result<Attach> {
     let (forward, forward_token) = (args.forward.clone(), args.forward_token.clone());
     let flags = Flags { forward, forward_token, model: args.model.clone(), allow: args.allow.clone(), http: None };
     let overrides = flags.overrides()?;
@@ -136,17 +138,17 @@ async fn attachment(args: &Args, places: &Places, client: &Client) -> Result<Att
     let exact = |patterns: &[Pattern]| -> Vec<Address> {
         patterns.iter().filter_map(|it| if let Pattern::Exact(one) = it { Some(one.clone()) } else { None }).collect()
     };
-    let ours: Vec<_> = match client.call("get_status", json!({})).await {
+    let configured: Vec<_> = match client.call("get_status", json!({})).await {
         Ok(status) => {
             let served = print::typed::<Status>(status)?.mailboxes.into_iter().filter(|it| it.account.is_some());
             served.map(|mailbox| mailbox.email).collect()
         }
         Err(_) => config.accounts.iter().flat_map(|account| exact(&account.mailboxes)).collect(),
     };
-    if found.key.is_none() && ours.is_empty() && config.accounts.is_empty() {
+    if found.key.is_none() && configured.is_empty() && config.accounts.is_empty() {
         return Err(Stop(Exit::BadKey, "there is no key; run `restante login`".into()).into());
     }
-    let only = || Some(ours).filter(|ours| ours.len() == 1)?.pop();
+    let only = || Some(configured).filter(|configured| configured.len() == 1)?.pop();
     let email = args.agent.clone().or_else(|| exact(&found.mailboxes).pop()).or_else(only);
     Ok(Attach {
         email: email.ok_or_else(|| usage("no inbox is chosen; name one with --agent"))?,
@@ -163,65 +165,66 @@ async fn attachment(args: &Args, places: &Places, client: &Client) -> Result<Att
 }
 
 impl Listener<'_> {
-    /// Lasts as long as one daemon does.
+    /// Attaches to the daemon and handles mail, until the listener is done or the daemon goes away.
     async fn session(&mut self, places: &Places) -> Result<Exit> {
-        // The account and the route stay for as long as this client's one connection does.
-        let anchor = Client::owner(places);
-        let Attached { route } = print::typed(anchor.call("listen_attach", json!(self.attach)).await?)?;
+        // The daemon keeps this listener's account and route for as long as this connection stays open.
+        let attached_client = Client::owner(places);
+        let Attached { route } = print::typed(attached_client.call("listen_attach", json!(self.attach)).await?)?;
         self.next.route = route.clone();
-        // Only now, or a daemon of our own would first complain that it has no account.
+        // Logging starts after attaching, or a daemon in this process would first warn that it has no account.
         static LOGGING: Once = Once::new();
         LOGGING.call_once(|| run::start_logging(LevelFilter::WARN, PLAIN));
         if self.args.once {
-            return self.first().await;
+            return self.handle_one().await;
         }
 
-        // Outcomes are told apart from the printing, which a slow agent must not hold up.
-        let (owed, mut to_tell) = mpsc::unbounded_channel::<Mail>();
+        // Outcomes are reported concurrently, so that a slow agent does not delay the printing of new mail.
+        let (printed, mut to_report) = mpsc::unbounded_channel::<Mail>();
         let (args, client) = (self.args, Client::owner(places));
-        let tell = async {
-            while let Some(mail) = to_tell.recv().await {
+        let report_outcomes = async {
+            while let Some(mail) = to_report.recv().await {
                 if let Some(route) = &route {
-                    tell_outcome(args, &client, route, &mail).await?;
+                    report_outcome(args, &client, route, &mail).await?;
                 }
             }
             Ok(Exit::Success)
         };
-        let hear = async {
+        let print_messages = async {
             loop {
-                let (heard, mail) = self.hear().await?;
+                let (received, mail) = self.next_message().await?;
                 match (self.output.json, &args.forward) {
-                    (true, _) => print::json(&heard.message),
+                    (true, _) => print::json(&received.message),
                     (false, None) => print::out(mail.summary()),
                     (false, Some(_)) => {}
                 }
-                self.finish(&heard, &mail).await?;
-                owed.send(mail.without_text())?;
+                self.finish(&received, &mail).await?;
+                printed.send(mail.without_text())?;
             }
         };
         tokio::select! {
-            ended = tell => ended,
-            ended = hear => ended,
+            ended = report_outcomes => ended,
+            ended = print_messages => ended,
         }
     }
 
-    async fn first(&mut self) -> Result<Exit> {
-        let (heard, mail) = tokio::select! {
-            heard = self.hear() => heard?,
+    /// Handles one message, for `--once`.
+    async fn handle_one(&mut self) -> Result<Exit> {
+        let (received, mail) = tokio::select! {
+            received = self.next_message() => received?,
             () = deadline(self.args.until) => return Ok(timed_out()),
         };
         let state = match &self.next.route {
-            Some(route) => tell_outcome(self.args, &self.client, route, &mail).await?,
+            Some(route) => report_outcome(self.args, &self.client, route, &mail).await?,
             None => DeliveryState::Delivered,
         };
         match (self.args.text, self.output.json) {
             (true, _) => print::out(mail.text()),
-            (false, true) => print::json(&heard.message),
+            (false, true) => print::json(&received.message),
             (false, false) => print::out(mail.fields()),
         }
-        // Mail that the endpoint has yet to take stays first in line for the next run.
+        // Mail that is still waiting for the endpoint stays unread, so the next run takes it first.
         if state != DeliveryState::Waiting {
-            self.finish(&heard, &mail).await?;
+            self.finish(&received, &mail).await?;
         }
         Ok(match state {
             DeliveryState::Waiting | DeliveryState::Parked => Exit::Transient,
@@ -230,15 +233,15 @@ impl Listener<'_> {
         })
     }
 
-    async fn hear(&self) -> Result<(Heard, Mail)> {
-        let heard: Heard = print::typed(self.client.call("listen_next", json!(self.next)).await?)?;
-        let mail = Mail::deserialize(&heard.message)?;
-        Ok((heard, mail))
+    async fn next_message(&self) -> Result<(Heard, Mail)> {
+        let received: Heard = print::typed(self.client.call("listen_next", json!(self.next)).await?)?;
+        let mail = Mail::deserialize(&received.message)?;
+        Ok((received, mail))
     }
 
-    /// A summary leaves mail unread; whatever passes its content on marks it read.
-    async fn finish(&mut self, heard: &Heard, mail: &Mail) -> Result<()> {
-        self.next.cursor = Some(heard.cursor);
+    /// Moves the cursor past a message, and marks the message read unless only its summary was printed.
+    async fn finish(&mut self, received: &Heard, mail: &Mail) -> Result<()> {
+        self.next.cursor = Some(received.cursor);
         if self.output.json || self.args.text || self.args.forward.is_some() {
             self.client
                 .call("mark_message", json!({"message_id": mail.id, "email": self.next.email, "read": true}))
@@ -248,11 +251,13 @@ impl Listener<'_> {
     }
 }
 
-async fn tell_outcome(args: &Args, client: &Client, route: &str, mail: &Mail) -> Result<DeliveryState> {
+async fn report_outcome(args: &Args, client: &Client, route: &str, mail: &Mail) -> Result<DeliveryState> {
     let outcome = client.call("listen_outcome", json!({"message_id": mail.id, "route": route})).await?;
     let outcome: Outcome = print::typed(outcome)?;
     let url = args.forward.as_ref().map_or("", |url| &url[..url::Position::AfterPath]);
-    mail.story(&outcome, url).for_each(print::note);
+    for line in mail.outcome_lines(&outcome, url) {
+        print::note(line);
+    }
     Ok(outcome.state)
 }
 

@@ -1,4 +1,4 @@
-//! Talking to systemd and launchd, through their own commands.
+//! Controls systemd and launchd through their command-line tools.
 
 use std::{
     path::{Path, PathBuf},
@@ -10,7 +10,7 @@ use directories::BaseDirs;
 use nix::unistd::{User, getuid};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::unit::{Launch, text};
+use super::unit::{Launch, path_text};
 use crate::{config::Places, files};
 
 const UNIT: &str = "restante.service";
@@ -27,13 +27,13 @@ pub enum Manager {
 }
 
 impl Manager {
-    /// The one that needs no root.
-    pub const OWN: Manager = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::User };
+    /// This platform's per-user service manager, which needs no root.
+    pub const PER_USER: Manager = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::User };
 
-    /// The one whose service runs this home.
+    /// The manager under which this home's service is installed, if any.
     pub fn of(places: &Places) -> Option<Manager> {
         let file = std::fs::read_link(link(places)).ok()?;
-        if file == system_file() { Some(Manager::System) } else { file.exists().then_some(Manager::OWN) }
+        if file == system_file() { Some(Manager::System) } else { file.exists().then_some(Manager::PER_USER) }
     }
 
     pub fn file(self) -> Result<PathBuf> {
@@ -44,14 +44,16 @@ impl Manager {
         })
     }
 
-    /// Writes the service's file and has it start with the machine or the session.
+    /// Writes the unit or plist, and enables it to start at boot or login. Returns the file's path.
     pub async fn install(self, places: &Places, writable: &[PathBuf]) -> Result<PathBuf> {
         let (file, launch) = (self.file()?, Launch::here(places)?.for_daemon());
         match self {
             Manager::User => files::write_private(&file, launch.user_unit().as_bytes())?,
             Manager::System => {
                 let user = User::from_uid(getuid())?.context("your user has no name")?;
-                writable.iter().try_for_each(|folder| files::create_private_dir(folder))?;
+                for folder in writable {
+                    files::create_private_dir(folder)?;
+                }
                 run(as_root("tee").arg(&file), &launch.system_unit(&user.name, writable)?).await?;
             }
             Manager::Launchd => files::write_private(&file, launch.launch_agent(&log_file()?)?.as_bytes())?,
@@ -80,11 +82,11 @@ impl Manager {
         if self == Manager::Launchd { Ok(()) } else { self.systemctl(&["daemon-reload"]).await }
     }
 
-    /// Does not wait for the daemon to answer.
+    /// Starts the service, without waiting for the daemon to accept connections.
     pub async fn start(self) -> Result<()> {
         match self {
             Manager::Launchd if self.is_active().await => launchctl(&["kickstart", &launchd_target()]).await,
-            Manager::Launchd => launchctl(&["bootstrap", &launchd_domain(), &text(&self.file()?)?]).await,
+            Manager::Launchd => launchctl(&["bootstrap", &launchd_domain(), &path_text(&self.file()?)?]).await,
             _ => self.systemctl(&["start", "--no-block", UNIT]).await,
         }
     }
@@ -106,7 +108,7 @@ impl Manager {
         }
     }
 
-    /// Whether the service stops when its user logs out, and waits for a login after a boot.
+    /// Whether systemd's lingering is off for a user service. The service then runs only while its user is logged in.
     pub async fn needs_linger(self) -> bool {
         let query = ["show-user", &getuid().to_string(), "--property=Linger"];
         self == Manager::User
@@ -117,7 +119,7 @@ impl Manager {
         let (program, source) = match self {
             Manager::User => ("journalctl", format!("--user-unit={UNIT}")),
             Manager::System => ("journalctl", format!("--unit={UNIT}")),
-            Manager::Launchd => ("tail", text(&log_file()?)?),
+            Manager::Launchd => ("tail", path_text(&log_file()?)?),
         };
         let mut command = std::process::Command::new(program);
         command.args(["-n", &lines.to_string()]).args(follow.then_some("-f")).arg(source);
@@ -134,7 +136,8 @@ impl Manager {
     }
 }
 
-/// Points at the service's file. It lies beside the sockets, which the bridge can find from `HOME` alone.
+/// The symbolic link to the installed unit or plist. It is beside the sockets, so the bridge can find it from `HOME`
+/// alone.
 fn link(places: &Places) -> PathBuf {
     places.run.join("service")
 }
@@ -172,14 +175,15 @@ fn as_root(program: &str) -> Command {
     sudo
 }
 
-/// Returns what the command printed. It gets none of our streams, which in the bridge carry MCP.
+/// Runs `command` and returns its standard output. It inherits none of our streams, because in the bridge they carry
+/// MCP.
 async fn run(command: &mut Command, input: &str) -> Result<String> {
     let words = std::iter::once(command.as_std().get_program()).chain(command.as_std().get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().with_context(|| format!("cannot run `{line}`"))?;
     if let Some(mut stdin) = child.stdin.take() {
-        // If it has ended already, its status says why.
+        // If the child has already exited, its exit status gives the reason.
         let _ = stdin.write_all(input.as_bytes()).await;
     }
     let output = child.wait_with_output().await?;

@@ -1,4 +1,4 @@
-//! `restante service`: the daemon under the machine's service manager.
+//! `restante service`: runs the daemon under systemd or launchd.
 
 mod manager;
 mod settings;
@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 pub use manager::Manager;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
-pub use unit::{Launch, text};
+pub use unit::{Launch, path_text};
 
 use super::{keys, run::Flags};
 use crate::{
@@ -69,16 +69,16 @@ pub struct Install {
 }
 
 pub async fn run(Args { system, command }: Args, places: &Places, output: Output) -> Result<Exit> {
-    if system && Manager::OWN == Manager::Launchd {
+    if system && Manager::PER_USER == Manager::Launchd {
         return Err(usage("--system is for systemd; on macOS the service is a LaunchAgent"));
     }
     let known = system.then_some(Manager::System).or_else(|| Manager::of(places));
     let installed = || {
-        let by_hand = || Manager::OWN.file().is_ok_and(|file| file.exists()).then_some(Manager::OWN);
+        let by_hand = || Manager::PER_USER.file().is_ok_and(|file| file.exists()).then_some(Manager::PER_USER);
         known.or_else(by_hand).ok_or_else(|| usage("the service is not installed; run `restante service install`"))
     };
     let done = match command {
-        Command::Install(args) => install(*args, known.unwrap_or(Manager::OWN), places).await?,
+        Command::Install(args) => install(*args, known.unwrap_or(Manager::PER_USER), places).await?,
         Command::Uninstall => {
             installed()?.uninstall(places).await?;
             vec!["The service is removed. Mail, keys and config stay.".into()]
@@ -90,44 +90,50 @@ pub async fn run(Args { system, command }: Args, places: &Places, output: Output
             return Err(viewer.exec()).context(format!("cannot run {}", viewer.get_program().display()));
         }
     };
-    output.show(json!({"done": done}), |_: Value| done.iter().for_each(print::out))
+    output.show(json!({"done": done}), |_: Value| {
+        for message in &done {
+            print::out(message);
+        }
+    })
 }
 
-/// Returns what was done, and what is left to the user.
+/// Installs and starts the service. Returns messages that say what was done and what the user still has to do.
 pub async fn install(Install { flags, key_file }: Install, manager: Manager, places: &Places) -> Result<Vec<String>> {
     if let Some(other) = Manager::of(places).filter(|&other| other != manager) {
         return Err(usage(format_args!("a {other} runs this home; first run `restante service uninstall`")));
     }
     let overrides = flags.overrides_with_env_accounts()?;
-    let (mut told, config) = settings::save(overrides, keys::chosen_file(key_file)?.as_deref(), places).await?;
+    let (mut messages, config) = settings::save(overrides, keys::chosen_file(key_file)?.as_deref(), places).await?;
     if manager == Manager::System && uses_keychain(&config) {
         return Err(usage("a system service cannot reach your keychain; use `restante login --key-file PATH`"));
     }
 
     let file = manager.install(places, &writable_folders(places, &config)).await;
     let file = file.context("the service cannot be installed; `restante run` works under any supervisor")?;
-    told.push(format!("The {manager} is in {}.", file.display()));
+    messages.push(format!("The {manager} is in {}.", file.display()));
     manager.stop().await?;
-    let is_run_by_hand = Client::owner(places).is_answered().await;
+    let is_run_by_hand = Client::owner(places).is_daemon_up().await;
     manager.start().await?;
-    told.push(match is_run_by_hand {
+    messages.push(match is_run_by_hand {
         true => "Another daemon is running here. The service takes over when you stop that one.".into(),
         false => "It is starting; `restante status` shows how it fares.".into(),
     });
 
     if config.accounts.is_empty() {
-        told.push("There is no account yet. `restante login` reaches the running service.".into());
+        messages.push("There is no account yet. `restante login` reaches the running service.".into());
     }
     if manager.needs_linger().await {
-        told.push(LINGER.into());
+        messages.push(LINGER.into());
     }
     if manager == Manager::User && uses_keychain(&config) {
-        told.push("The keychain opens only when you log in. Where nobody does, use `login --key-file PATH`.".into());
+        messages
+            .push("The keychain opens only when you log in. Where nobody does, use `login --key-file PATH`.".into());
     }
     if ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some()) {
-        told.push("The service does not get your proxy variables, which may hold a password; add them to it.".into());
+        messages
+            .push("The service does not get your proxy variables, which may hold a password; add them to it.".into());
     }
-    Ok(told)
+    Ok(messages)
 }
 
 fn uses_keychain(config: &Config) -> bool {
@@ -142,18 +148,18 @@ fn writable_folders(places: &Places, config: &Config) -> Vec<PathBuf> {
     folders
 }
 
-/// Starts this home's service, if it has one that is stopped and needs no password, and waits for it to answer.
-pub async fn revive(places: &Places, client: &Client) {
+/// Starts this home's per-user service if it is installed and the daemon is down, and waits for the daemon to listen.
+pub async fn start_if_down(places: &Places, client: &Client) {
     let start = async {
-        if Manager::of(places) == Some(Manager::OWN)
-            && !client.is_answered().await
-            && Manager::OWN.start().await.is_ok()
+        if Manager::of(places) == Some(Manager::PER_USER)
+            && !client.is_daemon_up().await
+            && Manager::PER_USER.start().await.is_ok()
         {
-            while !client.is_answered().await {
+            while !client.is_daemon_up().await {
                 sleep(Duration::from_millis(50)).await;
             }
         }
     };
-    // The caller's next request says that the daemon is down, and what to do.
+    // A time-out needs no report here: the caller's next request fails with the cause and the remedy.
     let _ = timeout(START_DEADLINE, start).await;
 }

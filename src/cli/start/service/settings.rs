@@ -1,4 +1,4 @@
-//! Saves what flags and the environment give a daemon that is run by hand, since a service gets neither.
+//! Saves the settings from flags and environment variables in the config, because a service receives neither.
 
 use std::path::Path;
 
@@ -10,7 +10,8 @@ use crate::{
     secrets::Source,
 };
 
-/// Returns what was saved and where, and the config that the service will run. A failure leaves the config alone.
+/// Returns messages that say what was saved where, and the config that the service will run with. On failure the config
+/// file is unchanged.
 pub async fn save(overrides: Overrides, key_file: Option<&Path>, places: &Places) -> Result<(Vec<String>, Config)> {
     let mut file = Editor::open(&places.config).map_err(usage)?;
     let by_hand = config::load(&places.config, &overrides).map_err(usage)?;
@@ -25,7 +26,7 @@ pub async fn save(overrides: Overrides, key_file: Option<&Path>, places: &Places
         save_route(&mut file, route)?;
         saved.push(format!("The route {} is in {}.", route.name, places.config.display()));
     }
-    // Whoever keeps a key in a file has chosen files, and may well have no keychain.
+    // A user who keeps a key in a file may have no keychain, so tokens are stored beside that file.
     let chosen_file = key_file.or(by_hand.accounts.iter().find_map(|account| account.key_file.as_deref()));
     for route in &by_hand.routes {
         let Some(token) = &route.token else { continue };
@@ -61,7 +62,7 @@ async fn save_account(file: &mut Editor<'_>, account: &Account, key_file: Option
     Ok(Some(format!("The key from the environment is in {place}, for account {}.", account.name)))
 }
 
-/// Keeps the settings that have no flag, such as instructions.
+/// Writes a route's flags to the config. Its settings that have no flag, such as instructions, are kept.
 fn save_route(file: &mut Editor, route: &Route) -> Result<()> {
     let has_moved = file.config.route(route.name.as_str()).is_some_and(|was| was.url.origin() != route.url.origin());
     let mut entry = file.entry("forward", &route.name)?;
@@ -70,7 +71,7 @@ fn save_route(file: &mut Editor, route: &Route) -> Result<()> {
         .set("model", route.model.as_deref())
         .set_list("allow", route.allow.as_deref().unwrap_or_default());
     if has_moved {
-        // One endpoint's token is not for another.
+        // The old endpoint's token must not be sent to the new one.
         entry.set("token_file", None::<bool>).set("token_in_keychain", None::<bool>);
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The files in `systemd/` and `launchd/`, filled in for this machine. No secret ever goes into one.
+//! Fills in the templates in `systemd/` and `launchd/` for this machine. The results never hold a secret.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ const SYSTEM_UNIT: &str = include_str!("../../../../systemd/restante-system.serv
 const LAUNCH_AGENT: &str = include_str!("../../../../launchd/local.restante.plist");
 const MARK: &str = "rewrites this paragraph.";
 
-/// How another program starts this one so that it finds the same files.
+/// The path and environment with which another program must start restante, so that it uses the same home.
 pub struct Launch {
     pub program: String,
     pub variables: Vec<(&'static str, String)>,
@@ -20,16 +20,16 @@ pub struct Launch {
 impl Launch {
     pub fn here(places: &Places) -> Result<Launch> {
         let variables = if *places == Places::in_home(&places.data) {
-            vec![("RESTANTE_HOME", text(&places.data)?)]
+            vec![("RESTANTE_HOME", path_text(&places.data)?)]
         } else {
-            set_among(&["XDG_CONFIG_HOME", "XDG_DATA_HOME"])
+            variables_that_are_set(&["XDG_CONFIG_HOME", "XDG_DATA_HOME"])
         };
-        Ok(Launch { program: text(&std::env::current_exe()?)?, variables })
+        Ok(Launch { program: path_text(&std::env::current_exe()?)?, variables })
     }
 
-    /// Adds what only a daemon reads.
+    /// Adds the environment variables that only the daemon reads.
     pub fn for_daemon(mut self) -> Launch {
-        self.variables.extend(set_among(&["RESTANTE_LOG", "SSL_CERT_FILE", "SSL_CERT_DIR"]));
+        self.variables.extend(variables_that_are_set(&["RESTANTE_LOG", "SSL_CERT_FILE", "SSL_CERT_DIR"]));
         self
     }
 
@@ -37,12 +37,12 @@ impl Launch {
         fill(USER_UNIT, self.service_lines())
     }
 
-    /// It runs as `user`, whose commands then work as ever, and can write nowhere but in `folders`.
+    /// A system unit that runs as `user`, so that user's commands can reach the daemon. It can write only in `folders`.
     pub fn system_unit(&self, user: &str, folders: &[PathBuf]) -> Result<String> {
         let mut lines = self.service_lines();
         lines.extend([format!("User={user}"), "ProtectHome=read-only".into()]);
         for folder in folders {
-            lines.push(format!("ReadWritePaths={}", quoted(&text(folder)?)));
+            lines.push(format!("ReadWritePaths={}", quoted(&path_text(folder)?)));
         }
         Ok(fill(SYSTEM_UNIT, lines))
     }
@@ -55,37 +55,39 @@ impl Launch {
 
     pub fn launch_agent(&self, log: &Path) -> Result<String> {
         let variables: String =
-            self.variables.iter().map(|(name, value)| format!("<key>{name}</key>{}", string(value))).collect();
+            self.variables.iter().map(|(name, value)| format!("<key>{name}</key>{}", plist_string(value))).collect();
         let entries = [
-            ("ProgramArguments", format!("<array>{}{}</array>", string(&self.program), string("run"))),
+            ("ProgramArguments", format!("<array>{}{}</array>", plist_string(&self.program), plist_string("run"))),
             ("EnvironmentVariables", format!("<dict>{variables}</dict>")),
-            ("StandardErrorPath", string(&text(log)?)),
+            ("StandardErrorPath", plist_string(&path_text(log)?)),
         ];
         Ok(fill(LAUNCH_AGENT, entries.map(|(key, value)| format!("  <key>{key}</key>\n  {value}")).into()))
     }
 }
 
-fn set_among(names: &[&'static str]) -> Vec<(&'static str, String)> {
+/// The environment variables among `names` that are set and not empty.
+fn variables_that_are_set(names: &[&'static str]) -> Vec<(&'static str, String)> {
     let value = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     names.iter().filter_map(|&name| Some((name, value(name)?))).collect()
 }
 
-pub fn text(path: &Path) -> Result<String> {
+pub fn path_text(path: &Path) -> Result<String> {
     path.to_str().map(str::to_owned).with_context(|| format!("the path {} is not UTF-8", path.display()))
 }
 
+/// Replaces the body of the template's marked paragraph with `lines`.
 fn fill(file: &str, lines: Vec<String>) -> String {
     let marked = file.find(MARK).expect("each file has a marked paragraph");
     let after = |end: &str| marked + file[marked..].find(end).expect("another paragraph follows the marked one");
     format!("{}\n{}{}", &file[..after("\n")], lines.join("\n"), &file[after("\n\n")..])
 }
 
-/// One word of a systemd setting.
+/// Quotes `word` as a single value in a systemd setting.
 fn quoted(word: &str) -> String {
     format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('%', "%%"))
 }
 
-fn string(text: &str) -> String {
+fn plist_string(text: &str) -> String {
     format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
 }
 

@@ -1,5 +1,4 @@
-// The daemon, as the page reaches it. The session is kept in sessionStorage: unlike a cookie, that belongs to this
-// port and this tab alone.
+// Calls to the daemon. The session is kept in sessionStorage, which unlike a cookie belongs to this port and tab alone.
 
 const SESSION = "restante-session";
 

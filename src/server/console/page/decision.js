@@ -1,4 +1,4 @@
-// One pending item: all that approving it would do, and the buttons that decide it.
+// One pending item: everything that approving it would do, and the buttons to approve or reject it.
 
 import { call, peek } from "./api.js";
 import { el, fill } from "./dom.js";
@@ -90,7 +90,7 @@ export class Decision {
       action("button.primary", { "data-aim": "a" }, "Send edited", () =>
         this.#decide("approve", { text: editor.value }),
       ),
-      // Takes Escape, which would otherwise leave the item and lose the edit.
+      // This button handles Escape, which would otherwise close the item and lose the edit.
       el("button", { "data-aim": "Escape", onclick: () => this.#offerChoices() }, "Discard the edit"),
     );
     editor.focus();

@@ -1,4 +1,4 @@
-// Times, sizes and the daemon's words, as a person reads them.
+// Formats times, sizes and the daemon's codes for display.
 
 const formatter = (options) => new Intl.DateTimeFormat(undefined, options);
 const TIME = formatter({ timeStyle: "short" });

@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 
-// Without allow-scripts nothing in it runs. allow-same-origin lets the page measure it.
+// Without allow-scripts, nothing in the frame runs. allow-same-origin lets the page measure the frame's content.
 const SANDBOX = "allow-same-origin allow-popups allow-popups-to-escape-sandbox";
 
 const HEAD = `<!doctype html>

@@ -1,4 +1,4 @@
-// The health view: enough to tell a quiet mailbox from a broken one, and what to do about it.
+// The health view: the state of mailboxes and routes, and each health condition with its remedy.
 
 import { call } from "./api.js";
 import { el } from "./dom.js";
@@ -13,7 +13,7 @@ export class HealthView {
   node = el("div.detail", el("div.sheet", { tabindex: "-1" }, this.#panel.node));
 
   update(_route, status) {
-    // With the minute, so that "2 min ago" is drawn anew.
+    // The current minute is part of the data, so that times like "2 min ago" are redrawn.
     const loading = status.then((status) => ({ status, minute: new Date().getMinutes() }));
     return this.#panel.load(loading, ({ status }) => [
       summary(status),

@@ -1,4 +1,4 @@
-// One message: who it is from, its text, its files, and why it went where it did.
+// One message: its sender, text and attachments, and how it was handled.
 
 import { attachment, call, peek } from "./api.js";
 import { el } from "./dom.js";

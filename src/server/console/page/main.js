@@ -29,7 +29,7 @@ async function update() {
   }
   view.node.classList.toggle("reading", Boolean(route.id));
   const status = call("get_status");
-  // Each view tells of its own failure.
+  // Failures are ignored here, because each view shows its own.
   await Promise.allSettled([view.update(route, status), status.then(showStatus)]);
 }
 

@@ -1,4 +1,4 @@
-// A listing that is read page by page, and stays as deep when it is read again.
+// A listing that loads page by page. Reloading it fetches as many pages as were shown before.
 
 export class Pages {
   #depth = 1;

@@ -6,14 +6,14 @@ import { problem } from "./parts.js";
 
 export class Panel {
   #shown;
-  #turn = 0;
+  #generation = 0;
 
   constructor(node) {
     this.node = node;
   }
 
   show(data, draw) {
-    this.#turn++;
+    this.#generation++;
     const fingerprint = JSON.stringify(data);
     if (fingerprint === this.#shown) return;
     this.#shown = fingerprint;
@@ -24,12 +24,12 @@ export class Panel {
 
   /** Shows what `loading` gives, or why it failed, unless something newer was asked for meanwhile. */
   async load(loading, draw) {
-    const turn = ++this.#turn;
+    const generation = ++this.#generation;
     try {
       const data = await loading;
-      if (turn === this.#turn) this.show(data, draw);
+      if (generation === this.#generation) this.show(data, draw);
     } catch ({ message, remedy }) {
-      if (turn === this.#turn) this.show({ message, remedy }, problem);
+      if (generation === this.#generation) this.show({ message, remedy }, problem);
     }
   }
 }

@@ -1,4 +1,4 @@
-// Where the owner is, kept in the URL's fragment so that Back and reload work.
+// The current view and selection, kept in the URL's fragment so that Back and reload work.
 
 /** @returns {{view: string, id?: string, email?: string, folder?: string, query?: string, key?: string}} */
 export function current() {

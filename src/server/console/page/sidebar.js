@@ -1,4 +1,4 @@
-// The way to each view and each mailbox, with what needs the owner.
+// The sidebar: links to each view and mailbox, with counts of what needs attention.
 
 import { el } from "./dom.js";
 import { count } from "./format.js";

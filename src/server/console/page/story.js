@@ -1,4 +1,4 @@
-// What `restante why` tells: the verdict on the sender, the timeline, and where the message stands.
+// What `restante why` shows: the verdict on the sender, the timeline, and the message's current state.
 
 import { el } from "./dom.js";
 import { capital, exactTime, sentence, words } from "./format.js";
