@@ -234,7 +234,7 @@ fn a_hung_endpoint_holds_up_no_other_route_and_no_caller() {
 }
 
 #[test]
-#[ignore = "slow without optimisation"]
+#[ignore = "needs a release build"]
 fn a_backlog_of_10_mib_messages_stays_under_150_mb() {
     let world = World::new();
     world.configure(&(world.route("agent", "/v1/responses", "") + &world.route("hook", "/hook", "")));
@@ -247,7 +247,7 @@ fn a_backlog_of_10_mib_messages_stays_under_150_mb() {
 }
 
 #[test]
-#[ignore = "waits out the retries"]
+#[ignore = "needs a release build, and waits out the retries"]
 fn a_message_past_the_size_limit_is_parked_and_blocks_no_other() {
     let capped = Capped::answering();
     let id = capped.0.sandbox.deliver(large_mail(48 * MIB));
