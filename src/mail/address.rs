@@ -36,13 +36,13 @@ impl Address {
         self.0.rsplit('@').next().unwrap_or_default()
     }
 
-    /// Whether one of `recipients` is this address.
+    /// Whether this address is one of `recipients`, each written bare or as `Name <address>`.
     pub fn is_among<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) -> bool {
         recipients.into_iter().any(|recipient| Address::of(recipient).is_ok_and(|address| address == *self))
     }
 }
 
-fn is_word(text: &str) -> bool {
+fn is_local_part(text: &str) -> bool {
     !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || c.is_control() || "@<>(),;:\\\"[]".contains(c))
 }
 
@@ -55,7 +55,7 @@ impl FromStr for Address {
     fn from_str(text: &str) -> anyhow::Result<Address> {
         let text = text.trim_matches(' ');
         match text.split_once('@') {
-            Some((local, domain)) if text.len() <= 320 && is_word(local) && is_domain(domain) => {
+            Some((local, domain)) if text.len() <= 320 && is_local_part(local) && is_domain(domain) => {
                 Ok(Address(text.to_ascii_lowercase()))
             }
             _ => bail!("{text:.80?} is not one email address"),

@@ -1,7 +1,7 @@
-//! The spelling that search compares, for indexed text and queries alike.
+//! Normalises spelling for search, in the same way for indexed text and for queries.
 //!
-//! It prepares text for FTS5's `unicode61 remove_diacritics 2`, which splits ASCII and folds its case. Everything
-//! beyond ASCII is settled here, so that the index, the query and the snippet agree on what a word is.
+//! FTS5's `unicode61 remove_diacritics 2` splits ASCII into words and folds its case. This module handles everything
+//! beyond ASCII, so that the index, the query and the snippet agree on what a word is.
 
 use std::borrow::Cow;
 
@@ -47,8 +47,8 @@ pub(super) fn is_unspaced(c: char) -> bool {
         | '\u{20000}'..='\u{3ffff}')
 }
 
-/// Whether `c` decorates a word without changing or ending it.
-pub(super) fn is_ornament(c: char) -> bool {
+/// Whether `c` is an accent, a soft hyphen or a similar mark, which neither changes nor ends a word.
+pub(super) fn is_ignored_in_words(c: char) -> bool {
     match c {
         '\u{ad}' | '\u{640}' | '\u{200d}' | '\u{2060}' => true,
         '\u{300}'..='\u{6ff}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => is_combining_mark(c),
@@ -59,7 +59,7 @@ pub(super) fn is_ornament(c: char) -> bool {
 fn push_folded(folded: &mut String, c: char) {
     if c.is_ascii() || c == 'й' {
         folded.push(c);
-    } else if is_ornament(c) {
+    } else if is_ignored_in_words(c) {
     } else if !c.is_alphanumeric() || is_combining_mark(c) {
         folded.push(' ');
     } else if is_unspaced(c) {
@@ -76,7 +76,7 @@ fn push_folded(folded: &mut String, c: char) {
     }
 }
 
-/// Letters that people type otherwise, but that Unicode does not take apart.
+/// The usual substitute for a letter that Unicode does not decompose, such as `ss` for `ß`.
 fn plain_spelling(c: char) -> Option<&'static str> {
     Some(match c {
         'ß' => "ss",
@@ -101,7 +101,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spellings_meet() {
+    fn variant_spellings_fold_to_the_same_words() {
         for (text, expected) in [
             ("Straße Łódź Ørsted œuvre", "strasse lodz orsted oeuvre"),
             ("cafe\u{301} CAFÉ İzmir Việt", "cafe cafe izmir viet"),

@@ -1,8 +1,8 @@
-//! Plain text on its way out: cut into windows, and made safe for a terminal or a single line.
+//! Cuts plain text into pages, and makes it safe to show in a terminal or on a single line.
 
 use std::borrow::Cow;
 
-/// A stretch of a longer text.
+/// One page of a longer text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Window<'a> {
     pub text: &'a str,
@@ -24,9 +24,9 @@ pub fn head(text: &str, chars: usize) -> &str {
     text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
 }
 
-/// `text` without the characters that command a terminal or reorder what it shows. Keeps `\n` and `\t`.
+/// `text` without control characters and the characters that change its direction. Keeps `\n` and `\t`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if text.contains(is_command) { text.replace(is_command, "").into() } else { text.into() }
+    if text.contains(is_terminal_control) { text.replace(is_terminal_control, "").into() } else { text.into() }
 }
 
 /// [`printable`], with every kind of line break and tab as a space.
@@ -34,10 +34,10 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     if !text.contains(is_break) {
         return printable(text);
     }
-    text.replace("\r\n", " ").replace(is_break, " ").replace(is_command, "").into()
+    text.replace("\r\n", " ").replace(is_break, " ").replace(is_terminal_control, "").into()
 }
 
-fn is_command(c: char) -> bool {
+fn is_terminal_control(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -40,7 +40,7 @@ pub fn is_automated(message: &Part, from: Option<&Party>, subject: &str) -> bool
 
 fn has_automatic_headers(message: &Part) -> bool {
     let headers = &message.headers;
-    let token = |name| headers.parameterised(name).token;
+    let token = |name| headers.token(name);
     let affirms = |name| !matches!(token(name).as_str(), "" | "no" | "false");
     let is_bulk = |name| matches!(token(name).as_str(), "bulk" | "list" | "junk" | "auto_reply" | "auto-reply");
     // Its other values decline only receipts.

@@ -4,7 +4,7 @@ use jiff::civil::{Date, DateTime};
 
 const MAX_PROPERTIES: usize = 50_000;
 
-/// Joins folded lines. It comes before charset decoding, because a fold may split a character.
+/// Joins folded lines. Call it before charset decoding, because a fold may split a character.
 pub fn unfold(calendar: &[u8]) -> Vec<u8> {
     let mut unfolded = Vec::with_capacity(calendar.len());
     for line in calendar.split(|&b| b == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line)) {
@@ -135,7 +135,7 @@ impl<'a> Property<'a> {
         }
     }
 
-    /// An event of whole days names the day after its last as its end.
+    /// The end of an event. For whole days, iCalendar gives the day after the last one, and we show the last one.
     fn end(&self, start: Option<&Self>) -> Option<String> {
         let Some(after) = self.day() else { return Some(self.time()) };
         after.yesterday().ok().filter(|&last| Some(last) > start.and_then(Self::day)).map(whole_day)

@@ -1,6 +1,6 @@
 //! Joins the lines that a sender wrapped as `format=flowed` (RFC 3676).
 
-/// With `delete_space`, the space that marks a wrap was added for the purpose.
+/// A line that ends in a space continues on the next. With `delete_space` (`DelSp=Yes`), that space is dropped.
 pub fn unwrap(text: &str, delete_space: bool) -> String {
     let mut joined = String::with_capacity(text.len());
     // The quote marks of the paragraph that the next line continues.
@@ -12,7 +12,7 @@ pub fn unwrap(text: &str, delete_space: bool) -> String {
         if open != Some(marks) || is_signature_mark {
             joined.push('\n');
             joined.push_str(marks);
-            // Unstuffed, the sender's own `>` would read as a quote.
+            // Without a space in front, a `>` that the sender typed would read as a quote mark.
             if !marks.is_empty() || content.starts_with('>') {
                 joined.push(' ');
             }

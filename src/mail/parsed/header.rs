@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use mail_parser::parsers::MessageStream;
-use percent_encoding::percent_decode_str;
 
 use super::{Findings, Flaw, Party, encoding, invisible};
 
@@ -12,7 +11,7 @@ const MAX_VALUE_BYTES: usize = 64 * 1024;
 #[derive(Default)]
 pub struct Headers<'a> {
     fields: Vec<(&'a [u8], &'a [u8])>,
-    /// The body's charset, which is the best guess for raw bytes that are not UTF-8.
+    /// The body's charset, which also decodes header bytes that are not UTF-8.
     pub charset: Option<String>,
 }
 
@@ -65,11 +64,12 @@ impl<'a> Headers<'a> {
         self.get(name).map(|value| invisible::line(&encoding::words(&value), findings))
     }
 
+    /// The addresses in every header of that name.
     pub fn parties(&self, name: &str, findings: &mut Findings) -> Vec<Party> {
         let mut parties = Vec::new();
         let mut room = MAX_VALUE_BYTES;
         for value in self.all(name) {
-            let line = value + "\n";
+            let line = encoding::header_line(&value);
             let parsed = MessageStream::new(line.as_bytes()).parse_address();
             for party in parsed.as_address().into_iter().flat_map(|list| list.iter()) {
                 let Some(address) = party.address() else { continue };
@@ -106,9 +106,19 @@ impl<'a> Headers<'a> {
         }
     }
 
-    /// A header of the form `token; name=value; ...`. One that is absent has an empty token.
+    /// The first word of a header such as `Precedence`, in lower case. Empty if the header is absent.
+    pub fn token(&self, name: &str) -> String {
+        let value = self.get(name).unwrap_or_default();
+        value.split([';', ' ', '\t', '(']).next().unwrap_or_default().trim_matches('"').to_ascii_lowercase()
+    }
+
+    /// The token and the decoded parameters of a header of the form `token; name=value; ...`.
     pub fn parameterised(&self, name: &str) -> Parameterised {
-        Parameterised::parse(&self.get(name).unwrap_or_default())
+        let line = self.get(name).map(|value| encoding::header_line(&value)).unwrap_or_default();
+        let parsed = MessageStream::new(line.as_bytes()).parse_content_type();
+        let attributes = parsed.as_content_type().and_then(|header| header.attributes()).unwrap_or_default();
+        let parameters = attributes.iter().map(|one| (one.name.to_string(), one.value.to_string())).collect();
+        Parameterised { token: self.token(name), parameters }
     }
 }
 
@@ -117,74 +127,22 @@ fn folded_line_length(raw: &[u8]) -> usize {
     ends.find(|&end| !matches!(raw.get(end), Some(b' ' | b'\t'))).unwrap_or(raw.len())
 }
 
+/// The name and value of a header line.
 fn field(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, rest) = line.split_at(line.iter().position(|&b| b == b':' || !b.is_ascii_graphic())?);
     let padding = rest.iter().take_while(|&&b| b == b' ' || b == b'\t').count();
     rest[padding..].strip_prefix(b":").filter(|_| !name.is_empty()).map(|value| (name, value))
 }
 
+#[derive(Default)]
 pub struct Parameterised {
-    /// In lower case.
+    /// The value before the parameters, in lower case.
     pub token: String,
     parameters: Vec<(String, String)>,
 }
 
 impl Parameterised {
-    fn parse(header: &str) -> Self {
-        let (token, mut rest) = header.split_at(header.find([';', ' ', '\t', '(']).unwrap_or(header.len()));
-        let mut parameters = Vec::new();
-        while let Some((before, after)) = rest.split_once('=') {
-            let name = before.trim_end().rsplit([';', ' ', '\t']).next().unwrap_or_default();
-            let value;
-            (value, rest) = parameter_value(after.trim_start());
-            parameters.push((name.to_ascii_lowercase(), value));
-        }
-        Self { token: token.trim_matches('"').to_ascii_lowercase(), parameters }
-    }
-
     pub fn get(&self, name: &str) -> Option<&str> {
         self.parameters.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
     }
-
-    /// A parameter that may be split and encoded by RFC 2231 or, against the rules but often, by RFC 2047.
-    pub fn decoded(&self, name: &str) -> Option<String> {
-        let mut sections: Vec<(u32, bool, &str)> = (self.parameters.iter())
-            .filter_map(|(other, value)| {
-                let suffix = other.strip_prefix(name)?.strip_prefix('*')?;
-                let number = if suffix.is_empty() { 0 } else { suffix.trim_end_matches('*').parse().ok()? };
-                Some((number, other.ends_with('*'), value.as_str()))
-            })
-            .collect();
-        if sections.is_empty() {
-            return self.get(name).map(encoding::words);
-        }
-        sections.sort_by_key(|&(number, ..)| number);
-        let (mut charset, mut bytes) = (None, Vec::new());
-        for (index, (_, escaped, mut value)) in sections.into_iter().enumerate() {
-            if escaped
-                && index == 0
-                && let [label, _language, data] = value.splitn(3, '\'').collect::<Vec<_>>()[..]
-            {
-                (charset, value) = (Some(label), data);
-            }
-            if escaped { bytes.extend(percent_decode_str(value)) } else { bytes.extend(value.bytes()) }
-        }
-        Some(encoding::words(&encoding::text(&bytes, charset)))
-    }
-}
-
-/// The value that `text` starts with, and what follows it.
-fn parameter_value(text: &str) -> (String, &str) {
-    let Some(quoted) = text.strip_prefix('"') else {
-        let (value, rest) = text.split_once(';').unwrap_or((text, ""));
-        return (value.trim_end().to_owned(), rest);
-    };
-    let mut value = String::new();
-    let mut chars = quoted.chars();
-    while let Some(c) = chars.next().filter(|&c| c != '"') {
-        // Any other backslash is part of a Windows path that nobody escaped.
-        let escapes = c == '\\' && chars.as_str().starts_with(['"', '\\']);
-        value.extend(if escapes { chars.next() } else { Some(c) });
-    }
-    (value, chars.as_str())
 }

@@ -17,7 +17,7 @@ const FLAG_TAGS: [&str; 3] = [
 /// Joiners and selectors stay where they shape an emoji or a word.
 pub fn strip<'a>(text: &'a str, findings: &mut Findings) -> Cow<'a, str> {
     let (mut kept, mut rest) = (String::new(), text);
-    while let Some((at, c)) = next_suspect(rest) {
+    while let Some((at, c)) = next_invisible(rest) {
         kept.push_str(&rest[..at]);
         let previous = kept.chars().next_back().unwrap_or(' ');
         if let Some(tags) = FLAG_TAGS.iter().find(|tags| previous == '🏴' && rest[at..].starts_with(*tags)) {
@@ -30,10 +30,10 @@ pub fn strip<'a>(text: &'a str, findings: &mut Findings) -> Cow<'a, str> {
         match c {
             '\r' if next == '\n' => {}
             '\x0b'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => kept.push('\n'),
-            _ if shapes(previous, c, next) => kept.push(c),
+            _ if changes_neighbours(previous, c, next) => kept.push(c),
             // Editors leave these behind in ordinary writing.
             '\u{ad}' | '\u{61c}' | '\u{200e}' | '\u{200f}' => {}
-            // Embeddings and isolates set Arabic and Hebrew beside Latin text. Unlike overrides, they reverse no word.
+            // Embeddings and isolates mix Arabic or Hebrew with Latin text. Unlike overrides, they reverse no word.
             '\u{202a}'..='\u{202c}' | '\u{2066}'..='\u{2069}' => {}
             _ => findings.hidden_text |= !c.is_control(),
         }
@@ -46,13 +46,13 @@ pub fn line(text: &str, findings: &mut Findings) -> String {
     one_line(&strip(text, findings)).trim().to_owned()
 }
 
-fn next_suspect(text: &str) -> Option<(usize, char)> {
+fn next_invisible(text: &str) -> Option<(usize, char)> {
     let start = text.bytes().position(|b| !matches!(b, b' '..=b'~' | b'\n' | b'\t'))?;
-    text[start..].char_indices().find(|&(_, c)| is_suspect(c)).map(|(at, c)| (start + at, c))
+    text[start..].char_indices().find(|&(_, c)| is_invisible(c)).map(|(at, c)| (start + at, c))
 }
 
 /// Controls, unusual line breaks and Unicode's default ignorable code points.
-fn is_suspect(c: char) -> bool {
+fn is_invisible(c: char) -> bool {
     matches!(c,
         '\0'..='\x08' | '\x0b'..='\x1f' | '\x7f'..='\u{9f}' | '\u{ad}' | '\u{34f}' | '\u{61c}'
         | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'
@@ -62,8 +62,8 @@ fn is_suspect(c: char) -> bool {
 }
 
 /// Whether `c` changes how its neighbours are drawn.
-fn shapes(previous: char, c: char, next: char) -> bool {
-    // Arabic and its kin, the scripts of India, Myanmar and Khmer.
+fn changes_neighbours(previous: char, c: char, next: char) -> bool {
+    // Arabic and related scripts, the scripts of India, Myanmar and Khmer.
     let joins = matches!(previous, '\u{620}'..='\u{dff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17d3}');
     match c {
         '\u{200c}' => joins,

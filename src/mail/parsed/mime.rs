@@ -78,8 +78,8 @@ impl<'a> Part<'a> {
             "attachment" => Disposition::Attachment,
             _ => Disposition::Unstated,
         };
-        let filename = stated.decoded("filename").or_else(|| content_type.decoded("name"));
-        let filename = filename.map(|name| invisible::line(&name, findings)).filter(|name| !name.is_empty());
+        let filename = stated.get("filename").or_else(|| content_type.get("name"));
+        let filename = filename.map(|name| invisible::line(name, findings)).filter(|name| !name.is_empty());
         let mut part = Self { headers, content_type, disposition, filename, children: Vec::new(), body, depth };
         if part.kind() == Kind::Multipart {
             part.parse_children(findings);
@@ -143,13 +143,14 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// The body without its transfer encoding.
+    /// The body without its transfer encoding, or as it was sent if it cannot be decoded.
     pub fn bytes(&self) -> Cow<'a, [u8]> {
-        match self.headers.parameterised("content-transfer-encoding").token.as_str() {
-            "base64" => encoding::base64(self.body).map_or(self.body.into(), Cow::Owned),
-            "quoted-printable" => encoding::quoted_printable(self.body).into(),
-            _ => self.body.into(),
-        }
+        let decoded = match self.headers.token("content-transfer-encoding").as_str() {
+            "base64" => encoding::base64(self.body),
+            "quoted-printable" => encoding::quoted_printable(self.body),
+            _ => None,
+        };
+        decoded.map_or(self.body.into(), Cow::Owned)
     }
 
     /// The parts that hold content, in the order they were sent.

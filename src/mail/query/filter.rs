@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Clause, Header, MAX_DEPTH, Query, QueryError, Term, check_length};
 
 const MAX_CHARS: usize = 500;
-/// Longer ones first, so that `<=` is not read as `<`.
+/// Longer comparators come first, so that `<=` is not read as `<`.
 const COMPARATORS: [&str; 7] = ["!=", "<=", ">=", ":", "=", "<", ">"];
 
 /// Parses comparisons of `label`, `from`, `subject` and `created`. `NOT` binds tightest, then `OR`, then `AND`.
@@ -24,14 +24,14 @@ pub fn filter(text: &str) -> Result<Query, QueryError> {
 #[derive(Clone, Copy)]
 struct Parser<'a> {
     text: &'a str,
-    /// Never starts with white space.
+    /// The text that is still to be read. It never starts with white space.
     rest: &'a str,
 }
 
 impl<'a> Parser<'a> {
     fn conjunction(&mut self, depth: usize) -> Result<Clause, QueryError> {
         let mut all = vec![self.disjunction(depth)?];
-        while self.keyword("AND") || !(self.rest.is_empty() || self.rest.starts_with(')')) {
+        while self.take_keyword("AND") || !(self.rest.is_empty() || self.rest.starts_with(')')) {
             all.push(self.disjunction(depth)?);
         }
         Ok(Clause::grouped(all, Clause::All).expect("there is a first member"))
@@ -39,15 +39,15 @@ impl<'a> Parser<'a> {
 
     fn disjunction(&mut self, depth: usize) -> Result<Clause, QueryError> {
         let mut any = vec![self.operand(depth)?];
-        while self.keyword("OR") {
+        while self.take_keyword("OR") {
             any.push(self.operand(depth)?);
         }
         Ok(Clause::grouped(any, Clause::Any).expect("there is a first member"))
     }
 
     fn operand(&mut self, depth: usize) -> Result<Clause, QueryError> {
-        let negated = self.keyword("NOT") || self.symbol("-");
-        let clause = if self.symbol("(") { self.group(depth + 1)? } else { self.comparison()? };
+        let negated = self.take_keyword("NOT") || self.take_symbol("-");
+        let clause = if self.take_symbol("(") { self.group(depth + 1)? } else { self.comparison()? };
         Ok(if negated { clause.negated() } else { clause })
     }
 
@@ -56,7 +56,7 @@ impl<'a> Parser<'a> {
             return Err(QueryError::TooDeep);
         }
         let clause = self.conjunction(depth)?;
-        if self.symbol(")") { Ok(clause) } else { Err(self.error("expected a closing parenthesis")) }
+        if self.take_symbol(")") { Ok(clause) } else { Err(self.error("expected a closing parenthesis")) }
     }
 
     fn comparison(&mut self) -> Result<Clause, QueryError> {
@@ -66,7 +66,7 @@ impl<'a> Parser<'a> {
             return Err(start.error("expected a field: label, from, subject or created"));
         }
         let middle = *self;
-        let comparator = COMPARATORS.into_iter().find(|comparator| self.symbol(comparator));
+        let comparator = COMPARATORS.into_iter().find(|comparator| self.take_symbol(comparator));
         let comparator = comparator.ok_or_else(|| middle.error("expected a comparator, such as : or >="))?;
         let value = self.value()?;
         let header = if field == "from" { Header::From } else { Header::Subject };
@@ -113,12 +113,15 @@ impl<'a> Parser<'a> {
         taken
     }
 
-    fn symbol(&mut self, symbol: &str) -> bool {
-        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest.trim_start()).is_some()
+    fn take_symbol(&mut self, symbol: &str) -> bool {
+        let Some(rest) = self.rest.strip_prefix(symbol) else { return false };
+        self.rest = rest.trim_start();
+        true
     }
 
-    fn keyword(&mut self, word: &str) -> bool {
-        self.rest.strip_prefix(word).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric)) && self.symbol(word)
+    fn take_keyword(&mut self, word: &str) -> bool {
+        self.rest.strip_prefix(word).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+            && self.take_symbol(word)
     }
 
     fn error(&self, problem: &'static str) -> QueryError {

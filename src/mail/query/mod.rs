@@ -1,4 +1,4 @@
-//! What a search asks for, as a tree, and the two languages that produce one. Knows nothing of SQL.
+//! The syntax tree of a search, and the parsers of the two query languages. Knows nothing of SQL.
 
 mod filter;
 mod search;
@@ -30,7 +30,8 @@ pub enum Clause {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Term {
-    /// A phrase: folded, lower-case words of letters and digits, one space apart. With `prefix`, the last may go on.
+    /// A phrase: folded, lower-case words of letters and digits, one space apart. With `prefix`, the last word
+    /// also matches longer words.
     Text {
         field: Option<Field>,
         words: String,
@@ -43,11 +44,11 @@ pub enum Term {
     Automated,
     Flagged,
     HasAttachment,
-    /// Strictly earlier.
+    /// Mail from before that instant.
     Before(Timestamp),
-    /// At that instant or later.
+    /// Mail from that instant or later.
     After(Timestamp),
-    /// The header is these literal pieces, in any case, with anything between one and the next.
+    /// The whole header matches these literal pieces, ignoring case, with a wildcard between each two.
     Like(Header, Vec<String>),
     /// Matches no mail.
     Nothing,
@@ -113,7 +114,7 @@ impl Clause {
         }
     }
 
-    /// `members` under `group`, unless there are too few to need one.
+    /// Joins `members` with `group`. A single member is returned as it is, and no members give `None`.
     fn grouped(mut members: Vec<Self>, group: fn(Vec<Self>) -> Self) -> Option<Self> {
         if members.len() > 1 { Some(group(members)) } else { members.pop() }
     }

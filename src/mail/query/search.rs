@@ -1,4 +1,4 @@
-//! The search box's language. It has no syntax errors: what is not an operator is text.
+//! The search box's language. There are no syntax errors: anything that is not an operator is text.
 
 use std::iter::Peekable;
 
@@ -116,7 +116,7 @@ struct Parser<'a> {
 type Parsed = Result<Option<Clause>, QueryError>;
 
 impl Parser<'_> {
-    /// Alternatives side by side, up to the closing parenthesis. `OR` binds tighter than a space.
+    /// Parses clauses that must all match, up to the closing parenthesis. `OR` binds tighter than a space.
     fn sequence(&mut self, operator: Option<Operator>) -> Parsed {
         let mut all = Vec::new();
         while self.tokens.peek().is_some() {

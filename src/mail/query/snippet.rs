@@ -6,25 +6,25 @@ use std::collections::VecDeque;
 use unicode_normalization::char::is_combining_mark;
 
 use super::{Clause, Query, Term};
-use crate::mail::fold::{fold, is_ornament, is_unspaced, words};
+use crate::mail::fold::{fold, is_ignored_in_words, is_unspaced, words};
 use crate::mail::plain::{head, one_line};
 
 const CHARS: usize = 160;
 const CHARS_BEFORE_MATCH: usize = 50;
 
 impl Query {
-    /// About 160 characters on one line, around the first place where `text` has a word or phrase that is asked for.
+    /// About 160 characters on one line, around the first word or phrase of the query that `text` has.
     /// Terms that are negated or tied to a header do not count.
     pub fn snippet(&self, text: &str) -> Option<String> {
         let mut phrases = Vec::new();
         self.all.iter().for_each(|clause| collect_phrases(clause, &mut phrases));
-        let skipped = hopeless_start(&phrases, text);
+        let skipped = skippable_prefix(&phrases, text);
         first_match(&phrases, &text[skipped..]).map(|at| excerpt(text, skipped + at))
     }
 }
 
-/// How much of `text` can hold no match. Folding word by word is slow, and plain ASCII needs none.
-fn hopeless_start(phrases: &[Phrase], text: &str) -> usize {
+/// How many bytes at the start of `text` cannot hold a match. ASCII can be searched without the slow folding.
+fn skippable_prefix(phrases: &[Phrase], text: &str) -> usize {
     let ascii = text[..encoding_rs::Encoding::ascii_valid_up_to(text.as_bytes())].to_ascii_lowercase();
     let earliest = |phrase: &Phrase| {
         // The longest word is likely the rarest, and the phrase starts a few words before it at most.
@@ -72,7 +72,7 @@ fn collect_phrases<'a>(clause: &'a Clause, phrases: &mut Vec<Phrase<'a>>) {
 fn first_match(phrases: &[Phrase], text: &str) -> Option<usize> {
     let longest = phrases.iter().map(|phrase| phrase.words.len()).max()?;
     let mut recent = VecDeque::with_capacity(longest + 1);
-    let mut see = |at, word| {
+    let mut push_and_match = |at, word| {
         recent.push_back((at, word));
         if recent.len() > longest {
             recent.pop_front();
@@ -80,16 +80,16 @@ fn first_match(phrases: &[Phrase], text: &str) -> Option<usize> {
         phrases.iter().find_map(|phrase| phrase.start(&recent))
     };
     pieces(text).find_map(|(at, piece)| match fold(piece) {
-        Cow::Borrowed(word) => see(at, Cow::Borrowed(word)),
-        Cow::Owned(folded) => words(&folded).find_map(|word| see(at, word.to_owned().into())),
+        Cow::Borrowed(word) => push_and_match(at, Cow::Borrowed(word)),
+        Cow::Owned(folded) => words(&folded).find_map(|word| push_and_match(at, word.to_owned().into())),
     })
 }
 
-/// The stretches of `text` that fold on their own, each with its offset: words, and characters of unspaced scripts.
+/// The words of `text` with their offsets. Each character of an unspaced script is a word.
 fn pieces(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let continues = |c: char| match c {
         '\0'..='\x7f' => c.is_ascii_alphanumeric(),
-        _ => is_combining_mark(c) || is_ornament(c) || (c.is_alphanumeric() && !is_unspaced(c)),
+        _ => is_combining_mark(c) || is_ignored_in_words(c) || (c.is_alphanumeric() && !is_unspaced(c)),
     };
     let mut chars = text.char_indices().peekable();
     std::iter::from_fn(move || {

@@ -1,74 +1,95 @@
-//! Colours, and whether one can be read on another.
+//! Colours, and whether text in one colour can be read on another.
 
-use cssparser::color::{parse_hash_color, parse_named_color};
+use cssparser::Parser;
+use cssparser_color::{Color, hsl_to_rgb, hwb_to_rgb};
 
 use super::css;
 
-/// The least difference in any channel, out of 255, at which text can be made out.
-const MIN_DIFFERENCE: f32 = 20.0;
+/// The least difference in any channel at which text can be made out.
+const MIN_DIFFERENCE: f32 = 20.0 / 255.0;
 
+/// Red, green, blue and alpha, each from 0 to 1.
 #[derive(Clone, Copy)]
 pub struct Colour {
     channels: [f32; 3],
     alpha: f32,
+    /// The channels hold a grey of the colour's lightness, because we do not convert its colour space.
+    is_approximate: bool,
 }
 
 impl Colour {
-    pub const BLACK: Self = Self { channels: [0.0; 3], alpha: 1.0 };
-    pub const WHITE: Self = Self { channels: [255.0; 3], alpha: 1.0 };
-    pub const LINK: Self = Self { channels: [0.0, 0.0, 238.0], alpha: 1.0 };
-    pub const TRANSPARENT: Self = Self { channels: [0.0; 3], alpha: 0.0 };
+    pub const BLACK: Self = Self::rgb((0.0, 0.0, 0.0), 1.0);
+    pub const WHITE: Self = Self::rgb((1.0, 1.0, 1.0), 1.0);
+    pub const LINK: Self = Self::rgb((0.0, 0.0, 0.93), 1.0);
+    pub const TRANSPARENT: Self = Self::rgb((0.0, 0.0, 0.0), 0.0);
 
-    /// A CSS colour in lower case.
-    pub fn parse(value: &str) -> Option<Self> {
-        let (red, green, blue, alpha) = match (value, css::function(value)) {
-            ("transparent", _) => return Some(Self::TRANSPARENT),
-            ("window" | "canvas", _) => return Some(Self::WHITE),
-            ("windowtext" | "canvastext" | "initial", _) => return Some(Self::BLACK),
-            (_, Some((name, arguments))) => return Self::from_function(name, arguments),
-            _ if let Some(hex) = value.strip_prefix('#') => parse_hash_color(hex.as_bytes()).ok()?,
-            _ => parse_named_color(value).map(|(red, green, blue)| (red, green, blue, 1.0)).ok()?,
-        };
-        Some(Self { channels: [red, green, blue].map(f32::from), alpha })
+    const fn rgb((red, green, blue): (f32, f32, f32), alpha: f32) -> Self {
+        Self { channels: [red, green, blue], alpha, is_approximate: false }
     }
 
-    /// A colour in an attribute such as `bgcolor`, where the `#` may be left out.
+    /// Parses a CSS colour in lower case.
+    pub fn parse(value: &str) -> Option<Self> {
+        match (value, css::function(value)) {
+            ("window" | "canvas" | "field", _) => Some(Self::WHITE),
+            ("windowtext" | "canvastext" | "fieldtext" | "initial", _) => Some(Self::BLACK),
+            (_, Some(("light-dark", colours))) => Self::parse_standard(css::words(colours).next()?),
+            _ => Self::parse_standard(value),
+        }
+    }
+
+    fn parse_standard(value: &str) -> Option<Self> {
+        let number = |component: Option<f32>| component.unwrap_or(0.0);
+        let grey = |level: f32, alpha| Self { channels: [level; 3], alpha: number(alpha), is_approximate: true };
+        Some(match Parser::new(value).parse_entirely(Color::parse).ok()? {
+            Color::CurrentColor => return None,
+            Color::Rgba(c) => Self::rgb([c.red, c.green, c.blue].map(|byte| f32::from(byte) / 255.0).into(), c.alpha),
+            Color::Hsl(c) => {
+                Self::rgb(hsl_to_rgb(number(c.hue) / 360.0, number(c.saturation), number(c.lightness)), number(c.alpha))
+            }
+            Color::Hwb(c) => {
+                Self::rgb(hwb_to_rgb(number(c.hue) / 360.0, number(c.whiteness), number(c.blackness)), number(c.alpha))
+            }
+            Color::ColorFunction(c) => Self::rgb([c.c1, c.c2, c.c3].map(number).into(), number(c.alpha)),
+            Color::Lab(c) => grey(number(c.lightness) / 100.0, c.alpha),
+            Color::Lch(c) => grey(number(c.lightness) / 100.0, c.alpha),
+            Color::Oklab(c) => grey(number(c.lightness).powf(3.0 / 2.2), c.alpha),
+            Color::Oklch(c) => grey(number(c.lightness).powf(3.0 / 2.2), c.alpha),
+        })
+    }
+
+    /// Whether a browser may compute a colour from `value` where we cannot, as from `color-mix()`.
+    pub fn is_unknown(value: &str) -> bool {
+        let is_computed = |(name, arguments): (&str, &str)| {
+            matches!(name, "color-mix" | "contrast-color") || arguments.contains('(') || arguments.contains("from ")
+        };
+        css::function(value).is_some_and(is_computed) && Self::parse(value).is_none()
+    }
+
+    /// Parses the colour in an attribute such as `bgcolor`, where the `#` may be left out.
     pub fn from_attribute(value: &str) -> Option<Self> {
         let value = value.trim().to_ascii_lowercase();
         Self::parse(&value).or_else(|| Self::parse(&format!("#{value}")))
     }
 
-    fn from_function(name: &str, arguments: &str) -> Option<Self> {
-        let mut arguments = css::words(arguments);
-        let [a, b, c] = [arguments.next()?, arguments.next()?, arguments.next()?];
-        let alpha = arguments.next().map_or(Some(1.0), css::fraction)?.clamp(0.0, 1.0);
-        let scaled = |value, whole| css::length(value, 0.0, whole).map(|number| number.clamp(0.0, whole));
-        let channels = match name {
-            "rgb" | "rgba" => [scaled(a, 255.0)?, scaled(b, 255.0)?, scaled(c, 255.0)?],
-            "hsl" | "hsla" => {
-                let hue: f32 = a.trim_end_matches("deg").parse().ok()?;
-                let (saturation, lightness) = (scaled(b, 100.0)? / 100.0, scaled(c, 100.0)? / 100.0);
-                [0.0, 8.0, 4.0].map(|channel| {
-                    let sector = (channel + hue / 30.0).rem_euclid(12.0);
-                    let swing = (sector - 3.0).min(9.0 - sector).clamp(-1.0, 1.0);
-                    255.0 * (lightness - saturation * lightness.min(1.0 - lightness) * swing)
-                })
-            }
-            _ => return None,
-        };
-        Some(Self { channels, alpha })
-    }
-
-    /// This colour painted over `backdrop`, which is `None` for a picture.
+    /// This colour painted over `backdrop`. `None` stands for a picture, in the argument and in the result.
     pub fn over(self, backdrop: Option<Self>) -> Option<Self> {
-        let backdrop = backdrop.or((self.alpha == 1.0).then_some(self))?;
-        let channels = [0, 1, 2].map(|i| self.channels[i] * self.alpha + backdrop.channels[i] * (1.0 - self.alpha));
-        Some(Self { channels, alpha: 1.0 })
+        let Some(backdrop) = backdrop.filter(|_| self.alpha < 1.0) else { return (self.alpha >= 1.0).then_some(self) };
+        let blend = |at: usize| self.channels[at] * self.alpha + backdrop.channels[at] * (1.0 - self.alpha);
+        let is_approximate = self.is_approximate || backdrop.is_approximate;
+        Some(Self { channels: [0, 1, 2].map(blend), alpha: 1.0, is_approximate })
     }
 
+    /// Whether text in this colour can be read on `backdrop`. On a picture, any colour that is not transparent can.
     pub fn shows_on(self, backdrop: Option<Self>) -> bool {
-        let difference =
-            |backdrop: Self| (0..3).map(|i| (self.channels[i] - backdrop.channels[i]).abs()).fold(0.0, f32::max);
-        backdrop.map_or(255.0, difference) * self.alpha >= MIN_DIFFERENCE
+        let Some((text, backdrop)) = self.over(backdrop).zip(backdrop) else { return self.alpha >= MIN_DIFFERENCE };
+        if text.is_approximate || backdrop.is_approximate {
+            return (text.lightness() - backdrop.lightness()).abs() >= MIN_DIFFERENCE;
+        }
+        (0..3).any(|at| (text.channels[at] - backdrop.channels[at]).abs() >= MIN_DIFFERENCE)
+    }
+
+    fn lightness(self) -> f32 {
+        let [red, green, blue] = self.channels.map(|channel| channel.clamp(0.0, 1.0).powf(2.2));
+        (0.21 * red + 0.72 * green + 0.07 * blue).powf(1.0 / 2.2)
     }
 }

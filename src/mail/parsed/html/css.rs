@@ -1,6 +1,6 @@
-//! The syntax of CSS, as far as hiding text needs it.
+//! Splits CSS declarations and their values into pieces.
 
-/// The desktop window in which mail is taken to be read, in pixels.
+/// The assumed width and height of the reader's window, in pixels.
 pub const VIEWPORT: f32 = 1000.0;
 pub const DEFAULT_FONT_SIZE: f32 = 16.0;
 
@@ -45,8 +45,8 @@ fn unescape<'a>(text: &'a str, plain: &mut String) -> &'a str {
     rest
 }
 
-/// Punctuation that is part of a name, as in the class `sm:hidden`, must not be read as syntax.
-pub fn name_char(c: char) -> char {
+/// Replaces escaped punctuation, which is part of a name and must not be read as syntax.
+fn name_char(c: char) -> char {
     if c.is_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' }
 }
 
@@ -58,7 +58,7 @@ fn next_quote(open: Option<u8>, b: u8) -> Option<u8> {
     }
 }
 
-/// Where the first of `wanted` stands outside quotes and brackets.
+/// The offset of the first byte of `wanted` outside quotes and brackets.
 pub fn find(css: &str, wanted: &[u8]) -> Option<usize> {
     let (mut quote, mut depth) = (None, 0usize);
     css.bytes().position(|b| {
@@ -85,6 +85,7 @@ pub fn split<'a>(mut css: &'a str, separators: &'static [u8]) -> impl Iterator<I
     pieces.filter(|piece| !piece.is_empty())
 }
 
+/// The components of a value, such as `1px`, `solid` and `rgb(0, 0, 0)`.
 pub fn words(value: &str) -> impl Iterator<Item = &str> {
     split(value, b" \t\r\n,/")
 }
@@ -106,27 +107,11 @@ pub fn function(value: &str) -> Option<(&str, &str)> {
     value.strip_suffix(')')?.split_once('(')
 }
 
-/// A number or a percentage, where 100% is 1.
-pub fn fraction(value: &str) -> Option<f32> {
-    value.strip_suffix('%').map_or_else(|| value.parse().ok(), |percent| Some(percent.parse::<f32>().ok()? / 100.0))
-}
-
-/// A length in pixels, given the size of the font and what 100% is.
-pub fn length(value: &str, font_size: f32, whole: f32) -> Option<f32> {
-    let value = function(value).filter(|(name, _)| *name == "calc").map_or(value, |(_, sum)| sum.trim());
-    let number = value.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '%');
-    let unit = match &value[number.len()..] {
-        "" | "px" => 1.0,
-        "pt" => 4.0 / 3.0,
-        "em" => font_size,
-        "ex" | "ch" => font_size / 2.0,
-        "rem" | "pc" => DEFAULT_FONT_SIZE,
-        "%" => whole / 100.0,
-        "vw" | "vh" | "vmin" | "vmax" => VIEWPORT / 100.0,
-        "in" => 96.0,
-        "cm" => 37.8,
-        "mm" => 3.78,
-        _ => return None,
-    };
-    Some(number.parse::<f32>().ok()? * unit)
+/// How deep the parentheses in `css` nest.
+pub fn nesting(css: &str) -> usize {
+    let depths = css.bytes().scan(0usize, |depth, b| {
+        *depth = (*depth + usize::from(b == b'(')).saturating_sub(usize::from(b == b')'));
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }

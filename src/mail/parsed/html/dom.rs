@@ -16,7 +16,7 @@ use super::tokens::Tokens;
 const FLAT_DEPTH: u32 = 256;
 const MAX_DEPTH: u32 = 512;
 const MAX_NODES: usize = 500_000;
-/// Names are interned in a table of fixed size, which slows down as it fills.
+/// The most distinct tag and attribute names. They are interned in a fixed-size table, which slows as it fills.
 const MAX_NAMES: usize = 2000;
 
 pub type NodeId = u32;
@@ -26,7 +26,7 @@ pub struct Dom {
     nodes: Vec<Node>,
     /// False if a limit flattened or cut the document.
     pub is_complete: bool,
-    /// The steps that building it took.
+    /// The steps that building the tree took.
     pub work: usize,
 }
 
@@ -127,7 +127,7 @@ impl Dom {
         Self { nodes: sink.nodes.take(), is_complete, work: sink.work.get() }
     }
 
-    /// In the order of their creation, including any that the builder left out of the tree.
+    /// All nodes in the order of their creation, including any that the builder left out of the tree.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -142,7 +142,7 @@ fn can_flatten(tag: &Tag) -> bool {
 #[derive(Default)]
 struct Sink {
     nodes: RefCell<Vec<Node>>,
-    /// Of the node that was placed last.
+    /// The depth of the node that was inserted last.
     depth: Cell<u32>,
     work: Cell<usize>,
 }

@@ -1,202 +1,251 @@
-//! CSS selectors. One that depends on something we cannot know, such as `:hover`, is not parsed.
+//! Connects Servo's `selectors` crate, which parses and matches CSS selectors, to our document tree.
 
 use std::cell::Cell;
+use std::fmt;
 use std::iter::successors;
 
-use super::css;
-use super::dom::{Dom, Element, NodeId};
+use cssparser::{ParseError, ToCss};
+use selectors::attr::{AttrSelectorOperation, CaseSensitivity, NamespaceConstraint};
+use selectors::bloom::BloomFilter;
+use selectors::matching::{ElementSelectorFlags, MatchingContext};
+use selectors::parser::{NonTSPseudoClass, PseudoElement, SelectorParseErrorKind};
+use selectors::{OpaqueElement, SelectorImpl};
 
-const MAX_BYTES: usize = 512;
-/// Of `:not(:is(...))`.
-const MAX_NESTING: usize = 4;
+use super::dom::{Content, Dom, Element, Node, NodeId, ROOT};
+use super::sheet::Budget;
 
-/// Steps from left to right, each with the combinator that leads to it.
-pub struct Selector<'a>(Vec<(u8, Vec<Test<'a>>)>);
+/// The types that selectors are made of.
+#[derive(Debug, Clone)]
+pub struct Types;
 
-enum Test<'a> {
-    Name(&'a str),
-    Id(&'a str),
-    Class(&'a str),
-    Attribute {
-        name: &'a str,
-        operator: Option<char>,
-        value: &'a str,
-    },
-    /// The element is at `step * n + offset` among its siblings.
-    Position {
-        step: i64,
-        offset: i64,
-        from_end: bool,
-        of_type: bool,
-    },
-    AnyOf {
-        selectors: Vec<Selector<'a>>,
-        negated: bool,
-    },
+impl SelectorImpl for Types {
+    type ExtraMatchingData<'a> = ();
+    type AttrValue = Name;
+    type Identifier = Name;
+    type LocalName = Name;
+    type NamespaceUrl = Name;
+    type NamespacePrefix = Name;
+    type BorrowedNamespaceUrl = Name;
+    type BorrowedLocalName = Name;
+    type NonTSPseudoClass = Pseudo;
+    type PseudoElement = Pseudo;
 }
 
-/// The steps that matching may still take, so that no style sheet can make it slow.
-pub struct Budget(pub Cell<usize>);
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Name(pub String);
 
-impl Budget {
-    pub fn spend(&self, steps: usize) -> bool {
-        self.0.set(self.0.get().saturating_sub(steps));
-        self.0.get() > 0
+impl From<&str> for Name {
+    fn from(name: &str) -> Self {
+        Self(name.to_owned())
     }
 }
 
-impl<'a> Selector<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        Self::nested(text, 0).filter(|selector| !selector.0.is_empty())
+impl AsRef<str> for Name {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Only Bloom filters use the hash, and we use none.
+impl precomputed_hash::PrecomputedHash for Name {
+    fn precomputed_hash(&self) -> u32 {
+        0
+    }
+}
+
+/// A pseudo-class or pseudo-element, by the elements that it matches.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Pseudo {
+    Never,
+    WithAttribute(&'static str),
+    /// We cannot tell, so the selector matches wherever it might.
+    Unknown,
+}
+
+impl PseudoElement for Pseudo {}
+
+impl NonTSPseudoClass for Pseudo {
+    fn is_active_or_hover(&self) -> bool {
+        false
+    }
+    fn is_user_action_state(&self) -> bool {
+        false
+    }
+}
+
+/// The crate requires that selectors can be printed. We never print them.
+macro_rules! prints_nothing {
+    ($($name:ty),*) => {$(
+        impl ToCss for $name {
+            fn to_css<W: fmt::Write>(&self, _: &mut W) -> fmt::Result {
+                Ok(())
+            }
+        }
+    )*};
+}
+prints_nothing!(Name, Pseudo);
+
+/// Implements trait methods whose answer is the same for every argument.
+macro_rules! constant_methods {
+    ($($name:ident($($argument:ty),*) -> $result:ty = $value:expr;)*) => {$(
+        fn $name(&self $(, _: $argument)*) -> $result {
+            $value
+        }
+    )*};
+}
+
+#[derive(Default)]
+pub struct SelectorParser {
+    /// A selector used something that a browser may reject, or may match differently.
+    pub saw_unknown: Cell<bool>,
+}
+
+type Parsed = Result<Pseudo, ParseError<SelectorParseErrorKind>>;
+
+impl SelectorParser {
+    fn unknown<T>(&self, stand_in: T) -> T {
+        self.saw_unknown.set(true);
+        stand_in
+    }
+}
+
+impl<'i> selectors::Parser<'i> for SelectorParser {
+    type Impl = Types;
+    type Error = SelectorParseErrorKind;
+
+    constant_methods! {
+        parse_nth_child_of() -> bool = true;
+        parse_is_and_where() -> bool = true;
+        parse_has() -> bool = true;
+        parse_parent_selector() -> bool = true;
     }
 
-    fn nested(mut text: &'a str, nesting: usize) -> Option<Self> {
-        if text.len() > MAX_BYTES || nesting > MAX_NESTING {
-            return None;
-        }
-        let mut steps = Vec::new();
-        while !text.is_empty() {
-            let rest = text.trim_start_matches([' ', '\t', '\r', '\n', '>', '+', '~']);
-            let combinator = text[..text.len() - rest.len()].trim().bytes().next().unwrap_or(b' ');
-            let compound;
-            (compound, text) = rest.split_at(css::find(rest, b" \t\r\n>+~").unwrap_or(rest.len()));
-            steps.push((combinator, tests(compound, nesting)?));
-        }
-        Some(Self(steps))
-    }
-
-    /// A name, id or class that every matching element has.
-    pub fn key(&self) -> Option<&'a str> {
-        self.0.last()?.1.iter().rev().find_map(|test| match test {
-            Test::Name(key) | Test::Id(key) | Test::Class(key) => Some(*key),
-            _ => None,
+    fn parse_non_ts_pseudo_class(&self, name: &str) -> Parsed {
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "hover" | "active" | "visited" | "target" | "focus" | "focus-within" | "focus-visible" => Pseudo::Never,
+            "link" | "any-link" => Pseudo::WithAttribute("href"),
+            "checked" => Pseudo::WithAttribute("checked"),
+            _ => self.unknown(Pseudo::Unknown),
         })
     }
 
-    pub fn specificity(&self) -> u32 {
-        let weight = |test: &Test<'a>| match test {
-            Test::Id(_) => 1 << 20,
-            Test::Name(_) => 1,
-            Test::AnyOf { selectors, .. } => selectors.iter().map(Self::specificity).max().unwrap_or(0),
-            _ => 1 << 10,
-        };
-        self.0.iter().flat_map(|(_, tests)| tests).map(weight).sum()
+    fn parse_non_ts_functional_pseudo_class(&self, _: &str, arguments: &mut cssparser::Parser<'i>, _: bool) -> Parsed {
+        while arguments.next().is_ok() {}
+        Ok(self.unknown(Pseudo::Unknown))
     }
 
-    pub fn matches(&self, dom: &Dom, id: NodeId, budget: &Budget) -> bool {
-        Matcher { dom, budget }.steps(&self.0, id)
+    fn parse_pseudo_element(&self, name: &str) -> Parsed {
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "before" | "after" => Pseudo::Never,
+            // These style the element's own text.
+            "first-line" | "details-content" => self.unknown(Pseudo::Unknown),
+            _ => self.unknown(Pseudo::Never),
+        })
+    }
+
+    fn namespace_for_prefix(&self, _: &Name) -> Option<Name> {
+        self.unknown(Some(Name::default()))
     }
 }
 
-fn tests(mut compound: &str, nesting: usize) -> Option<Vec<Test<'_>>> {
-    let mut tests = Vec::new();
-    compound = compound.strip_prefix('*').unwrap_or(compound);
-    while let Some(first) = compound.chars().next() {
-        let rest = compound.strip_prefix(['.', '#', ':', '[']).unwrap_or(compound);
-        let end = if first == '[' { css::find(rest, b"]")? } else { css::find(rest, b".#:[").unwrap_or(rest.len()) };
-        let text = Some(&rest[..end]).filter(|text| !text.is_empty())?;
-        compound = &rest[end + usize::from(first == '[')..];
-        tests.push(match first {
-            '.' => Test::Class(text),
-            '#' => Test::Id(text),
-            ':' => pseudo_class(text, nesting)?,
-            '[' => {
-                let (left, value) = text.split_once('=').map_or((text, None), |(left, value)| (left, Some(value)));
-                let name = left.trim_end_matches(['~', '|', '^', '$', '*']);
-                let operator = value.map(|_| left[name.len()..].chars().next().unwrap_or('='));
-                let value = value.and_then(|value| css::words(value).next()).unwrap_or_default();
-                Test::Attribute { name: name.trim(), operator, value: value.trim_matches(['"', '\'']) }
-            }
-            _ => Test::Name(text),
-        });
-    }
-    Some(tests)
+/// An element that is being matched. Each look at the tree is charged to `budget`, and finds nothing once it is spent.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub dom: &'a Dom,
+    pub id: NodeId,
+    pub element: &'a Element,
+    pub budget: &'a Budget,
+    pub step_cost: usize,
 }
 
-fn pseudo_class(text: &str, nesting: usize) -> Option<Test<'_>> {
-    let (name, argument) = css::function(text).unwrap_or((text, "1"));
-    Some(match name {
-        "root" => Test::Name("html"),
-        "link" | "any-link" => Test::Attribute { name: "href", operator: None, value: "" },
-        "not" | "is" | "where" => {
-            let selectors = css::split(argument, b",").map(|inner| Selector::nested(inner, nesting + 1));
-            Test::AnyOf { selectors: selectors.collect::<Option<_>>()?, negated: name == "not" }
-        }
-        "first-child" | "last-child" | "nth-child" | "nth-last-child" | "first-of-type" | "last-of-type"
-        | "nth-of-type" | "nth-last-of-type" => {
-            let formula = argument.replace(' ', "").replace("odd", "2n+1").replace("even", "2n");
-            let (step, offset) = formula.split_once('n').unwrap_or(("0", &formula));
-            let number = |text: &str, absent| match text {
-                "" | "+" => Some(absent),
-                "-" => Some(-1),
-                _ => text.parse::<i32>().ok().map(i64::from),
-            };
-            let (from_end, of_type) = (name.contains("last"), name.ends_with("type"));
-            Test::Position { step: number(step, 1)?, offset: number(offset, 0)?, from_end, of_type }
-        }
-        _ => return None,
-    })
+impl fmt::Debug for Candidate<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.element.name())
+    }
 }
 
-struct Matcher<'a> {
-    dom: &'a Dom,
-    budget: &'a Budget,
+impl Candidate<'_> {
+    /// `first`, and the nodes that repeating `step` leads to.
+    fn nodes(&self, first: Option<NodeId>, step: fn(&Node) -> Option<NodeId>) -> impl Iterator<Item = NodeId> {
+        successors(first, move |&id| step(&self.dom[id])).take_while(|_| self.budget.spend(self.step_cost))
+    }
+
+    fn first_element(&self, first: Option<NodeId>, step: fn(&Node) -> Option<NodeId>) -> Option<Self> {
+        self.nodes(first, step).find_map(|id| Some(Self { id, element: self.dom[id].element()?, ..*self }))
+    }
+
+    fn attribute(&self, name: &str) -> Option<&str> {
+        self.element.attribute(name).filter(|value| self.budget.spend(1 + value.len() / 16))
+    }
 }
 
-impl Matcher<'_> {
-    fn steps(&self, steps: &[(u8, Vec<Test>)], id: NodeId) -> bool {
-        let Some(((combinator, tests), earlier)) = steps.split_last() else { return true };
-        let Some(element) = self.dom[id].element() else { return false };
-        if !self.budget.spend(1) || !tests.iter().all(|test| self.test(test, id, element)) {
-            return false;
-        }
-        let reach = if matches!(combinator, b'>' | b'+') { 1 } else { usize::MAX };
-        let holds = |other| self.steps(earlier, other);
-        match combinator {
-            _ if earlier.is_empty() => true,
-            b'+' | b'~' => self.siblings(id, false).take(reach).any(holds),
-            _ => self.along(id, |id| self.dom[id].parent).take(reach).any(holds),
-        }
+impl selectors::Element for Candidate<'_> {
+    type Impl = Types;
+
+    constant_methods! {
+        is_html_element_in_html_document() -> bool = true;
+        has_namespace(&Name) -> bool = true;
+        is_pseudo_element() -> bool = false;
+        parent_node_is_shadow_root() -> bool = false;
+        containing_shadow_host() -> Option<Self> = None;
+        is_html_slot_element() -> bool = false;
+        has_custom_state(&Name) -> bool = false;
+        imported_part(&Name) -> Option<Name> = None;
+        is_part(&Name) -> bool = false;
+        is_link() -> bool = false;
+        apply_selector_flags(ElementSelectorFlags) -> () = ();
+        add_element_unique_hashes(&mut BloomFilter) -> bool = false;
     }
 
-    fn test(&self, test: &Test, id: NodeId, element: &Element) -> bool {
-        let attribute = |name| element.attribute(name).filter(|value| self.budget.spend(1 + value.len() / 16));
-        let is_named = |actual: &str, wanted: &str| actual.chars().map(css::name_char).eq(wanted.chars());
-        match *test {
-            Test::Name(name) => element.name() == name,
-            Test::Id(wanted) => attribute("id").is_some_and(|actual| is_named(actual, wanted)),
-            Test::Class(wanted) => {
-                attribute("class").is_some() && element.classes().any(|class| is_named(class, wanted))
-            }
-            Test::Attribute { name, operator, value } => {
-                attribute(name).map(str::to_ascii_lowercase).is_some_and(|actual| match operator {
-                    None => true,
-                    Some('~') => actual.split_ascii_whitespace().any(|word| word == value),
-                    Some('^' | '|') => actual.starts_with(value),
-                    Some('$') => actual.ends_with(value),
-                    Some('*') => actual.contains(value),
-                    Some(_) => actual == value,
-                })
-            }
-            Test::Position { step, offset, from_end, of_type } => {
-                let counts = |&other: &NodeId| {
-                    !of_type || self.dom[other].element().is_some_and(|other| other.name() == element.name())
-                };
-                let enough = if step == 0 { offset.max(0) as usize } else { usize::MAX };
-                let distance = self.siblings(id, from_end).filter(counts).take(enough).count() as i64 + 1 - offset;
-                if step == 0 { distance == 0 } else { distance % step == 0 && distance / step >= 0 }
-            }
-            Test::AnyOf { ref selectors, negated } => selectors.iter().any(|inner| self.steps(&inner.0, id)) != negated,
+    fn opaque(&self) -> OpaqueElement {
+        OpaqueElement::new(self.element)
+    }
+    fn parent_element(&self) -> Option<Self> {
+        self.first_element(self.dom[self.id].parent, |_| None)
+    }
+    fn prev_sibling_element(&self) -> Option<Self> {
+        self.first_element(self.dom[self.id].previous, |node| node.previous)
+    }
+    fn next_sibling_element(&self) -> Option<Self> {
+        self.first_element(self.dom[self.id].next, |node| node.next)
+    }
+    fn first_element_child(&self) -> Option<Self> {
+        self.first_element(self.dom[self.id].first_child, |node| node.next)
+    }
+    fn pseudo_element_originating_element(&self) -> Option<Self> {
+        Some(*self)
+    }
+    fn is_root(&self) -> bool {
+        self.dom[self.id].parent == Some(ROOT)
+    }
+    fn is_empty(&self) -> bool {
+        let mut children = self.nodes(self.dom[self.id].first_child, |node| node.next);
+        !children.any(|id| matches!(self.dom[id].content, Content::Element(_) | Content::Text(_)))
+    }
+    fn has_local_name(&self, name: &Name) -> bool {
+        self.element.name().eq_ignore_ascii_case(&name.0)
+    }
+    fn is_same_type(&self, other: &Self) -> bool {
+        self.element.name() == other.element.name()
+    }
+    fn has_id(&self, id: &Name, case: CaseSensitivity) -> bool {
+        self.attribute("id").is_some_and(|own| case.eq(own.as_bytes(), id.0.as_bytes()))
+    }
+    fn has_class(&self, class: &Name, case: CaseSensitivity) -> bool {
+        let mut classes = self.attribute("class").unwrap_or_default().split_ascii_whitespace();
+        classes.any(|own| case.eq(own.as_bytes(), class.0.as_bytes()))
+    }
+    fn attr_matches(&self, _: &NamespaceConstraint<&Name>, name: &Name, test: &AttrSelectorOperation<&Name>) -> bool {
+        self.attribute(&name.0).is_some_and(|value| test.eval_str(value))
+    }
+    fn match_non_ts_pseudo_class(&self, pseudo: &Pseudo, context: &mut MatchingContext<Types>) -> bool {
+        match pseudo {
+            Pseudo::Never => false,
+            Pseudo::WithAttribute(name) => self.attribute(name).is_some(),
+            Pseudo::Unknown => !context.in_negation(),
         }
     }
-
-    fn siblings(&self, id: NodeId, following: bool) -> impl Iterator<Item = NodeId> {
-        self.along(id, move |id| if following { self.dom[id].next } else { self.dom[id].previous })
-    }
-
-    /// The elements that repeating `step` leads to.
-    fn along(&self, id: NodeId, step: impl Fn(NodeId) -> Option<NodeId>) -> impl Iterator<Item = NodeId> {
-        let nodes = successors(step(id), move |&id| step(id)).take_while(|_| self.budget.spend(1));
-        nodes.filter(|&id| self.dom[id].element().is_some())
+    fn match_pseudo_element(&self, pseudo: &Pseudo, _: &mut MatchingContext<Types>) -> bool {
+        *pseudo == Pseudo::Unknown
     }
 }

@@ -1,120 +1,227 @@
-//! A document's style sheets, and the declarations that they give to an element.
+//! A document's style sheets, and the rules in them that match an element.
 
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use super::css::{self, Declaration};
-use super::dom::{Content, Dom, Element, Node, NodeId};
-use super::selector::{Budget, Selector};
+use cssparser::{Delimiter, ParseError, Parser, Token};
+use selectors::SelectorList;
+use selectors::matching::{
+    MatchingContext, MatchingForInvalidation, MatchingMode, NeedsSelectorFlags, QuirksMode, SelectorCaches,
+    matches_selector,
+};
+use selectors::parser::{Component, ParseRelative, Selector};
+
+use super::css;
+use super::dom::{Content, Dom, Element, NodeId};
+use super::media::{self, Applies};
+use super::selector::{Candidate, Pseudo, SelectorParser, Types};
 
 const MAX_RULES: usize = 20_000;
-/// Of `@media` inside `@media`.
-const MAX_NESTING: usize = 8;
+/// How deep blocks may nest in a sheet, and parentheses in a selector.
+const MAX_NESTING: usize = 16;
+/// Matching recurses once for each combinator, so a selector's size bounds the stack.
+const MAX_SELECTOR_BYTES: usize = 2048;
 
-/// The normalised text of each `<style>` that applies on a screen.
-pub fn sources(dom: &Dom) -> Vec<String> {
-    let source = |node: &Node| {
-        let style = node.element().filter(|element| element.name() == "style")?;
-        let Content::Text(text) = &dom[node.first_child?].content else { return None };
-        let applies = style.attribute("media").is_none_or(|media| applies(&media.to_ascii_lowercase()));
-        applies.then(|| css::normalise(&text.replace("<!--", " ").replace("-->", " ")))
-    };
-    dom.nodes().iter().filter_map(source).collect()
+/// The steps that styling may still take, so that no style sheet can make it slow.
+pub struct Budget(Cell<usize>);
+
+impl Budget {
+    /// Takes `steps` from the budget, and returns whether any are left.
+    pub fn spend(&self, steps: usize) -> bool {
+        self.0.set(self.0.get().saturating_sub(steps));
+        self.0.get() > 0
+    }
+
+    pub fn left(&self) -> usize {
+        self.0.get()
+    }
+
+    fn exhaust(&self) {
+        self.0.set(0);
+    }
 }
 
-pub struct Sheet<'a> {
-    rules: Vec<Rule<'a>>,
-    /// Indexes of `rules` by their selector's key, or by "" if it has none.
-    by_key: HashMap<&'a str, Vec<usize>>,
-    budget: Budget,
+pub struct Sheet {
+    rules: Vec<Rule>,
+    /// The declarations of the rules, normalised.
+    blocks: Vec<String>,
+    /// Indexes of `rules` by a tag name, id or class that the selector requires, or by "" if it requires none.
+    by_key: HashMap<String, Vec<usize>>,
+    pub budget: Budget,
 }
 
-struct Rule<'a> {
-    selector: Selector<'a>,
-    block: &'a str,
+struct Rule {
+    selector: Selector<Types>,
+    selector_bytes: usize,
+    block: usize,
+    applies: Applies,
 }
 
-impl<'a> Sheet<'a> {
-    pub fn parse(sources: &'a [String], max_steps: usize) -> Self {
-        let mut sheet = Self { rules: Vec::new(), by_key: HashMap::new(), budget: Budget(Cell::new(max_steps)) };
-        sources.iter().for_each(|source| sheet.add(source, 0));
+/// The declarations of a rule that matches an element.
+pub struct Match<'a> {
+    pub block: &'a str,
+    pub applies: Applies,
+}
+
+/// What the enclosing rules say about the declarations in a block.
+#[derive(Clone)]
+struct Scope {
+    selectors: Option<SelectorList<Types>>,
+    /// The size of the longest selector, with each `&` written out.
+    selector_bytes: usize,
+    applies: Applies,
+    nesting: usize,
+}
+
+impl Sheet {
+    /// Reads every `<style>` element of `dom`. A sheet that is past a limit spends the whole budget.
+    pub fn parse(dom: &Dom, max_steps: usize) -> Self {
+        let budget = Budget(Cell::new(max_steps));
+        let mut sheet = Self { rules: Vec::new(), blocks: Vec::new(), by_key: HashMap::new(), budget };
+        for node in dom.nodes() {
+            if let Some(style) = node.element().filter(|element| element.name() == "style")
+                && let Some(Content::Text(text)) = node.first_child.map(|child| &dom[child].content)
+                && let applies = media::applies(style.attribute("media").unwrap_or_default())
+                && applies != Applies::No
+            {
+                let scope = Scope { selectors: None, selector_bytes: 0, applies, nesting: 0 };
+                sheet.read_block(&mut Parser::new(text), &scope);
+            }
+        }
         sheet
     }
 
-    pub fn steps_left(&self) -> usize {
-        self.budget.0.get()
-    }
-
-    fn add(&mut self, mut source: &'a str, nesting: usize) {
-        while let Some(open) = css::find(source, b"{") {
-            // A statement such as `@import x;` has no block.
-            let prelude = css::split(&source[..open], b";").last().unwrap_or_default();
-            let rest = &source[open + 1..];
-            let block = &rest[..css::find(rest, b"}").unwrap_or(rest.len())];
-            source = rest.get(block.len() + 1..).unwrap_or_default();
-            match prelude.strip_prefix('@') {
-                Some(_) if nesting == MAX_NESTING => self.budget.0.set(0),
-                Some(rule) if rule.strip_prefix("media").is_some_and(applies) => self.add(block, nesting + 1),
-                Some(rule) if rule.starts_with("supports") || rule.starts_with("layer") => self.add(block, nesting + 1),
-                Some(_) => {}
-                None => self.add_rule(prelude, block),
+    /// Reads the declarations and rules of a sheet, or of the block that `input` is in.
+    fn read_block(&mut self, input: &mut Parser, scope: &Scope) {
+        let mut declarations = String::new();
+        while self.budget.spend(1) {
+            let text = text_before_block_or_semicolon(input);
+            let opens_block = input.next().ok().map(|token| *token == Token::CurlyBracketBlock);
+            if opens_block == Some(true) {
+                self.add_rules(scope, std::mem::take(&mut declarations));
+                if let Some(inner) = self.enter(scope, text) {
+                    let _ = input.parse_nested_block(|block| {
+                        self.read_block(block, &inner);
+                        Ok::<_, ParseError<()>>(())
+                    });
+                }
+                continue;
+            }
+            declarations.extend([text, ";"]);
+            if opens_block.is_none() {
+                break;
             }
         }
+        self.add_rules(scope, declarations);
     }
 
-    fn add_rule(&mut self, selectors: &'a str, block: &'a str) {
-        for selector in css::split(selectors, b",").filter_map(Selector::parse) {
-            if self.rules.len() == MAX_RULES {
-                return self.budget.0.set(0);
-            }
-            self.by_key.entry(selector.key().unwrap_or_default()).or_default().push(self.rules.len());
-            self.rules.push(Rule { selector, block });
+    /// The scope inside the block that follows `prelude`. `None` if the block styles nothing on a screen.
+    fn enter(&self, outer: &Scope, prelude: &str) -> Option<Scope> {
+        if outer.nesting == MAX_NESTING {
+            self.budget.exhaust();
+            return None;
         }
+        let mut scope = Scope { nesting: outer.nesting + 1, ..outer.clone() };
+        let mut input = Parser::new(prelude);
+        let applies = match input.next().ok()?.clone() {
+            Token::AtKeyword(name) => match name.to_ascii_lowercase().as_str() {
+                "media" => media::applies(text_before_block_or_semicolon(&mut input)),
+                "supports" | "layer" | "container" | "-moz-document" => Applies::Maybe,
+                "scope" => self
+                    .select(&mut scope, &scope_root(text_before_block_or_semicolon(&mut input)))?
+                    .min(Applies::Maybe),
+                _ => Applies::No,
+            },
+            _ => self.select(&mut scope, &prelude.replace(":scope", "&"))?,
+        };
+        scope.applies = scope.applies.min(applies);
+        (scope.applies != Applies::No).then_some(scope)
     }
 
-    /// What the rules declare for an element, weakest first, or `None` once they have cost too much to apply.
-    pub fn declarations(&self, dom: &Dom, id: NodeId, element: &Element) -> Option<Vec<Declaration<'a>>> {
+    /// Narrows `scope` to the selectors in `text`. `None` if they are invalid.
+    fn select(&self, scope: &mut Scope, text: &str) -> Option<Applies> {
+        let outer_bytes = scope.selector_bytes * scope.selectors.as_ref().map_or(0, SelectorList::len);
+        let plain = css::normalise(text);
+        let sizes = css::split(&plain, b",").map(|one| one.len() + outer_bytes * one.matches('&').count().max(1));
+        scope.selector_bytes = sizes.max()?;
+        if scope.selector_bytes > MAX_SELECTOR_BYTES || css::nesting(&plain) > MAX_NESTING {
+            self.budget.exhaust();
+            return None;
+        }
+        let parser = SelectorParser::default();
+        let relative = if scope.selectors.is_some() { ParseRelative::ForNesting } else { ParseRelative::No };
+        let own = SelectorList::parse(&parser, &mut Parser::new(text), relative).ok()?;
+        scope.selectors =
+            Some(scope.selectors.as_ref().map_or(own.clone(), |outer| own.replace_parent_selector(outer)));
+        Some(if parser.saw_unknown.get() { Applies::Maybe } else { Applies::Yes })
+    }
+
+    fn add_rules(&mut self, scope: &Scope, declarations: String) {
+        let Some(selectors) = scope.selectors.as_ref().filter(|_| declarations.contains(':')) else { return };
+        if self.rules.len() + selectors.len() > MAX_RULES {
+            return self.budget.exhaust();
+        }
+        for selector in selectors.slice().iter().filter(|selector| selector.pseudo_element() != Some(&Pseudo::Never)) {
+            self.by_key.entry(key(selector)).or_default().push(self.rules.len());
+            let Scope { selector_bytes, applies, .. } = *scope;
+            self.rules.push(Rule { selector: selector.clone(), selector_bytes, block: self.blocks.len(), applies });
+        }
+        self.blocks.push(css::normalise(&declarations));
+    }
+
+    /// The rules that match an element, weakest first. The answer is complete only if some budget is left.
+    pub fn matches(&self, dom: &Dom, id: NodeId, element: &Element, caches: &mut SelectorCaches) -> Vec<Match<'_>> {
+        if self.rules.is_empty() {
+            return Vec::new();
+        }
+        // Quirks mode compares classes and ids in any case, as mail without a doctype expects.
+        let (flags, invalidation) = (NeedsSelectorFlags::No, MatchingForInvalidation::No);
+        let mut context =
+            MatchingContext::new(MatchingMode::Normal, None, caches, QuirksMode::Quirks, flags, invalidation);
+        let keys = ["", element.name()].into_iter().chain(element.classes()).chain(element.attribute("id"));
         let mut matched = Vec::new();
-        if !self.rules.is_empty() {
-            let mut collect = |key: &str| {
-                let candidates = self.by_key.get(key).into_iter().flatten().take_while(|_| self.budget.spend(1));
-                matched.extend(candidates.filter(|&&rule| self.rules[rule].selector.matches(dom, id, &self.budget)));
-            };
-            collect("");
-            collect(element.name());
-            for name in element.classes().chain(element.attribute("id")) {
-                collect(&name.chars().map(css::name_char).collect::<String>());
+        for &index in keys.filter_map(|key| self.by_key.get(&key.to_ascii_lowercase())).flatten() {
+            let rule = &self.rules[index];
+            let candidate =
+                Candidate { dom, id, element, budget: &self.budget, step_cost: 1 + rule.selector_bytes / 64 };
+            if !self.budget.spend(candidate.step_cost) {
+                break;
             }
-            matched.sort_by_cached_key(|&rule: &usize| (self.rules[rule].selector.specificity(), rule));
-            matched.dedup();
+            if matches_selector(&rule.selector, 0, None, candidate, &mut context) {
+                matched.push((rule.selector.specificity(), index));
+            }
         }
-        let blocks = matched.into_iter().map(|rule| self.rules[rule].block);
-        let blocks = blocks.take_while(|block| self.budget.spend(block.len() / 2));
-        Some(blocks.flat_map(css::declarations).collect()).filter(|_| self.budget.spend(0))
+        matched.sort_unstable();
+        matched.dedup();
+        let rules = matched.into_iter().map(|(_, index)| &self.rules[index]);
+        rules.map(|rule| Match { block: &self.blocks[rule.block], applies: rule.applies }).collect()
     }
 }
 
-/// Whether a list of media queries holds on a desktop screen in a light theme.
-fn applies(queries: &str) -> bool {
-    let holds = |query: &str| {
-        let all = css::words(query).all(|word| match css::function(word) {
-            Some((_, feature)) => has_feature(feature),
-            None => matches!(word, "not" | "only" | "and" | "all" | "screen"),
-        });
-        all != query.starts_with("not ")
-    };
-    queries.trim().is_empty() || css::split(queries, b",").any(holds)
+fn text_before_block_or_semicolon<'i>(input: &mut Parser<'i>) -> &'i str {
+    // Old mail wraps its sheets in `<!--` and `-->`.
+    while input.try_parse(|input| matches!(input.next(), Ok(Token::CDO | Token::CDC)).then_some(()).ok_or(())).is_ok() {
+    }
+    let start = input.position();
+    let _ = input.parse_until_before(Delimiter::Semicolon | Delimiter::CurlyBracketBlock, |input| {
+        while input.next().is_ok() {}
+        Ok::<_, ParseError<()>>(())
+    });
+    input.slice_from(start)
 }
 
-fn has_feature(feature: &str) -> bool {
-    let (name, value) = feature.split_once(':').map_or((feature, ""), |(name, value)| (name.trim(), value.trim()));
-    let pixels = css::length(value, css::DEFAULT_FONT_SIZE, css::VIEWPORT);
-    match name {
-        "min-width" | "min-device-width" | "min-height" => pixels.is_some_and(|least| least <= css::VIEWPORT),
-        "max-width" | "max-device-width" | "max-height" => pixels.is_some_and(|most| most >= css::VIEWPORT),
-        "prefers-color-scheme" => value == "light",
-        "orientation" => value == "landscape",
-        "-webkit-min-device-pixel-ratio" => pixels.is_some_and(|least| least <= 1.0),
-        _ => false,
-    }
+/// The `.card` of `@scope (.card) to (.footer)`.
+fn scope_root(prelude: &str) -> String {
+    let root = prelude.trim().strip_prefix('(').and_then(|rest| Some(&rest[..css::find(rest, b")")?]));
+    root.unwrap_or("*").to_owned()
+}
+
+/// A tag name, id or class that every element matching `selector` has, or "".
+fn key(selector: &Selector<Types>) -> String {
+    let names = selector.iter().filter_map(|component| match component {
+        Component::ID(name) | Component::Class(name) => Some(name),
+        Component::LocalName(name) => Some(&name.lower_name),
+        _ => None,
+    });
+    names.last().map(|name| name.0.to_ascii_lowercase()).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Tells a table of data, whose empty cells keep the others in their columns, from one that lays out a page.
+//! Tells data tables from layout tables. Only a data table's empty cells are written, to keep its columns aligned.
 
 use super::dom::Element;
 
@@ -11,7 +11,7 @@ pub struct Table {
     has_heading: bool,
     /// Where the text of the open cell starts.
     cell_start: usize,
-    /// Cells of the open row that have text.
+    /// How many cells of the open row have text.
     filled: usize,
     /// The open row has an empty cell that is not a heading.
     has_spacer: bool,

@@ -1,19 +1,19 @@
-//! Writes what is seen of a document as plain text: paragraphs, lists, table rows, `>` quotes and links.
+//! Writes a document's visible content as plain text: paragraphs, lists, table rows, `>` quotes and links.
 
 use super::dom::Element;
 use super::style::Style;
 use super::table::Table;
-use super::walk::Seen;
+use super::walk::Event;
 
 const RULE: &str = "________________________________";
-/// Of quote marks, and of list indents.
+/// The most quote marks or list indents that start a line.
 const MAX_LEVELS: usize = 12;
 const MAX_URL_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Writer {
     text: String,
-    /// What is owed before the next word. Nothing is written until one comes.
+    /// The white space and bullet to write before the next word, if another word comes.
     gap: Gap,
     quote_depth: usize,
     /// The quote depth of the last word.
@@ -28,7 +28,7 @@ pub struct Writer {
     tables: Vec<Table>,
     /// Empty cells of data since the last word. Those that end a row are not written.
     empty_cells: usize,
-    /// The last word was struck out, and its closing mark is owed.
+    /// The last word was struck out, and its closing `~~` is not written yet.
     is_struck: bool,
     is_raised: bool,
 }
@@ -43,7 +43,7 @@ struct Gap {
     bullet: Option<String>,
 }
 
-/// A row of data fits on a line. A row that lays out a page does not, and its cells are set as blocks.
+/// How much of the open table row is written. Once a row spans lines it is page layout, and each cell is a block.
 #[derive(Default, Clone, Copy, PartialEq)]
 enum Row {
     #[default]
@@ -53,17 +53,17 @@ enum Row {
 }
 
 impl Writer {
-    pub fn write(&mut self, seen: Seen) {
-        match seen {
-            Seen::Open(element, is_block) => {
+    pub fn write(&mut self, event: Event) {
+        match event {
+            Event::Open(element, is_block) => {
                 self.block(spacing(element, is_block));
                 self.open(element);
             }
-            Seen::Close(element, is_block) => {
+            Event::Close(element, is_block) => {
                 self.close(element);
                 self.block(spacing(element, is_block));
             }
-            Seen::Text { text, style } => self.words(text, style),
+            Event::Text { text, style } => self.words(text, style),
         }
     }
 
@@ -144,7 +144,7 @@ impl Writer {
         }
     }
 
-    /// Follows a link's text with its address, unless the text already says it. An empty link is not seen.
+    /// Writes a link's address after its text, unless the text is empty or already shows the address.
     fn link(&mut self, url: &str) {
         let start = self.links.pop().unwrap_or(self.text.len());
         let Some((scheme, _)) = url.split_once(':').filter(|_| url.len() <= MAX_URL_BYTES) else { return };
@@ -231,7 +231,7 @@ impl Writer {
     }
 }
 
-/// Whether a raised word would be misread on the line. `®` and the end of `1st` would not.
+/// Whether a superscript would be misread without a `^`. `®` and the end of `1st` would not.
 fn needs_caret(word: &str) -> bool {
     word.starts_with(|c: char| c.is_alphanumeric() || "+-−(".contains(c)) && !matches!(word, "st" | "nd" | "rd" | "th")
 }

@@ -8,7 +8,7 @@ use html5ever::data::{C1_REPLACEMENTS, NAMED_ENTITIES};
 use html5ever::tokenizer::{Tag, TagKind, Token};
 use html5ever::{Attribute, QualName, ns};
 
-/// Past this many on one tag, only those that can hide it are kept.
+/// Past this many attributes on one tag, only those that can hide the element are kept.
 const MAX_ATTRIBUTES: usize = 24;
 const HIDING_ATTRIBUTES: [&str; 6] = ["style", "class", "id", "hidden", "color", "bgcolor"];
 const MAX_ENTITY_BYTES: usize = 33;
@@ -55,7 +55,7 @@ impl<'a> Tokens<'a> {
         Token::CommentToken(comment.get(..8).unwrap_or_default().into())
     }
 
-    /// `None` if the input ends inside the tag.
+    /// Reads a start or end tag. `None` if the input ends inside the tag.
     fn tag(&mut self, kind: TagKind, opening: &str) -> Option<Token> {
         self.take(opening.len());
         let name = lower_case(self.take_until(ends_name)).into();

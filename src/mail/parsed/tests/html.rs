@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::{html_letter, parsed};
+use super::{html_mail, parsed};
 
 #[test]
 fn html_reads_as_text() {
@@ -21,13 +21,13 @@ fn html_reads_as_text() {
         ("<a href=https://example.com><img src=//example.com/i alt=Shop></a>", "[Shop] (https://example.com)"),
         ("a<img src='data:image/png;base64,AAAA' alt=x><img width=1 height=1 alt=y><!-- z --><script>z</script>", "a"),
     ] {
-        assert_eq!(html_letter(html).text.whole(), text, "{html}");
+        assert_eq!(html_mail(html).text.whole(), text, "{html}");
     }
 }
 
 #[track_caller]
 fn assert_hides(html: &str) {
-    let parsed = html_letter(&format!("<p>shown</p>{html}"));
+    let parsed = html_mail(&format!("<p>shown</p>{html}"));
     assert_eq!((parsed.text.whole(), parsed.hidden_text), ("shown", true), "{html}");
 }
 
@@ -58,6 +58,20 @@ fn hiding_styles_hide() {
         "transform:rotate(1deg) scale(0)",
         "mso-hide:all",
         "--d:none;display:var(--d)",
+        "--a:var(--b);--b:2px;font-size:calc(var(--a) / 2)",
+        "font-size:calc(10px - 10px)",
+        "font-size:calc(1px - 2em)",
+        "font:calc((3px + 1px) * 0.5)/1 a",
+        "font-size:clamp(0px, 1em, 1px)",
+        "font-size:round(down, 15px, 16px)",
+        "opacity:calc(1 - 1)",
+        "opacity:min(0, 1)",
+        "height:calc(5px - 5px);overflow:hidden",
+        "position:absolute;left:calc(-100 * 100px)",
+        "transform:scale(calc(2 * 0))",
+        "color:oklch(100% 0 0)",
+        "color:rgb(calc(255) 255 255)",
+        "background:currentcolor",
     ] {
         assert_hides(&format!("<div style='{style}'><b>secret</b></div>"));
         assert_hides(&format!("<div class='a b'>secret</div><style>.b {{ {style} }}</style>"));
@@ -67,12 +81,37 @@ fn hiding_styles_hide() {
 #[test]
 fn selectors_find_their_elements() {
     for selector in
-        ["#i", "b.c.d", "h1, div b", "div>*", "i+b", "[data-x^='Y']", "b:not(.e)", "div :nth-child(2)", ".sm\\:x"]
+        ["#i", "b.c.d", "h1, div b", "div>*", "i+b", "[data-x^='Y' i]", "b:not(.e)", "div :nth-child(2)", ".sm\\:x"]
     {
         assert_hides(&format!(
             "<style><!-- @import 'x'; @media screen and (min-width:1px) {{ {selector} {{display:none}} }} --></style>\
              <div><i></i><b id=i class='c d sm:x' data-x=yes>secret</b></div>"
         ));
+    }
+}
+
+#[test]
+fn modern_and_doubtful_rules_hide() {
+    for sheet in [
+        "div:has(> b.c) {display:none}",
+        "i:has(+ b) + b {display:none}",
+        "div { color:red; b {display:none} }",
+        "div { & > .c { @media (width >= 600px) {display:none} } }",
+        "b { i + & {opacity:0} }",
+        "b { i {color:red} display:none }",
+        "b:only-of-type, i:empty {display:none}",
+        "b:lang(en):not(:dir(rtl)) {display:none}",
+        "b::first-line {font-size:0}",
+        "@container (min-width:1px) { b {display:none} }",
+        "@scope (div) { :scope > b {display:none} }",
+        "@media (hover) { b {display:none} }",
+        "@media (max-width:1px) or (min-width:2px) { b {display:none} }",
+        "b {display:none} @supports (no-such:thing) { b {display:block} }",
+        "b {display:none} @layer late { #i {display:block} }",
+        "b {display:none} b, b:no-such-thing {display:block}",
+        "div {--d:none} i {--d:block} b {display:var(--d)}",
+    ] {
+        assert_hides(&format!("<style>{sheet}</style><div><i></i><b id=i class=c>secret</b></div>"));
     }
 }
 
@@ -106,9 +145,12 @@ fn what_can_be_seen_stays() {
         "<style>p{display:none}</style><p style='display:block'>shown",
         "<style>@media (max-width:480px){p{display:none}} @media print{p{display:none}} p:hover,i p{opacity:0}</style><p>shown",
         "<body><!--[if mso]>twin<![endif]--><!--[if !mso]><!--><p style='mso-hide:all'>shown</p><!--<![endif]-->",
+        "<p style='font-size:calc(12px + 0.5vw);width:calc(100% - 20px);overflow:hidden;margin:env(safe-area-inset-top)'>shown",
+        "<style>p:has(img), p::before {display:none} p { i {display:none} &:hover {opacity:0} }</style><p>shown",
+        "<style>@supports (display:grid) { p {color:navy} } @media (width <= 600px) { p {display:none} }</style><p>shown",
         "<p hidden> <p aria-hidden=true>shown",
     ] {
-        let parsed = html_letter(html);
+        let parsed = html_mail(html);
         assert_eq!((parsed.text.whole(), parsed.hidden_text), ("shown", false), "{html}");
     }
 }
@@ -120,7 +162,7 @@ fn invisible_characters_go() {
         let parsed = parsed(&format!("Subject: {text}"), text);
         assert_eq!((parsed.subject.as_str(), parsed.text.whole(), parsed.hidden_text), ("ab", "ab", true));
     }
-    assert_eq!(html_letter("🏴&#xe0068;&#xe007f;❤&#xfe0f;&#xfe0f;").text.whole(), "🏴❤\u{fe0f}");
+    assert_eq!(html_mail("🏴&#xe0068;&#xe007f;❤&#xfe0f;&#xfe0f;").text.whole(), "🏴❤\u{fe0f}");
 }
 
 #[test]
@@ -141,7 +183,7 @@ fn empty_cells_keep_their_place_in_data_only() {
         ("<tr><td>&nbsp;<td>&nbsp;<td>5<tr><td><td><td>", "| | 5"),
         ("<tr><td colspan=2>Sum<td>5", "Sum | | 5"),
     ] {
-        let parsed = html_letter(&format!("<table>{heading}{rows}</table>"));
+        let parsed = html_mail(&format!("<table>{heading}{rows}</table>"));
         assert_eq!(parsed.text.whole(), format!("Name | Debit | Credit\n{text}"));
     }
     for (html, text) in [
@@ -149,7 +191,7 @@ fn empty_cells_keep_their_place_in_data_only() {
         ("<table><tr><td><td>a<td><td>b<tr><td><td>c<td><td>d</table>", "a | b\nc | d"),
         ("<table role=presentation><tr><td>a<td>b<tr><td><td>c</table>", "a | b\nc"),
     ] {
-        assert_eq!(html_letter(html).text.whole(), text, "{html}");
+        assert_eq!(html_mail(html).text.whole(), text, "{html}");
     }
 }
 
@@ -164,7 +206,7 @@ fn raised_and_struck_text_is_marked() {
         ("<s>on <b>Monday</b> </s>Friday <del>5</del>6 <strike>7</strike>", "~~on Monday~~ Friday ~~5~~6 ~~7~~"),
         ("<div style='text-decoration:red line-through'>a<br>b</div>c<s> </s>", "~~a~~\n~~b~~\nc"),
     ] {
-        assert_eq!(html_letter(html).text.whole(), text, "{html}");
+        assert_eq!(html_mail(html).text.whole(), text, "{html}");
     }
 }
 
@@ -177,13 +219,13 @@ fn directional_marks_go_without_the_flag() {
 proptest! {
     #[test]
     fn nothing_escapes_a_hidden_element(inner in "(</?(p|b|a|span|li|table|td|font|br|style)( style=display:block)?>|secret| ){0,30}") {
-        let parsed = html_letter(&format!("shown<div style='display:none'>{inner}"));
+        let parsed = html_mail(&format!("shown<div style='display:none'>{inner}"));
         prop_assert_eq!(parsed.text.whole(), "shown");
     }
 
     #[test]
     fn tag_soup_keeps_its_words(pieces in prop::collection::vec("</?(p|b|a|div|ul|li|table|tr|td|blockquote|pre|br)>", 0..30)) {
-        let text = html_letter(&pieces.iter().map(|tag| format!("{tag}w")).collect::<String>()).text;
+        let text = html_mail(&pieces.iter().map(|tag| format!("{tag}w")).collect::<String>()).text;
         prop_assert_eq!(text.whole().matches('w').count(), pieces.len());
     }
 }

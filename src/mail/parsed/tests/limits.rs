@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::{html_letter, multipart, parsed};
+use super::{html_mail, multipart, parsed};
 use crate::mail::parsed::{Flaw, contents, read};
 
 #[test]
@@ -38,15 +38,15 @@ fn headers_are_bounded() {
 #[test]
 fn html_is_bounded_and_reveals_nothing_at_its_limits() {
     let attributes: String = (0..50_000).map(|n| format!(" a{n}")).collect();
-    assert_eq!(html_letter(&format!("top<p{attributes} hidden>secret")).text.whole(), "top");
+    assert_eq!(html_mail(&format!("top<p{attributes} hidden>secret")).text.whole(), "top");
 
-    let deep = html_letter(&format!("{}deep<p hidden>secret", "<div>".repeat(50_000)));
+    let deep = html_mail(&format!("{}deep<p hidden>secret", "<div>".repeat(50_000)));
     assert_eq!((deep.text.whole(), deep.flaw), ("deep", Some(Flaw::ComplexHtml)));
 
-    let slow_selector = format!("<style>i {}{{color:red}}</style>{}", "div ".repeat(50), "<div>".repeat(200));
+    let slow_selector = format!("<style>:is(:is(:is(i div) div) div) div {{color:red}}</style>{}", "<div>".repeat(200));
     let names = (0..5000).map(|n| format!("<br attribute{n}>")).collect();
     for hostile in ["<div class=a>".repeat(50_000), slow_selector, names] {
-        let parsed = html_letter(&format!("top{hostile}<p hidden>secret"));
+        let parsed = html_mail(&format!("top{hostile}<p hidden>secret"));
         assert_eq!((parsed.text.whole(), parsed.flaw), ("top", Some(Flaw::ComplexHtml)));
     }
 }

@@ -15,7 +15,7 @@ fn raw(headers: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     [headers.replace('\n', "\r\n").as_bytes(), b"\r\n\r\n", body.as_ref()].concat()
 }
 
-fn html_letter(html: &str) -> ParsedMail {
+fn html_mail(html: &str) -> ParsedMail {
     parsed("Content-Type: text/html; charset=utf-8", html)
 }
 

@@ -9,7 +9,7 @@ fn text_of(message: &str) -> String {
 fn headers_are_decoded() {
     let parsed = parsed(
         "From: =?iso-8859-1?Q?B=FCro?= <office@example.com>\nTo: team: a@example.com,\n \"B, C\" <b@example.com>;\n\
-         Subject: =?utf-8?Q?caf=C3?=\n =?utf-8?B?qQ?= au =?x?Q?lait=0D=0ABcc:_x?=\nDate: Tue, 5 Jan 2027 09:12:00 +0100\n\
+         Subject: =?utf-8?Q?caf?=\n =?utf-8?B?w6k=?= au =?xx?Q?lait=0D=0ABcc:_x?=\nDate: Tue, 5 Jan 2027 09:12:00 +0100\n\
          Message-ID: <3@example.com>\nIn-Reply-To: 2@example.com\nReferences: <1@example.com>,\n\t<2@example.com>",
         "",
     );
@@ -33,7 +33,7 @@ fn headers_are_decoded() {
 }
 
 #[test]
-fn charsets_are_decoded_whatever_the_label() {
+fn text_is_decoded_as_its_label_says() {
     for (charset, bytes, text) in [
         ("windows-1251", &b"\xe4\xe0"[..], "да"),
         ("ks_c_5601-1987", b"\xc7\xd1", "한"),
@@ -41,21 +41,28 @@ fn charsets_are_decoded_whatever_the_label() {
         ("gb2312", b"\xd6\xd0", "中"),
         ("utf-16", b"\xfe\xff\0a", "a"),
         ("unicode-1-1-utf-7", b"+AOk-", "é"),
-        ("us-ascii", b"\x1b$BF|\x1b(B", "日"),
+        ("iso-2022-jp", b"\x1b$BF|\x1b(B", "日"),
         ("iso-8859-1", b"\x93\x80\x94", "“€”"),
-        ("iso-8859-1", "é".as_bytes(), "é"),
-        ("utf-8", b"\xe9t\xc3\xa9", "été"),
-        ("nonsense", b"\xe9", "é"),
+        ("MS949", b"\xc7\xd1", "한"),
+        ("cp949", b"\xc7\xd1", "한"),
+        ("x-windows-950", b"\xa4\xa4", "中"),
+        ("us-ascii", "é".as_bytes(), "é"),
+        ("nonsense", "é".as_bytes(), "é"),
     ] {
         assert_eq!(parsed(&format!("Content-Type: text/plain; charset={charset}"), bytes).text.whole(), text);
     }
+    assert_eq!(parsed("Subject: =?MS949?B?x9E=?=", "").subject, "한");
+    assert_eq!(parsed("From: =?cp932?Q?=93=FA?= <a@example.com>", "").from.unwrap().name.unwrap(), "日");
     assert_eq!(parsed("Content-Type: text/html", b"<meta charset='koi8-r'>\xc4\xc1").text.whole(), "да");
 }
 
 #[test]
-fn sloppy_transfer_encodings_are_decoded() {
-    assert_eq!(parsed("Content-Transfer-Encoding: Quoted-Printable", "a=3Db = c= \r\nd=").text.whole(), "a=b = cd");
-    assert_eq!(parsed("Content-Transfer-Encoding: base64", "d29y\r\nZHM=\r\n-- \r\nfooter").text.whole(), "words");
+fn transfer_encodings_are_decoded() {
+    assert_eq!(
+        parsed("Content-Transfer-Encoding: Quoted-Printable", "a=3Db ?q=x c= \r\nd=").text.whole(),
+        "a=b ?q=x cd"
+    );
+    assert_eq!(parsed("Content-Transfer-Encoding: base64", "d29y\r\nZHM=\r\n").text.whole(), "words");
 }
 
 #[test]
@@ -95,7 +102,7 @@ fn inline_parts_are_joined_and_files_are_listed() {
             "\r\ntwo",
             "Content-Type: text/csv; charset=latin1\r\nContent-Transfer-Encoding: quoted-printable\r\n\
          Content-Disposition: attachment; filename*1=\" b.csv\"; filename*0*=utf-8'de'%C3%A4\r\n\r\n=E9,1",
-            "Content-Type: text/plain; name=\"..\\up;\\\"x\u{202e}.txt\"\r\n\r\nfile",
+            "Content-Type: text/plain; name=\"..\\\\up;\\\"x\u{202e}.txt\"\r\n\r\nfile",
         ],
     );
     let parsed = read(message.as_bytes());
