@@ -1,7 +1,9 @@
 //! Mail as values: addresses, parsing, agent-facing text, trust and search syntax. No I/O, no clock.
 
 mod address;
+pub mod answer;
 pub mod fold;
+pub mod marker;
 pub mod markup;
 mod outgoing;
 pub mod parsed;

@@ -1,0 +1,150 @@
+//! Recognises an error or rate-limit notice that an agent returned in place of an answer.
+//!
+//! A notice reports a failure and stops. An answer about an error greets the reader or explains something.
+
+use super::{
+    literal::Marked,
+    words::{Words, head, is_one_of, label},
+};
+
+/// What OpenClaw and Hermes say, with status 200, when they have failed.
+const PLACEHOLDERS: [&str; 7] = [
+    "No response from OpenClaw.",
+    "API call failed after",
+    "Invalid API response after",
+    "Context length exceeded",
+    "Request payload too large",
+    "(No response generated)",
+    "(empty)",
+];
+const MAX_NOTICE_BYTES: usize = 500;
+const WARNING_SIGNS: [char; 9] = ['⚠', '❌', '⛔', '🚫', '🛑', '❗', '⏳', '⏱', '✗'];
+const GREETINGS: &str = "hi|hello|dear|hey|thanks|thank you|good morning|good afternoon|yes|that|it";
+const EXPLANATIONS: &str = "means|mean|because|happens|usually|typically|caused|indicates|comes from|appears when|\
+                            occurs when|is thrown|is raised|is returned|is what|tells you|the fix|to fix|fixed|so|\
+                            our|yesterday|if you see|you get|you got|you saw|you are seeing|you re seeing";
+/// Words that open a sentence, where a notice opens like a headline.
+const SENTENCE_OPENINGS: &str = "the|a|an|i|we|you|your|my|this|these|those|there|if|when|once|after|for|about|on|in|\
+                                 with|re|regarding|each|every|any|all|both|same|another|one|to|use|set|try|please|no";
+const MACHINERY: &str = "api|llm|model|models|provider|providers|upstream|request|requests|rate|quota|context|token|\
+                         tokens|server|service|gateway|connection|session|agent|credit|credits|key|authentication|\
+                         auth|oauth|response|usage|prompt|http|network|resource|inference|generation|stream|tool|\
+                         iterations|iteration|turns|retries|execution|backend|endpoint|fetch|limit|operation";
+const FAILURES: &str = "error|errors|failed|failure|reached|exceeded|exceeds|exhausted|unavailable|overloaded|timed out|\
+                        timeout|refused|reset|invalid|incorrect|expired|too many|too long|too large|too low|insufficient|\
+                        overflow|limited|hit|unauthorized|forbidden|not found|aborted|interrupted|truncated|busy|\
+                        at capacity|out of|bad gateway|bad request|unreachable|missing|denied|terminated|stopped|\
+                        could not|couldn t|unable to|high demand|not loaded|throttled|disconnected";
+/// What only the machinery behind a model is called.
+const MODEL_MACHINERY: &str = "llm|ai service|ai provider|the model|model provider|language model|api error|api call|\
+                               context window|context length|token limit|max tokens|tool calling|iterations";
+const RETRY_ADVICE: &str = "try again|retry|retrying|try later|please wait|resets";
+/// Notices that are written as whole sentences.
+const STOCK_OPENINGS: &str = "an error occurred|an error has occurred|an unexpected error|an internal error|\
+                              an unknown error|something went wrong|i encountered an error|i ran into an error|\
+                              i encountered an unexpected error|i encountered repeated errors|there was an error|\
+                              you exceeded your current quota|you ve hit your|you have hit your|you ve reached your|\
+                              you have reached your|you are being rate limited|you re being rate limited|\
+                              your credit balance is too low|the server had an error|no models loaded|no api key|\
+                              not logged in|no response generated|no response from|no output|all models failed|\
+                              this model s maximum context|i reached the maximum|i ve reached the maximum|\
+                              insufficient balance|unauthorized|overloaded|segmentation fault";
+const APOLOGIES: [&str; 6] = ["sorry", "i'm sorry", "i’m sorry", "i apologize", "oops", "but"];
+const UNSPACED_NOTICES: [&str; 8] = [
+    "请求过于频繁",
+    "服务器繁忙",
+    "请求失败",
+    "请求超时",
+    "发生错误",
+    "余额不足",
+    "エラーが発生しました",
+    "レート制限に達しました",
+];
+const ERROR_LABELS: &str = "error err fatal exception panic fehler erreur errore erro fout ошибка 错误 エラー";
+
+/// The known placeholder that `text` opens with.
+pub fn placeholder(text: &str) -> Option<&'static str> {
+    let placeholder = PLACEHOLDERS.into_iter().find(|placeholder| text.starts_with(placeholder))?;
+    // "Context length exceeded means that…" is an answer.
+    let is_explained = Words::new(head(&text[placeholder.len()..], 40)).opens_with("means|is|happens|errors|usually");
+    (!is_explained).then_some(placeholder)
+}
+
+pub fn is_in(marked: &Marked) -> bool {
+    let text = marked.sole_code().unwrap_or(marked.text);
+    let last_line = marked.prose_lines().last().filter(|(start, _)| *start > 0);
+    is_dump(text) || is_notice(text) || last_line.is_some_and(|(start, line)| is_appended(&marked.text[..start], line))
+}
+
+/// Whether the text is an error as a program prints it: a traceback, a JSON body or a proxy's page.
+fn is_dump(text: &str) -> bool {
+    let opening = Words::new(head(text, 200));
+    let is_json = text.starts_with('{') || text.starts_with("[{");
+    text.starts_with("Traceback (most recent call last)")
+        || is_json && (opening.opens_with("error|errors|detail|type error|object error|status error"))
+        || text.starts_with('<') && opening.opens_with("html|doctype") && opening.has(FAILURES)
+        || ["null", "undefined", "[object Object]", "{}", "[]"].contains(&text)
+}
+
+fn is_notice(text: &str) -> bool {
+    let all = Words::new(head(text, 2 * MAX_NOTICE_BYTES));
+    if all.opens_with(GREETINGS) || all.has(EXPLANATIONS) && !text.starts_with(WARNING_SIGNS) {
+        return false;
+    }
+    if has_error_label(head(text, 100)) {
+        return true;
+    }
+    if text.len() > MAX_NOTICE_BYTES {
+        return false;
+    }
+    let sentence = first_sentence(text);
+    let words = Words::new(&without_apology(sentence));
+    let reports_failure = words.has(MACHINERY) && words.has(FAILURES) && !sentence.ends_with('?');
+    let is_headline = !words.opens_with(SENTENCE_OPENINGS) && !words.has("are|was|were|will|can|should|at most|per");
+    let is_warning = text.starts_with(WARNING_SIGNS);
+    words.opens_with(STOCK_OPENINGS)
+        || reports_failure && (is_headline || is_warning || all.has(RETRY_ADVICE) || words.has(MODEL_MACHINERY))
+        || is_warning && words.has("error|failed|something went wrong")
+        || words.iter().next().is_some_and(is_error_status) && words.has(FAILURES)
+        || text.len() < 120 && UNSPACED_NOTICES.iter().any(|notice| sentence.contains(notice))
+}
+
+/// Whether `line` is a notice that an agent added after the part of an answer that it had written.
+fn is_appended(before: &str, line: &str) -> bool {
+    let words = Words::new(head(line, MAX_NOTICE_BYTES));
+    let is_set_apart = line.starts_with(WARNING_SIGNS) || line.starts_with('[') && line.ends_with(']');
+    let is_from_model = has_error_label(head(line, 100)) && (words.has(MODEL_MACHINERY) || words.has("rate limit"));
+    !before.trim_end().ends_with(':') && (is_set_apart || is_from_model) && is_notice(line)
+}
+
+/// Whether the text opens like `Error:`, `API Error (529):`, `[ERROR]` or `openai.RateLimitError:`.
+fn has_error_label(text: &str) -> bool {
+    let line = text.lines().next().unwrap_or_default();
+    let bracketed = line.strip_prefix('[').and_then(|rest| rest.split_once([']', ':']));
+    let Some((name, _)) = bracketed.or_else(|| label(line)) else { return false };
+    let words = Words::new(name);
+    let names_error =
+        |word: &str| is_one_of(word, ERROR_LABELS) || word.ends_with("error") || word.ends_with("exception");
+    words.iter().count() <= 5
+        && !words.opens_with(SENTENCE_OPENINGS)
+        && !words.has("handling|message|messages|rate|codes|terror")
+        && words.iter().any(names_error)
+}
+
+fn is_error_status(word: &str) -> bool {
+    word.parse::<u16>().is_ok_and(|status| (400..600).contains(&status))
+}
+
+fn first_sentence(text: &str) -> &str {
+    let line = text.lines().next().unwrap_or_default();
+    line.match_indices(". ").map(|(at, _)| &line[..at]).find(|sentence| sentence.len() > 10).unwrap_or(line)
+}
+
+fn without_apology(sentence: &str) -> String {
+    let lower = sentence.to_lowercase();
+    let mut rest = lower.as_str();
+    while let Some(after) = APOLOGIES.iter().find_map(|apology| rest.strip_prefix(apology)) {
+        rest = after.trim_start_matches([',', '!', '.', ' ']);
+    }
+    rest.to_owned()
+}
