@@ -4,18 +4,19 @@ use std::borrow::Cow;
 
 use memchr::memmem;
 
-use super::mime::{Disposition, Kind, Part};
-use super::{Findings, calendar, encoding, flowed, html, invisible, report};
+use super::mime::{Buffers, Disposition, Kind, Part};
+use super::{Findings, Flaw, calendar, encoding, flowed, html, invisible, report};
 
 /// How far into an HTML part a `<meta>` may name the charset.
 const META_BYTES: usize = 1024;
+pub const ATTACHED_HEADING: &str = "---------- Attached message ----------";
 const TEXT_EXTENSIONS: [&str; 13] =
     ["txt", "text", "log", "csv", "tsv", "json", "jsonl", "md", "markdown", "xml", "yaml", "yml", "toml"];
 
 /// The text of one part.
 pub struct Passage {
     pub text: String,
-    /// The sender wrote it here, so it may end in quoted history.
+    /// The sender wrote this text, so it may end in quoted history. False for attached messages and summaries.
     pub is_own: bool,
 }
 
@@ -34,7 +35,7 @@ pub fn html_source(message: &Part) -> Option<String> {
     }
 }
 
-/// A part that was attached, if it is text of some kind.
+/// The text of an attached file; `None` unless it is text of some kind.
 pub fn file_text(part: &Part, findings: &mut Findings) -> Option<String> {
     let media_type = part.media_type();
     let is_text = part.kind() != Kind::Other
@@ -47,7 +48,7 @@ pub fn file_text(part: &Part, findings: &mut Findings) -> Option<String> {
 struct Reader<'a> {
     findings: &'a mut Findings,
     passages: Vec<Passage>,
-    /// A message that comes with a report is the one that was returned: ours, and not worth repeating.
+    /// Inside a bounce, an attached message is our own returned mail, so only its headers are shown.
     in_report: bool,
 }
 
@@ -59,6 +60,7 @@ impl Reader<'_> {
                 self.in_report |= part.media_type() == "multipart/report";
                 shown_children(part).iter().for_each(|child| self.part(child));
             }
+            _ if part.disposition == Disposition::Fallback && self.findings.has_words => {}
             Kind::Plain | Kind::Html if is_inline(part) => self.leaf(part, true),
             Kind::Message | Kind::MessageHeaders if self.in_report => {
                 let text = report::original(&part.bytes(), self.findings);
@@ -70,7 +72,7 @@ impl Reader<'_> {
     }
 
     /// People see the HTML, so the plain part counts only if the HTML has no text, not even hidden text.
-    /// What stands in for its pictures is the last resort.
+    /// The descriptions of its images are used only if no version has text.
     fn alternatives(&mut self, parts: &[Part]) {
         let (calendars, mut versions): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.kind() == Kind::Calendar);
         versions.sort_by_cached_key(|version| version.leaves().iter().any(|leaf| leaf.kind() == Kind::Html));
@@ -108,13 +110,13 @@ impl Reader<'_> {
 
 fn is_inline(part: &Part) -> bool {
     match part.disposition {
-        Disposition::Inline => true,
+        Disposition::Inline | Disposition::Fallback => true,
         Disposition::Attachment => false,
         Disposition::Unstated => part.filename.is_none(),
     }
 }
 
-/// Of related parts only the root is shown; the others are its pictures and frames.
+/// The children that are shown. In `multipart/related` that is only the root; the others are its images and frames.
 fn shown_children<'p, 'a>(part: &'p Part<'a>) -> &'p [Part<'a>] {
     let start = part.content_type.get("start").map(|id| id.trim_matches(['<', '>']));
     let named = start.and_then(|id| part.children.iter().find(|child| child.content_id().as_deref() == Some(id)));
@@ -126,26 +128,37 @@ fn shown_children<'p, 'a>(part: &'p Part<'a>) -> &'p [Part<'a>] {
 }
 
 fn leaf_text(part: &Part, findings: &mut Findings) -> String {
-    let bytes = part.bytes();
+    let decoded = part.decoded();
+    let is_gibberish = decoded.is_none() && part.headers.token("content-transfer-encoding") == "base64";
+    if decoded.is_none() {
+        findings.note(Flaw::BrokenMime);
+    }
+    let had_words = findings.has_words;
+    let bytes = decoded.unwrap_or_else(|| part.bytes());
     let says = |name, value: &str| part.content_type.get(name).is_some_and(|stated| stated.eq_ignore_ascii_case(value));
     let text = match part.kind() {
         Kind::Html => html::to_text(&text(part, &bytes), findings).into(),
         Kind::Calendar => calendar::summary(&text(part, &calendar::unfold(&bytes))).into(),
         Kind::Report => report::summary(&bytes, findings).into(),
         Kind::Message => {
-            part.attached(&bytes, findings).map(|inner| attached(&inner, findings)).unwrap_or_default().into()
+            let buffers = Buffers::new();
+            let inner = part.attached(&bytes, &buffers, findings);
+            inner.map(|inner| attached(&inner, findings)).unwrap_or_default().into()
         }
         Kind::Plain if says("format", "flowed") => flowed::unwrap(&text(part, &bytes), says("delsp", "yes")).into(),
         _ => text(part, &bytes),
     };
     let text = invisible::strip(&text, findings);
     findings.has_words |= part.kind() != Kind::Html && !text.trim().is_empty();
+    if is_gibberish {
+        (findings.has_undecodable_text, findings.has_words) = (true, had_words);
+    }
     let blank = &text[..text.len() - text.trim_start().len()];
     text[blank.rfind('\n').map_or(0, |end| end + 1)..].trim_end().to_owned()
 }
 
 fn attached(message: &Part, findings: &mut Findings) -> String {
-    let mut text = String::from("---------- Attached message ----------");
+    let mut text = String::from(ATTACHED_HEADING);
     for name in ["From", "Date", "Subject", "To", "Cc"] {
         text.extend(message.headers.text(name, findings).map(|value| format!("\n{name}: {value}")));
     }
@@ -161,7 +174,8 @@ fn text<'b>(part: &Part, bytes: &'b [u8]) -> Cow<'b, str> {
     encoding::text(bytes, part.charset().or_else(|| meta_charset(bytes).filter(|_| part.kind() == Kind::Html)))
 }
 
-fn meta_charset(html: &[u8]) -> Option<&str> {
+/// The charset that a `<meta>` tag near the start of `html` declares.
+pub fn meta_charset(html: &[u8]) -> Option<&str> {
     let head = &html[..html.len().min(META_BYTES)];
     let value = &head[memmem::find(&head.to_ascii_lowercase(), b"charset=")? + "charset=".len()..];
     let label = value.split(|b| b"\"'; />".contains(b)).find(|label| !label.is_empty())?;

@@ -54,6 +54,10 @@ impl<'a> Headers<'a> {
         })
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.fields.iter().any(|(field, _)| field.eq_ignore_ascii_case(name.as_bytes()))
+    }
+
     /// The first header of that name, unfolded.
     pub fn get(&self, name: &str) -> Option<String> {
         self.all(name).next()
@@ -108,18 +112,22 @@ impl<'a> Headers<'a> {
 
     /// The first word of a header such as `Precedence`, in lower case. Empty if the header is absent.
     pub fn token(&self, name: &str) -> String {
-        let value = self.get(name).unwrap_or_default();
-        value.split([';', ' ', '\t', '(']).next().unwrap_or_default().trim_matches('"').to_ascii_lowercase()
+        self.get(name).map(|value| first_word(&value)).unwrap_or_default()
     }
 
     /// The token and the decoded parameters of a header of the form `token; name=value; ...`.
     pub fn parameterised(&self, name: &str) -> Parameterised {
-        let line = self.get(name).map(|value| encoding::header_line(&value)).unwrap_or_default();
+        let value = self.get(name).unwrap_or_default();
+        let line = if value.contains('=') { encoding::header_line(&value) } else { String::new() };
         let parsed = MessageStream::new(line.as_bytes()).parse_content_type();
         let attributes = parsed.as_content_type().and_then(|header| header.attributes()).unwrap_or_default();
         let parameters = attributes.iter().map(|one| (one.name.to_string(), one.value.to_string())).collect();
-        Parameterised { token: self.token(name), parameters }
+        Parameterised { token: first_word(&value), parameters }
     }
+}
+
+fn first_word(value: &str) -> String {
+    value.split([';', ' ', '\t', '(']).next().unwrap_or_default().trim_matches('"').to_ascii_lowercase()
 }
 
 fn folded_line_length(raw: &[u8]) -> usize {
@@ -134,7 +142,6 @@ fn field(line: &[u8]) -> Option<(&[u8], &[u8])> {
     rest[padding..].strip_prefix(b":").filter(|_| !name.is_empty()).map(|value| (name, value))
 }
 
-#[derive(Default)]
 pub struct Parameterised {
     /// The value before the parameters, in lower case.
     pub token: String,

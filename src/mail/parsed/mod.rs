@@ -2,7 +2,7 @@
 //!
 //! Broken input gives a result and a [`Flaw`], never a failure. Nothing here proves who sent a message.
 
-mod automated;
+mod automation;
 mod body;
 mod calendar;
 mod encoding;
@@ -14,19 +14,25 @@ mod invisible;
 mod mime;
 mod phrases;
 mod report;
+mod senders;
+mod smime;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tnef;
+mod unreadable;
 
 use std::borrow::Cow;
 use std::panic::catch_unwind;
 
+pub use automation::Automation;
 pub(super) use html::visible_html;
 use jiff::Timestamp;
-use mime::Part;
+use mime::{Buffers, Part};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use text::Text;
+pub use text::{Context, Parent, Text};
+pub use unreadable::Unreadable;
 
 #[derive(Debug, Clone, Default)]
 pub struct ParsedMail {
@@ -36,15 +42,19 @@ pub struct ParsedMail {
     pub cc: Vec<Party>,
     pub reply_to: Vec<Party>,
     pub date: Option<Timestamp>,
-    /// Like the other ids, without its angle brackets.
+    /// This id and the ones below have no angle brackets.
     pub message_id: Option<String>,
     pub in_reply_to: Option<String>,
     pub references: Vec<String>,
     pub text: Text,
     pub attachments: Vec<Attachment>,
-    /// Sent by a program or through a list, so not to be answered automatically.
+    /// Whether `automation` is set.
     pub automated: bool,
-    /// Something that a person would not have seen was removed.
+    /// Set if a program or a list sent the message, so that it is not to be answered automatically.
+    pub automation: Option<Automation>,
+    /// Set if the message says something that we cannot read. `text` is then empty, or only a wrapper's words.
+    pub unreadable: Option<Unreadable>,
+    /// Text that a person would not have seen was removed.
     pub hidden_text: bool,
     pub flaw: Option<Flaw>,
 }
@@ -86,12 +96,14 @@ pub enum Flaw {
     Unreadable,
 }
 
-/// What reading a message has run into, and how much of its limits it has used.
+/// What was noticed while reading a message, and how much of each limit is used.
 #[derive(Default)]
 struct Findings {
     hidden_text: bool,
-    /// There was text other than what stands in for pictures.
+    /// There was text other than descriptions of images.
     has_words: bool,
+    /// A text part's Base64 could not be decoded.
+    has_undecodable_text: bool,
     flaw: Option<Flaw>,
     /// Parts so far, those of attached messages included.
     parts: usize,
@@ -100,6 +112,7 @@ struct Findings {
 }
 
 impl Findings {
+    /// Records `flaw`, unless there is an earlier one.
     fn note(&mut self, flaw: Flaw) {
         self.flaw.get_or_insert(flaw);
     }
@@ -107,52 +120,65 @@ impl Findings {
 
 /// Reads any bytes as a message.
 pub fn read(raw: &[u8]) -> ParsedMail {
-    // Strangers' bytes reach other people's parsers here, and one message must not stop the mailbox.
-    catch_unwind(|| parse(raw)).unwrap_or_else(|_| ParsedMail { flaw: Some(Flaw::Unreadable), ..ParsedMail::default() })
+    // Untrusted bytes reach third-party parsers here, and a panic on one message must not stop the mailbox.
+    catch_unwind(|| parse(raw)).unwrap_or_else(|_| ParsedMail {
+        flaw: Some(Flaw::Unreadable),
+        unreadable: Some(Unreadable::ParserFailed),
+        ..ParsedMail::default()
+    })
 }
 
 fn parse(raw: &[u8]) -> ParsedMail {
     let findings = &mut Findings::default();
-    let message = Part::message(raw, findings);
+    let buffers = Buffers::new();
+    let message = Part::message(raw, &buffers, findings);
     let headers = &message.headers;
     let subject = headers.text("subject", findings).unwrap_or_default();
     let from = headers.parties("from", findings).into_iter().next();
     let in_reply_to = headers.ids("in-reply-to").into_iter().next();
     let references = headers.ids("references");
     let role = history::Role::of(&subject, in_reply_to.is_some() || !references.is_empty());
-    ParsedMail {
-        to: headers.parties("to", findings),
-        cc: headers.parties("cc", findings),
+    let (to, cc) = (headers.parties("to", findings), headers.parties("cc", findings));
+    let text = Text::join(body::passages(&message, findings), role, to.iter().chain(&cc));
+    let attachments: Vec<_> = files(&message).map(|(attachment, _)| attachment).collect();
+    let mail = ParsedMail {
         reply_to: headers.parties("reply-to", findings),
         date: headers.date(),
         message_id: headers.ids("message-id").into_iter().next(),
-        text: Text::join(body::passages(&message, findings), role),
-        attachments: files(&message).map(|(attachment, _)| attachment).collect(),
-        automated: automated::is_automated(&message, from.as_ref(), &subject),
+        unreadable: unreadable::find(&message, text.whole(), !attachments.is_empty(), findings),
         hidden_text: findings.hidden_text,
         flaw: findings.flaw,
+        automated: false,
+        automation: None,
         subject,
         from,
+        to,
+        cc,
         in_reply_to,
         references,
-    }
+        text,
+        attachments,
+    };
+    let automation = automation::find(&message, &mail);
+    ParsedMail { automated: automation.is_some(), automation, ..mail }
 }
 
 /// The HTML body, decoded but not sanitised.
 pub fn html(raw: &[u8]) -> Option<String> {
-    body::html_source(&Part::message(raw, &mut Findings::default()))
+    body::html_source(&Part::message(raw, &Buffers::new(), &mut Findings::default()))
 }
 
 /// Every attachment with its bytes, under the indexes that [`read`] gives.
 pub fn contents(raw: &[u8]) -> Vec<(Attachment, Vec<u8>)> {
-    let message = Part::message(raw, &mut Findings::default());
+    let buffers = Buffers::new();
+    let message = Part::message(raw, &buffers, &mut Findings::default());
     files(&message).map(|(attachment, bytes)| (attachment, bytes.into_owned())).collect()
 }
 
 /// An attachment as readable text, if it is a text file.
 pub fn attached_text(raw: &[u8], index: usize) -> Option<String> {
     let findings = &mut Findings::default();
-    body::file_text(Part::message(raw, findings).attachments().get(index)?, findings)
+    body::file_text(Part::message(raw, &Buffers::new(), findings).attachments().get(index)?, findings)
 }
 
 fn files<'a>(message: &Part<'a>) -> impl Iterator<Item = (Attachment, Cow<'a, [u8]>)> {

@@ -14,7 +14,7 @@ pub struct Declaration<'a> {
 pub fn normalise(css: &str) -> String {
     let mut plain = String::with_capacity(css.len());
     let (mut rest, mut quote) = (css, None);
-    while let Some(at) = rest.bytes().position(|b| b"/\\\"'\n".contains(&b)) {
+    while let Some(at) = rest.bytes().position(|b| matches!(b, b'/' | b'\\' | b'"' | b'\'' | b'\n')) {
         plain.push_str(&rest[..at]);
         let c = char::from(rest.as_bytes()[at]);
         rest = &rest[at + 1..];
@@ -58,12 +58,15 @@ fn next_quote(open: Option<u8>, b: u8) -> Option<u8> {
     }
 }
 
-/// The offset of the first byte of `wanted` outside quotes and brackets.
+/// The offset of the first of the `wanted` punctuation marks outside quotes and brackets.
 pub fn find(css: &str, wanted: &[u8]) -> Option<usize> {
     let (mut quote, mut depth) = (None, 0usize);
     css.bytes().position(|b| {
+        if b.is_ascii_alphanumeric() || b == b'-' {
+            return false;
+        }
         let is_free = quote.is_none();
-        let is_found = is_free && depth == 0 && wanted.contains(&b);
+        let is_found = is_free && depth == 0 && wanted.iter().any(|one| one.eq(&b));
         quote = next_quote(quote, b);
         match b {
             b'(' | b'[' | b'{' if is_free => depth += 1,

@@ -56,6 +56,8 @@ fn history_under_a_header_block_is_trimmed() {
         "*From:* Depot\n*Sent:* 5 January 2027\n*To:* a@example.com;\nb@example.com\n*Subject:* Crates",
         "Von: Depot\nGesendet: Dienstag, 5. Januar 2027 09:12\nAn: Owner\nBetreff: Kisten",
         "De\u{a0}: Depot\nEnvoyé\u{a0}: mardi 5 janvier 2027\nÀ\u{a0}: Owner\nObjet\u{a0}: Caisses",
+        "Date: Tue, 5 Jan 2027 09:12:00 +0000\nSubject: Crates\nFrom: depot@example.com\nTo: owner@example.com",
+        "________________\nSubject: Crates\nTo: Owner\nFrom: Depot\nDate: 5 January 2027",
         "差出人: Depot\n送信日時: 2027年1月5日 9:12\n宛先: Owner\n件名: 箱",
         "------------------ 原始邮件 ------------------\n发件人：Depot\n发送时间：2027年1月5日\n主题：箱",
         "__________\nSaatja: Depot <depot@example.com>\nSaadetud: 5. jaanuar 2027\nAdressaat: Owner\nTeema: Kastid",
@@ -96,9 +98,41 @@ fn html_history_is_trimmed() {
 
 #[test]
 fn a_signature_below_the_quote_stays() {
-    for signature in ["-- \nThe Yard", "Sent from my phone", "Kind regards,\nThe Yard", "__________\nyard list"] {
+    for signature in [
+        "-- \nThe Yard",
+        "Sent from my phone",
+        "Kind regards,\nThe Yard",
+        "__________\nyard list",
+        "Ann de Vries\nThe Yard\n+44 20 7946 0000",
+    ] {
         let text = parsed(REPLY, format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n\n{signature}")).text;
         assert_eq!(text.trimmed(true), format!("Twelve.\n\n{signature}"));
+    }
+}
+
+#[test]
+fn unknown_text_below_the_quote_keeps_only_the_latest_turn() {
+    let body = format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n>\n> {ATTRIBUTION}\n>> OLDER\n\nsaving paper since 1990");
+    let text = parsed(REPLY, body).text;
+    assert_eq!(text.trimmed(true), format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n\nsaving paper since 1990"));
+}
+
+#[test]
+fn rewrapped_quotes_are_still_quotes() {
+    let long = "a line that was so long that some gateway wrapped it once more at its";
+    assert_turns(
+        REPLY,
+        &format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n>\n> {ATTRIBUTION}\n>> {long}\nown margin.\n>> OLDER"),
+    );
+    // In the latest turn the unmarked line might be an answer.
+    assert_kept(REPLY, &format!("Hello.\n\n{ATTRIBUTION}\n> {long}\ntwelve\n> Thanks"));
+}
+
+#[test]
+fn a_label_typed_above_a_header_block_stays() {
+    for gap in ["\n", "\n\n", "\n________________\n"] {
+        let text = parsed(REPLY, format!("Book it.\nDate: 9 May 2027{gap}{OUTLOOK}\n\nLATEST")).text;
+        assert_eq!(text.trimmed(true), "Book it.\nDate: 9 May 2027");
     }
 }
 
@@ -119,7 +153,15 @@ fn answers_among_and_below_quotes_stay() {
 #[test]
 fn forwards_stay() {
     let chain = format!("{OUTLOOK}\n\nLATEST\n\n{ATTRIBUTION}\n> OLDER");
-    for subject in ["FW: Crates", "WG: AW: Kisten", "[yard] TR : Caisses", "转发：箱"] {
+    for subject in [
+        "FW: Crates",
+        "WG: AW: Kisten",
+        "[yard] TR : Caisses",
+        "转发：箱",
+        "Videresend: Kasser",
+        "Redir.: Lăzi",
+        "İLT: Kasalar",
+    ] {
         assert_kept(&format!("Subject: {subject}\nIn-Reply-To: <1@example.com>"), &format!("See this.\n\n{chain}"));
     }
     assert_kept("Subject: For the diary", &format!("See this.\n\n{chain}"));

@@ -1,4 +1,6 @@
-mod automated;
+mod automation;
+mod containers;
+mod context;
 mod history;
 mod html;
 mod limits;

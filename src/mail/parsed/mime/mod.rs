@@ -1,16 +1,21 @@
-//! The tree of a message's parts, within fixed limits. Bodies stay undecoded until someone asks.
+//! The tree of a message's parts, within fixed limits. Bodies are decoded only on demand.
+
+mod container;
 
 use std::borrow::Cow;
 
 use memchr::memmem;
 
 use super::header::{Headers, Parameterised};
-use super::{Findings, Flaw, encoding, invisible};
+use super::{Findings, Flaw, Unreadable, encoding, invisible};
 
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_PARTS: usize = 1000;
-/// The levels that an attached message counts as, since each may hold a decoded copy of the next.
+/// How many levels an attached message or a container counts as, since each may hold a decoded copy of the next.
 const ATTACHED_DEPTH: usize = 4;
+
+/// Owns the decoded content of containers, which the parts inside them borrow.
+pub type Buffers = typed_arena::Arena<Vec<u8>>;
 
 pub struct Part<'a> {
     pub headers: Headers<'a>,
@@ -18,6 +23,8 @@ pub struct Part<'a> {
     pub disposition: Disposition,
     pub filename: Option<String>,
     pub children: Vec<Part<'a>>,
+    /// Set if the part is a container whose text we could not get at.
+    pub unreadable: Option<Unreadable>,
     body: &'a [u8],
     depth: usize,
 }
@@ -27,6 +34,8 @@ pub enum Disposition {
     Inline,
     Attachment,
     Unstated,
+    /// A second copy of the body, shown only if no part before it has text.
+    Fallback,
 }
 
 /// What a part is to a reader.
@@ -45,27 +54,27 @@ pub enum Kind {
 }
 
 impl<'a> Part<'a> {
-    pub fn message(raw: &'a [u8], findings: &mut Findings) -> Self {
-        let message = Self::root(raw.strip_prefix(b"\xef\xbb\xbf").unwrap_or(raw), 0, findings);
+    pub fn message(raw: &'a [u8], buffers: &'a Buffers, findings: &mut Findings) -> Self {
+        let message = Self::root(raw.strip_prefix(b"\xef\xbb\xbf").unwrap_or(raw), 0, buffers, findings);
         if message.headers.is_empty() {
             findings.note(Flaw::NoHeaders);
         }
         message
     }
 
-    /// The message in `bytes`, which are this part's own.
-    pub fn attached<'b>(&self, bytes: &'b [u8], findings: &mut Findings) -> Option<Part<'b>> {
+    /// Parses the message that this part holds, given the part's decoded `bytes`. `None` past a limit.
+    pub fn attached<'b>(&self, bytes: &'b [u8], buffers: &'b Buffers, findings: &mut Findings) -> Option<Part<'b>> {
         let depth = self.depth + ATTACHED_DEPTH;
-        has_room(depth, findings).then(|| Part::root(bytes, depth, findings))
+        has_room(depth, findings).then(|| Part::root(bytes, depth, buffers, findings))
     }
 
-    fn root(raw: &'a [u8], depth: usize, findings: &mut Findings) -> Self {
-        let mut root = Self::parse(raw, "text/plain", depth, findings);
+    fn root(raw: &'a [u8], depth: usize, buffers: &'a Buffers, findings: &mut Findings) -> Self {
+        let mut root = Self::parse(raw, "text/plain", depth, buffers, findings);
         root.headers.charset = root.leaves().iter().find_map(|leaf| leaf.charset()).map(str::to_owned);
         root
     }
 
-    fn parse(raw: &'a [u8], default_type: &str, depth: usize, findings: &mut Findings) -> Self {
+    fn parse(raw: &'a [u8], default_type: &str, depth: usize, buffers: &'a Buffers, findings: &mut Findings) -> Self {
         findings.parts += 1;
         let (headers, body) = Headers::split(raw, findings);
         let mut content_type = headers.parameterised("content-type");
@@ -80,14 +89,17 @@ impl<'a> Part<'a> {
         };
         let filename = stated.get("filename").or_else(|| content_type.get("name"));
         let filename = filename.map(|name| invisible::line(name, findings)).filter(|name| !name.is_empty());
-        let mut part = Self { headers, content_type, disposition, filename, children: Vec::new(), body, depth };
+        let mut part =
+            Self { headers, content_type, disposition, filename, children: Vec::new(), unreadable: None, body, depth };
         if part.kind() == Kind::Multipart {
-            part.parse_children(findings);
+            part.parse_children(buffers, findings);
+        } else {
+            part.open_container(buffers, findings);
         }
         part
     }
 
-    fn parse_children(&mut self, findings: &mut Findings) {
+    fn parse_children(&mut self, buffers: &'a Buffers, findings: &mut Findings) {
         let boundary = self.content_type.get("boundary").map(str::trim_end).filter(|boundary| !boundary.is_empty());
         let sections = boundary.map(|boundary| sections(self.body, boundary)).unwrap_or_default();
         if sections.is_empty() {
@@ -99,7 +111,7 @@ impl<'a> Part<'a> {
             if !has_room(self.depth + 1, findings) {
                 break;
             }
-            self.children.push(Self::parse(section, default_type, self.depth + 1, findings));
+            self.children.push(Self::parse(section, default_type, self.depth + 1, buffers, findings));
         }
     }
 
@@ -115,7 +127,7 @@ impl<'a> Part<'a> {
         self.headers.ids("content-id").into_iter().next()
     }
 
-    /// In lower case.
+    /// The file name's extension, in lower case.
     pub fn extension(&self) -> Option<String> {
         Some(self.filename.as_ref()?.rsplit_once('.')?.1.to_ascii_lowercase())
     }
@@ -145,12 +157,16 @@ impl<'a> Part<'a> {
 
     /// The body without its transfer encoding, or as it was sent if it cannot be decoded.
     pub fn bytes(&self) -> Cow<'a, [u8]> {
-        let decoded = match self.headers.token("content-transfer-encoding").as_str() {
-            "base64" => encoding::base64(self.body),
-            "quoted-printable" => encoding::quoted_printable(self.body),
-            _ => None,
-        };
-        decoded.map_or(self.body.into(), Cow::Owned)
+        self.decoded().unwrap_or(self.body.into())
+    }
+
+    /// The body without its transfer encoding. `None` if it cannot be decoded.
+    pub fn decoded(&self) -> Option<Cow<'a, [u8]>> {
+        match self.headers.token("content-transfer-encoding").as_str() {
+            "base64" => encoding::base64(self.body).map(Cow::Owned),
+            "quoted-printable" => encoding::quoted_printable(self.body).map(Cow::Owned),
+            _ => Some(self.body.into()),
+        }
     }
 
     /// The parts that hold content, in the order they were sent.
@@ -161,27 +177,30 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// Parts that the sender marked as files come first, under the indexes that e2a gives them. Content that is
-    /// unmarked but cannot be shown as text follows.
+    /// The parts that are files. Those that the sender marked as files come first, in the order that e2a lists them.
+    /// Unmarked parts that cannot be shown as text follow.
     pub fn attachments(&self) -> Vec<&Self> {
         let (mut marked, rest): (Vec<_>, Vec<_>) = self.leaves().into_iter().partition(|part| {
             let embedded = !matches!(part.kind(), Kind::Plain | Kind::Html) && part.content_id().is_some();
             part.filename.is_some() || part.disposition == Disposition::Attachment || embedded
         });
-        let is_apparatus = |part: &Self| {
-            ["-signature", "/pgp-encrypted", "/x-amp-html", "/watch-html"]
+        let is_for_programs = |part: &Self| {
+            ["-signature", "/pgp-encrypted", "/x-amp-html", "/watch-html", "email-reaction+json"]
                 .iter()
                 .any(|end| part.media_type().ends_with(end))
         };
-        marked.extend(rest.into_iter().filter(|part| part.kind() == Kind::Other && !is_apparatus(part)));
+        marked.extend(rest.into_iter().filter(|part| part.kind() == Kind::Other && !is_for_programs(part)));
         marked
     }
 }
 
+/// Whether another part at `depth` is within the limits. If not, notes the flaw.
 fn has_room(depth: usize, findings: &mut Findings) -> bool {
     let flaw =
         (depth > MAX_DEPTH).then_some(Flaw::DeepMime).or((findings.parts >= MAX_PARTS).then_some(Flaw::ManyParts));
-    flaw.map(|flaw| findings.note(flaw)).is_none()
+    let Some(flaw) = flaw else { return true };
+    findings.note(flaw);
+    false
 }
 
 fn is_media_type(token: &str) -> bool {
@@ -191,7 +210,7 @@ fn is_media_type(token: &str) -> bool {
     token.split_once('/').is_some_and(|(kind, subtype)| is_name(kind) && is_name(subtype))
 }
 
-/// What lies between the boundary lines of `body`. The last one may be missing.
+/// The sections between the boundary lines of `body`. The closing boundary may be missing.
 fn sections<'a>(body: &'a [u8], boundary: &str) -> Vec<&'a [u8]> {
     let delimiter = format!("--{boundary}");
     let mut sections = Vec::new();
