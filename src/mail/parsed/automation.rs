@@ -90,16 +90,16 @@ pub(super) fn find(message: &Part, mail: &ParsedMail) -> Option<Automation> {
         header_where(headers, &["precedence", "x-precedence"], |value| matches!(value, "bulk" | "list" | "junk"))
             .or_else(|| any_header(headers, &LIST_HEADERS));
     let from = mail.from.as_ref().map(|from| from.address.as_str());
-    let is_campaign = CAMPAIGN_HEADERS.iter().any(|name| headers.has(name));
-    let came_from_a_form =
-        || bulk.is_none() && senders::replies_reach_a_visitor(from.unwrap_or_default(), &mail.reply_to);
-    let came_through_a_group = || generated.is_none() && is_from_a_group_member(headers, from.unwrap_or_default());
-    let may_be_from_a_person = !is_campaign && (came_from_a_form() || came_through_a_group());
+    let (is_generated, is_bulk) = (generated.is_some(), bulk.is_some());
     let sign = generated
         .or(bulk)
         .or_else(|| any_header(headers, &PROGRAM_HEADERS))
         .or_else(|| declines_auto_replies(headers))
         .or_else(|| from.filter(|from| senders::is_no_reply(from)).map(sender))?;
+    let from = from.unwrap_or_default();
+    let is_form_or_group = (!is_bulk && senders::replies_reach_a_visitor(from, &mail.reply_to))
+        || (!is_generated && is_from_a_group_member(headers, from));
+    let may_be_from_a_person = is_form_or_group && !CAMPAIGN_HEADERS.iter().any(|name| headers.has(name));
     Some(Automation { sign, may_be_from_a_person })
 }
 

@@ -6,6 +6,9 @@ use charset::Charset;
 use mail_parser::decoders::base64::base64_decode;
 use mail_parser::parsers::MessageStream;
 
+/// `mail-parser` scans the rest of a header for each encoded word that does not end, so their number is limited.
+const MAX_ENCODED_WORDS: usize = 256;
+
 /// `bytes` as text. A byte order mark overrules `label`, and a missing or unknown label means UTF-8.
 pub fn text<'a>(bytes: &'a [u8], label: Option<&str>) -> Cow<'a, str> {
     label.and_then(charset_named).unwrap_or(encoding_rs::UTF_8.into()).decode(bytes).0
@@ -50,11 +53,12 @@ pub fn words(value: &str) -> String {
 pub fn header_line(value: &str) -> String {
     let mut pieces = value.split("=?");
     let mut line = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
+    for piece in pieces.by_ref().take(MAX_ENCODED_WORDS) {
         match piece.split_once('?').and_then(|(label, rest)| Some((charset_named(label)?, rest))) {
             Some((charset, rest)) => line.extend(["=?", charset.name(), "?", rest]),
             None => line.extend(["=?", piece]),
         }
     }
+    line.extend(pieces.flat_map(|piece| ["= ", piece]));
     line + "\n"
 }

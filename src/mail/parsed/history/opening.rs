@@ -103,6 +103,9 @@ impl Turn<'_> {
         if !(phrases::ends_with_colon(last) || is_dashed || needed == Evidence::Some) {
             return None;
         }
+        if last.len() > MAX_MARK_BYTES {
+            return None;
+        }
         // An attribution may be wrapped over up to three lines. The line with the date is its first.
         let (mut start, mut text) = (at, last.to_owned());
         for above in (at.saturating_sub(2)..at).rev() {
@@ -163,7 +166,8 @@ fn mentions_year(text: &str) -> bool {
 /// A year outside an address, or a date like 3/4/26.
 fn mentions_date(text: &str) -> bool {
     let is_short_date = |word: &str| word.len() <= 11 && numbers(word).filter(|number| !number.is_empty()).count() == 3;
-    let mut words = text.split([' ', '<']).filter(|word| !word.contains('@'));
+    let has_digit = |word: &&str| word.bytes().any(|b| b.is_ascii_digit());
+    let mut words = text.split([' ', '<']).filter(has_digit).filter(|word| !word.contains('@'));
     words.any(|word| mentions_year(word) || (!word.contains(':') && is_short_date(word)))
 }
 

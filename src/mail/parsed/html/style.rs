@@ -159,6 +159,7 @@ impl Style {
             ("color" | "-webkit-text-fill-color", _) if Colour::is_unknown(value) => self.colour = Colour::TRANSPARENT,
             ("color" | "-webkit-text-fill-color", _) => self.colour = Colour::parse(value).unwrap_or(self.colour),
             ("font-size", _) => self.font_size = font_size(value).unwrap_or(self.font_size),
+            ("font-size-adjust", _) if length::fraction(value) == Some(0.0) => self.font_size = 0.0,
             ("font", _) => {
                 // A bare number other than 0 is the weight.
                 let mut sizes = css::words(value).filter(|word| !word.parse().is_ok_and(|weight: u32| weight > 0));
@@ -262,7 +263,7 @@ fn is_off_page(offset: &str, font_size: f32) -> bool {
     // Percentages are of a box of unknown size, and -50% is how things are centred.
     match length::exact_pixels(offset, font_size, -OFF_PAGE) {
         Some(offset) => offset <= OFF_PAGE || offset >= 2.0 * VIEWPORT,
-        // `env()` gives the few pixels of a phone's notch. Any other function that we cannot evaluate may give anything.
+        // `env()` gives the few pixels of a phone's notch. Any other unknown function may give any offset.
         None => css::function(offset).is_some() && !offset.contains("env("),
     }
 }

@@ -3,7 +3,7 @@
 pub mod automatic;
 mod list;
 
-use list::List;
+pub use list::List;
 
 static REPLY_PREFIXES: List = List::new(
     "re|aw|antw|sv|odp|r|rif|res|ref|réf|ynt|vá|atb|odg|απ|σχετ|отв|ответ|відп|回复|回覆|答复|答覆|返信|회신|답장|رد|השב|תשובה|bls|trả lời|ตอบกลับ",
@@ -91,6 +91,8 @@ static INLINE_HINTS: List = List::new(
 
 /// The text before the first colon, such as `from`, in lower case and without the `*` that mark bold text.
 pub fn label(line: &str) -> Option<String> {
+    // Most lines have no colon. 0xef is the first byte of the wide one.
+    memchr::memchr2(b':', 0xef, line.as_bytes())?;
     let (end, _) = line.char_indices().take(32).find(|(_, c)| matches!(c, ':' | '：'))?;
     Some(line[..end].trim_matches(|c: char| c.is_whitespace() || c == '*').to_lowercase())
 }

@@ -66,6 +66,7 @@ fn hiding_styles_hide() {
         "font-size:round(down, 15px, 16px)",
         "opacity:calc(1 - 1)",
         "opacity:min(0, 1)",
+        "font-size-adjust:0",
         "height:calc(5px - 5px);overflow:hidden",
         "position:absolute;left:calc(-100 * 100px)",
         "transform:scale(calc(2 * 0))",

@@ -36,6 +36,12 @@ fn headers_are_bounded() {
 }
 
 #[test]
+fn encoded_words_are_bounded() {
+    let subject = parsed(&format!("Subject: {}", "=?utf-8?q?=78?= ".repeat(300)), "").subject;
+    assert_eq!(subject.matches('x').count(), 256);
+}
+
+#[test]
 fn html_is_bounded_and_reveals_nothing_at_its_limits() {
     let attributes: String = (0..50_000).map(|n| format!(" a{n}")).collect();
     assert_eq!(html_mail(&format!("top<p{attributes} hidden>secret")).text.whole(), "top");
