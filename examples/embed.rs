@@ -11,8 +11,14 @@ use restante::{
 };
 use serde_json::{Value, json};
 
+pub fn main() -> Result<()> {
+    // This must come first: the daemon reads PDF and Office attachments by running this program again.
+    restante::extract::serve_if_asked();
+    run()
+}
+
 #[tokio::main(flavor = "current_thread")]
-pub async fn main() -> Result<()> {
+async fn run() -> Result<()> {
     let sandbox = Sandbox::start(Options::default()).await?;
     let mut outgoing = sandbox.watch_sent();
     let account = Account {

@@ -4,6 +4,7 @@ mod attachments;
 pub mod cli;
 pub mod config;
 pub mod daemon;
+pub mod extract;
 pub mod files;
 pub mod forward;
 pub mod health;

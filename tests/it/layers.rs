@@ -10,7 +10,7 @@ use std::{
 const RANKS: [&[&str]; 9] = [
     &["time", "files", "json", "retry"],
     &["mail", "net", "secrets", "health"],
-    &["config", "attachments"],
+    &["config", "attachments", "extract"],
     &["store", "provider"],
     &["queue", "payload"],
     &["sync", "forward", "outbox", "tools"],

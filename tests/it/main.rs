@@ -3,6 +3,7 @@
 mod admin;
 mod admin_rows;
 mod archive;
+mod attachments;
 mod audience;
 mod console;
 mod console_page;

@@ -9,10 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    mail::{
-        Address, Change, SHOWN_CHARS,
-        parsed::{self, Attachment},
-    },
+    extract::{FileText, Files, MAX_TEXT_BYTES},
+    mail::{Address, Change, SHOWN_CHARS, parsed::Attachment, plain, with_cut_marked},
     store::{Body, Db, Key, Message, Topic},
     tools::{
         Call, Effect, Tool, ToolError,
@@ -24,6 +22,8 @@ use crate::{
 /// How long a caller waits for a body that has not been fetched yet.
 const BODY_WAIT: Duration = Duration::from_secs(10);
 const MAX_CHARS: usize = 1_000_000;
+/// The default length of a page of an attachment's text. It is in bytes, so that a page in any script stays small.
+const PAGE_BYTES: usize = 16_000;
 const INLINE_BYTES: u64 = 256 << 10;
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -40,7 +40,8 @@ pub(super) fn tools() -> Vec<Tool> {
             "get_attachment",
             Effect::Read,
             get_attachment,
-            "Save an attachment and return its local `path`, or with `inline` its base64 `data` (up to 256 KiB).",
+            "Read an attachment: the `text` of a PDF, docx, xlsx, pptx, CSV, HTML or text file, or a `text_note` on why \
+             there is none. Also gives its local `path`, or with `inline` its base64 `data` (up to 256 KiB).",
         )
         .showing_mail(),
     ]
@@ -68,10 +69,7 @@ struct GetMessage {
 }
 
 async fn get_message(call: Call, input: GetMessage) -> Result<Shown> {
-    let max_chars = input.max_chars.unwrap_or(SHOWN_CHARS);
-    if !(1..=MAX_CHARS).contains(&max_chars) {
-        bail!(ToolError::invalid(format!("`max_chars` is 1 to {MAX_CHARS}")));
-    }
+    let max_chars = checked(input.max_chars)?.unwrap_or(SHOWN_CHARS);
     let excerpt = Excerpt { offset: input.offset, max_chars, untrimmed: input.untrimmed, html: input.include_html };
     let (scope, id) = (call.scope(input.email)?, input.message_id);
     let show = move |db: &Db| match scope.find(db, &id)? {
@@ -89,8 +87,15 @@ async fn get_message(call: Call, input: GetMessage) -> Result<Shown> {
     Ok(shown)
 }
 
+fn checked(max_chars: Option<usize>) -> Result<Option<usize>, ToolError> {
+    match max_chars {
+        None | Some(1..=MAX_CHARS) => Ok(max_chars),
+        Some(_) => Err(ToolError::invalid(format!("`max_chars` is 1 to {MAX_CHARS}"))),
+    }
+}
+
 impl Call {
-    /// Moves a body to the front of the queue and waits a while. Returns whether it came.
+    /// Has a message's body fetched before others, and waits up to `BODY_WAIT`. Returns whether the body arrived.
     async fn await_body(&self, key: Key, mailbox: &Address) -> Result<bool> {
         if !self.is_online(mailbox) {
             return Ok(false);
@@ -106,7 +111,7 @@ impl Call {
         tokio::time::timeout(BODY_WAIT, wait).await.unwrap_or(Ok(false))
     }
 
-    /// The message with its body, for a tool that cannot do without.
+    /// Loads a message with its body. Fails with `body_pending` if the body cannot be fetched in time.
     pub(in crate::tools) async fn whole_message(&self, scope: &Scope, id: &str) -> Result<(Message, Body)> {
         let (scope, id) = (scope.clone(), id.to_owned());
         let load = move |db: &Db| scope.message(db, &id).and_then(|message| Ok((db.body(message.key)?, message)));
@@ -118,12 +123,13 @@ impl Call {
         Ok((message, body.ok_or_else(|| pending().retryable())?))
     }
 
-    /// Marks what has just been shown. Reading goes on working where nothing can be written.
+    /// Marks the shown messages as read, unless the caller is read-only. A failed write is ignored, so that mail can
+    /// still be read on a full disk.
     pub(in crate::tools) async fn mark_read<'a>(&self, shown: impl IntoIterator<Item = (Key, &'a mut Shown)>) {
-        let is_news = |(_, shown): &(Key, &mut Shown)| {
+        let is_newly_read = |(_, shown): &(Key, &mut Shown)| {
             shown.listed.read_status == "unread" && shown.listed.body_pending.is_none()
         };
-        let (keys, shown): (Vec<_>, Vec<_>) = shown.into_iter().filter(is_news).unzip();
+        let (keys, shown): (Vec<_>, Vec<_>) = shown.into_iter().filter(is_newly_read).unzip();
         if keys.is_empty() || self.grant.read_only {
             return;
         }
@@ -146,36 +152,85 @@ struct GetAttachment {
     #[serde(default)]
     inline: bool,
     email: Option<Address>,
+    /// Where to go on in a long text, from `next_offset`.
+    #[serde(default)]
+    offset: usize,
+    /// Default: what fits in 16 KB.
+    max_chars: Option<usize>,
 }
 
 #[skip_serializing_none]
 #[derive(Serialize)]
-struct Saved {
+struct ShownFile {
     #[serde(flatten)]
     attachment: Attachment,
     path: Option<PathBuf>,
     data: Option<String>,
+    #[serde(flatten)]
+    page: Option<TextPage>,
+    /// Why the text is missing or incomplete.
+    text_note: Option<String>,
 }
 
-async fn get_attachment(call: Call, input: GetAttachment) -> Result<Saved> {
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct TextPage {
+    text: String,
+    truncated: bool,
+    total_chars: usize,
+    next_offset: Option<usize>,
+    hidden_text_removed: bool,
+}
+
+async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
+    let (index, max_chars) = (input.attachment_index, checked(input.max_chars)?);
     let (message, body) = call.whole_message(&call.scope(input.email)?, &input.message_id).await?;
-    let (index, files) = (input.attachment_index, call.attachments());
-    let save = tokio::task::spawn_blocking(move || {
-        let found = parsed::contents(&body.raw).into_iter().find(|(attachment, _)| attachment.index == index);
-        let (attachment, bytes) = found.ok_or_else(|| {
-            ToolError::new(
-                "not_found",
-                format!("there is no attachment {index}; the message has {}", message.attachments),
-            )
-        })?;
-        if !input.inline {
-            return Ok(Saved { path: Some(files.save(message.key.0, &attachment, &bytes)?), data: None, attachment });
+    let files = Files::of(&body.raw).await;
+    let (attachment, bytes) = files.get(index).cloned().ok_or_else(|| {
+        ToolError::new("not_found", format!("there is no attachment {index}; the message has {}", message.attachments))
+    })?;
+    let (path, data) = if !input.inline {
+        let (folder, attachment) = (call.attachments(), attachment.clone());
+        (Some(tokio::task::spawn_blocking(move || folder.save(message.key.0, &attachment, &bytes)).await??), None)
+    } else if attachment.size_bytes <= INLINE_BYTES {
+        (None, Some(BASE64_STANDARD.encode(bytes)))
+    } else {
+        let error = ToolError::new("attachment_too_large", format!("it is {} bytes, over 256 KiB", bytes.len()));
+        bail!(error.remedy("Leave `inline` out to get its path and text."));
+    };
+    let (page, text_note) = match files.text(index).await {
+        FileText::Text { text, is_cut, hidden_text_removed } => {
+            (Some(TextPage::of(&text, input.offset, max_chars, hidden_text_removed)), note_on(&text, is_cut))
         }
-        if attachment.size_bytes > INLINE_BYTES {
-            let error = ToolError::new("attachment_too_large", format!("it is {} bytes, over 256 KiB", bytes.len()));
-            bail!(error.remedy("Leave `inline` out to get its path."));
+        FileText::Unreadable(problem) => {
+            let advice = if problem.is_passing() { " Try again later." } else { "" };
+            (None, Some(format!("The file cannot be read: {problem}.{advice}")))
         }
-        Ok(Saved { path: None, data: Some(BASE64_STANDARD.encode(bytes)), attachment })
-    });
-    save.await?
+        FileText::NotText => (None, None),
+    };
+    Ok(ShownFile { attachment, path, data, page, text_note })
+}
+
+/// Says what is missing from a file's text, if anything is.
+fn note_on(text: &str, is_cut: bool) -> Option<String> {
+    if is_cut {
+        return Some(format!("Only the beginning of the file was read, up to {} MiB of text.", MAX_TEXT_BYTES >> 20));
+    }
+    let note = "Some characters are shown as \u{fffd}, because the file does not state their encoding.";
+    text.contains(char::REPLACEMENT_CHARACTER).then(|| note.to_owned())
+}
+
+impl TextPage {
+    fn of(text: &str, offset: usize, max_chars: Option<usize>, hidden_text_removed: bool) -> TextPage {
+        let rest = &text[plain::head(text, offset).len()..];
+        let max_chars = max_chars.unwrap_or_else(|| rest[..rest.floor_char_boundary(PAGE_BYTES)].chars().count());
+        let window = plain::window(text, offset, max_chars);
+        TextPage {
+            text: with_cut_marked(&window),
+            truncated: window.next_offset.is_some(),
+            total_chars: window.total_chars,
+            next_offset: window.next_offset,
+            hidden_text_removed,
+        }
+    }
 }
