@@ -12,6 +12,8 @@ const CALL_KEYS: &str = "tool_call tool_calls tool_use tool_uses function_call t
 const ENVELOPE_KEYS: &str = "tool function action command cmd query thought thoughts reasoning role";
 /// How far apart the name and the arguments of one call may stand.
 const KEY_DISTANCE_BYTES: usize = 200;
+/// A longer text before a call explains it to the reader.
+const MAX_REMARK_BYTES: usize = 40;
 const FENCE_LANGUAGES: &str = "tool tool_code tool_call tool_calls tool_use tool_request function_call tool_output";
 /// What is left of a call when a server drops its tokens.
 const REMNANTS: [&str; 6] =
@@ -23,8 +25,7 @@ const ANNOUNCEMENTS: &str = "let me check|let me look|let me search|let me find|
 
 pub fn is_in(marked: &Marked) -> bool {
     let text = marked.text;
-    let has_remnant = REMNANTS.iter().any(|remnant| text.match_indices(remnant).any(|(at, _)| marked.is_prose(at)));
-    has_remnant
+    REMNANTS.iter().any(|remnant| marked.has_in_prose(remnant))
         || has_json_call(marked)
         || has_labelled_call(marked)
         || is_only_a_call(marked.sole_code().unwrap_or(text))
@@ -82,21 +83,39 @@ fn has_labelled_call(marked: &Marked) -> bool {
 fn ends_with_call(marked: &Marked) -> bool {
     let text = marked.text;
     if let Some(fence) = marked.fences.last().filter(|fence| fence.range.end == text.len()) {
-        return is_announced(&text[..fence.range.start]) && is_only_a_call(fence.code);
+        let before = text[..fence.range.start].trim_end();
+        let is_unexplained = before.len() < MAX_REMARK_BYTES && !before.ends_with(':');
+        return is_announced(before) && is_only_a_call(fence.code)
+            || is_unexplained
+                && fence.code.starts_with(['{', '['])
+                && (has_json_call(&Marked::new(fence.code)) || is_tool_name_alone(before));
     }
     let starts_call = |line: &str| line.starts_with(['[', '{']) || split_name(line).1.starts_with(['(', '{']);
     marked.prose_lines().filter(|(_, line)| starts_call(line)).last().is_some_and(|(start, line)| {
         let is_models_form = line.starts_with("functions.")
             || line.starts_with("call:")
             || line.starts_with('[') && is_function_call(&text[start..]);
-        (is_models_form || is_announced(&text[..start])) && is_only_a_call(&text[start..])
+        let before = text[..start].trim_end();
+        let is_unexplained = before.len() < MAX_REMARK_BYTES && before.ends_with(['.', '!']);
+        (is_models_form || is_unexplained || is_announced(before)) && is_only_a_call(&text[start..])
     })
+}
+
+fn is_tool_name_alone(text: &str) -> bool {
+    text.contains('_') && split_name(text).1.is_empty()
 }
 
 fn is_only_a_call(code: &str) -> bool {
     let is_json = code.trim_start_matches(['[', ' ', '\n']).starts_with('{');
     let is_envelope = || keys(code).next().is_some_and(|(_, key)| is_one_of(key, ENVELOPE_KEYS));
-    is_json && (has_json_call(&Marked::new(code)) || is_envelope()) || is_function_call(code)
+    // YAML and JavaScript leave the keys unquoted.
+    let opening = Words::new(head(code, KEY_DISTANCE_BYTES));
+    let has_bare_keys = code.trim_start_matches(['{', ' ', '\n']).starts_with(['n', 't'])
+        && opening.opens_with("name|tool")
+        && ["arguments:", "parameters:", "args:"].iter().any(|key| code.contains(key));
+    is_json && (has_json_call(&Marked::new(code)) || is_envelope() || opening.opens_with("type function|type tool"))
+        || has_bare_keys
+        || is_function_call(code.strip_prefix("tool_code\n").unwrap_or(code))
 }
 
 /// Whether `code` is `name(key=…)`, `name{…}`, or a list of such calls.
@@ -106,7 +125,8 @@ fn is_function_call(code: &str) -> bool {
     if !name.starts_with(char::is_alphabetic) || !code.trim_end_matches(';').ends_with([')', ']', '}']) {
         return false;
     }
-    let is_tool_name = name.starts_with("functions.") || name.contains('_') && !name.contains('.');
+    let is_tool_name =
+        name.starts_with("functions.") || name.contains('_') && !name.contains('.') || is_one_of(name, "search lookup");
     let Some(arguments) = rest.strip_prefix('(').map(str::trim_start) else {
         return rest.starts_with('{') || is_tool_name && rest.trim_start().starts_with("{\"");
     };

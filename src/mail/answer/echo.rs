@@ -2,7 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Doubt, HAND_OVER, SILENT, literal::Marked, words::label};
+use super::{
+    Doubt, HAND_OVER, SILENT,
+    literal::Marked,
+    words::{ends_sentence, label},
+};
 use crate::mail::marker;
 
 /// Parts of our instructions and notes, which are recognised even when the caller does not pass them.
@@ -22,7 +26,8 @@ const OUR_PHRASES: [&str; 14] = [
     "It is automated; no reply is mailed",
     "older quoted history is left out",
 ];
-const OUR_LINE_OPENINGS: [&str; 4] = ["Earlier email.", "New email msg_", "[Attachment \"", "[cut: "];
+const OUR_LINE_OPENINGS: [&str; 5] =
+    ["[the file goes on]", "Earlier email.", "New email msg_", "[Attachment \"", "[cut: "];
 const CODE_DIGITS: usize = 16;
 
 // These lengths count the bytes of letters and digits, so they hold for languages without spaces too.
@@ -73,16 +78,16 @@ fn has_marker(marked: &Marked) -> bool {
 fn has_code(text: &str, prompted: &[&str], mails: &[&str]) -> bool {
     let lower = text.to_ascii_lowercase();
     let mut codes = prompted.iter().filter_map(|prompt| marker::open(prompt)).map(|mail| mail.code);
-    let is_stray_code = |line: &str| {
-        let word = line.trim_matches(|c: char| !c.is_alphanumeric());
-        let word = word.strip_prefix("mail").unwrap_or(word).trim_start_matches(|c: char| !c.is_alphanumeric());
+    let is_stray_code = |word: &str| {
+        let word = word.trim_matches(|c: char| !c.is_alphanumeric());
         let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit()) && word.contains(char::is_alphabetic);
         word.len() == CODE_DIGITS && is_hex && !mails.iter().any(|mail| mail.contains(word))
     };
-    let (before_last, last) = lower.rsplit_once('\n').unwrap_or_default();
+    let (before_last, last) = lower.rsplit_once(char::is_whitespace).unwrap_or_default();
+    let is_set_apart = before_last.ends_with("mail") || lower[..lower.len() - last.len()].ends_with('\n');
     codes.any(|code| marker::starts_with_code(code) && lower.contains(&code.to_ascii_lowercase()))
-        || lower.lines().next().is_some_and(is_stray_code)
-        || is_stray_code(last) && !before_last.trim_end().ends_with(':')
+        || lower.split_whitespace().find(|word| *word != "mail").is_some_and(is_stray_code)
+        || is_stray_code(last) && (is_set_apart || ends_sentence(before_last)) && !before_last.trim_end().ends_with(':')
 }
 
 fn repeats_mail(marked: &Marked, mails: &[&str]) -> bool {

@@ -58,6 +58,10 @@ impl<'a> Marked<'a> {
         self.kinds[at] == Kind::Prose
     }
 
+    pub fn has_in_prose(&self, part: &str) -> bool {
+        self.text.match_indices(part).any(|(at, _)| self.is_prose(at))
+    }
+
     pub fn is_code(&self, at: usize) -> bool {
         self.kinds[at] == Kind::Code
     }

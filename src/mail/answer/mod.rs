@@ -5,6 +5,7 @@
 
 mod call;
 mod echo;
+mod leftover;
 mod literal;
 mod notice;
 mod reasoning;
@@ -102,8 +103,8 @@ fn find_doubt(text: &str, prompted: &[&str]) -> Option<Doubt> {
     let marked = Marked::new(text);
     echo::find(&marked, prompted)
         .or_else(|| call::is_in(&marked).then_some(Doubt::ToolCall))
-        .or_else(|| token::find_doubt(&marked))
-        .or_else(|| reasoning::is_untagged(text).then_some(Doubt::Reasoning))
+        .or_else(|| leftover::find_doubt(&marked))
+        .or_else(|| reasoning::is_untagged(&marked).then_some(Doubt::Reasoning))
         .or_else(|| notice::is_in(&marked).then_some(Doubt::ErrorNotice))
         .or_else(|| signal::find_doubt(&marked))
 }

@@ -21,7 +21,7 @@ const HEADINGS: &str = "think thinking thought thoughts reasoning scratchpad mon
 /// How a model talks to itself about the person that it should be talking to.
 const ASIDES: &str = "the user is asking|the user asks|the user asked|the user wants|the user says|the user wrote|\
                       the user sent|the user has sent|the user just|the sender is asking|the sender asks|\
-                      the sender wants|user asks|user wants|we need to respond|we need to reply|we need to answer|\
+                      the sender wants|user asks|user wants|we need to respond|we need to answer|\
                       i need to respond to|i need to reply to|i should respond|i should reply|here is my thought process|\
                       here s my thought process|here s a thinking process|here are my reasoning steps";
 
@@ -30,7 +30,7 @@ pub fn remove(output: &str) -> Result<String, Missing> {
     let without_reasoning = remove_tagged(after_plain_reasoning(output));
     match without_end_tokens(trim(&without_reasoning)) {
         "" if without_reasoning.len() < output.len() => Err(Missing::OnlyReasoning),
-        "" => Err(Missing::Empty),
+        text if text.chars().all(|c| ".…-".contains(c)) => Err(Missing::Empty),
         text => Ok(text.to_owned()),
     }
 }
@@ -128,7 +128,8 @@ fn without_end_tokens(text: &str) -> &str {
 }
 
 /// Whether the text opens like reasoning that has no tags to say where it ends.
-pub fn is_untagged(text: &str) -> bool {
+pub fn is_untagged(marked: &Marked) -> bool {
+    let text = marked.text;
     let first_line = head(text, 200).lines().next().unwrap_or_default();
     let heading = Words::new(label(first_line).map_or(first_line, |(name, _)| name));
     let is_heading = heading.are_all_of(HEADINGS)
@@ -141,9 +142,5 @@ pub fn is_untagged(text: &str) -> bool {
     let is_aside = opening.opens_with(ASIDES)
         || opening.opens_with("okay|ok|alright|hmm|so|first|let me|let s") && opening.has(ASIDES)
         || ["嗯，用户", "好的，用户", "首先，用户", "用户问"].iter().any(|aside| text.starts_with(aside));
-    let has_bare_final = text.contains(BARE_FINAL) && {
-        let marked = Marked::new(text);
-        text.match_indices(BARE_FINAL).any(|(at, _)| marked.is_prose(at))
-    };
-    is_heading || is_bare_channel || is_aside || has_bare_final
+    is_heading || is_bare_channel || is_aside || marked.has_in_prose(BARE_FINAL)
 }

@@ -103,6 +103,11 @@ fn ordinary_answers_go_out_unchanged() {
         "Context length exceeded means that the prompt is too long.",
         "Hi Mirja,\n\nThe request failed on our side. Please try again later.",
         "Your session expired. Sign in once more.",
+        "Rate limit errors go away after a minute.",
+        "The model is out of stock.",
+        "Service is unavailable on Sundays.",
+        "There was an error in your invoice, and the total is 40.",
+        "Keep them in a Vec<Tool>.",
         "⚠️ The shelf is heavy, so lift it with a friend.",
         "Open Settings >> Mail >> Accounts.",
         "The commit is:\n0a1b2c3d4e5f6a7b",
@@ -128,6 +133,8 @@ fn leftover_tokens_are_held() {
         "[[reply_to_current]] Yes.",
         "Yes.\nUser: Thanks\nAssistant: Welcome",
         "TASK_COMPLETE",
+        "Hi,\n<plan>Be brief.</plan>\nYes.",
+        "Yes【2:0†source】",
     ];
     check_held(Doubt::ControlToken, &outputs);
 }
@@ -169,6 +176,9 @@ fn tool_calls_are_held() {
         "I'll look it up.\ntrack(\n  id=4,\n)",
         "functions.track:0{\"id\": 4}",
         "call:track{id:4}",
+        "Sure.\ntrack(id=4)",
+        "name: track\narguments:\n  id: 4",
+        "Sure!\n```json\n{\"name\": \"track\", \"args\": {}}\n```",
         "Action: track\nAction Input: 4",
         "Action: Search[oak shelves]",
         "[Calling tool track with id 4]",
@@ -191,6 +201,8 @@ fn notices_are_held() {
         "Sorry, I encountered an error while processing your message.",
         "You've hit your usage limit. It resets at 5pm.",
         "Prompt is too long",
+        "We are seeing high demand. Please try again later.",
+        "Error: it stopped because the peer closed",
         "{\"error\": {\"message\": \"no\"}}",
         "Traceback (most recent call last):\n  File \"a.py\"",
         "服务器繁忙，请稍后再试。",
@@ -255,7 +267,7 @@ fn a_hand_over_keeps_its_draft() {
 
 #[test]
 fn no_answer_is_missing() {
-    check(&[" \n", "\u{200b}", "<|im_end|>"], |_| Answer::Missing(Missing::Empty));
+    check(&[" \n", "\u{200b}", "...", "<|im_end|>"], |_| Answer::Missing(Missing::Empty));
     let outputs = ["<think>and then", "<think>a</think>", "<|channel|>analysis<|message|>a", "Hm.</think>"];
     check(&outputs, |_| Answer::Missing(Missing::OnlyReasoning));
     check(&["API call failed after 3 retries"], |_| Answer::Missing(Missing::Failure("API call failed after")));

@@ -5,9 +5,8 @@
 use std::ops::Range;
 
 use super::{
-    Doubt, call,
     literal::Marked,
-    words::{Words, ends_sentence, head, is_one_of, label, starts_line},
+    words::{Words, head, is_one_of},
 };
 
 const MAX_TOKEN_BYTES: usize = 160;
@@ -98,11 +97,19 @@ pub fn scan(marked: &Marked) -> Vec<Token> {
             .map(|(token, role)| (token.len(), *role))
             .or_else(|| (at == 0 && rest.starts_with("<s>")).then_some((3, Role::AnswerStart)))
             .or_else(|| barred(rest))
-            .or_else(|| tag(rest))
+            .or_else(|| tag(rest).filter(|_| !is_type_argument(&marked.text[..at], rest)))
             .or_else(|| bracketed(rest));
         tokens.extend(found.map(|(length, role)| Token { range: at..at + length, role }));
     }
     tokens
+}
+
+/// Whether `tag` is part of a type such as `Vec<Tool>`.
+fn is_type_argument(before: &str, tag: &str) -> bool {
+    let mut name = tag.chars().skip(1);
+    before.ends_with(|c: char| c.is_ascii_alphanumeric())
+        && name.next().is_some_and(char::is_uppercase)
+        && name.next().is_some_and(char::is_lowercase)
 }
 
 /// Reads `<|name|>` and its relatives, which no ordinary text contains.
@@ -198,61 +205,4 @@ fn role_of(name: &Words, closes: bool) -> Option<Role> {
     let reasoning = if closes { Role::ReasoningEnd } else { Role::ReasoningStart };
     let roles = [(TOOL, Role::Tool), (REASONING, reasoning), (END, Role::End), (CONTROL, Role::Other)];
     roles.into_iter().find(|(phrases, _)| name.has(phrases)).map(|(_, role)| role)
-}
-
-/// The doubt that a token left in the text raises. An answer that is nothing but code is searched too.
-pub fn find_doubt(marked: &Marked) -> Option<Doubt> {
-    let in_sole_code = || {
-        let code = Marked::new(marked.sole_code()?);
-        let first = scan(&code).into_iter().next().filter(|token| token.range.start == 0)?;
-        doubt_of(first.role)
-    };
-    let tokens = scan(marked);
-    let is_stray = |token: &Token| is_stray_tag(marked.text, token);
-    tokens.iter().find_map(|token| doubt_of(token.role)).or_else(in_sole_code).or_else(|| {
-        let ends = tokens.first().into_iter().chain(tokens.last());
-        (ends.into_iter().any(is_stray) || has_chat_labels(marked)).then_some(Doubt::ControlToken)
-    })
-}
-
-fn doubt_of(role: Role) -> Option<Doubt> {
-    match role {
-        Role::ReasoningStart | Role::ReasoningEnd | Role::FinalStart => Some(Doubt::Reasoning),
-        Role::Tool => Some(Doubt::ToolCall),
-        Role::AnswerStart | Role::End | Role::Other => Some(Doubt::ControlToken),
-        Role::Wrapper { .. } | Role::Unknown { .. } => None,
-    }
-}
-
-/// Whether an unknown tag opens or ends the answer, as the tokens of a family that we do not know would.
-fn is_stray_tag(text: &str, token: &Token) -> bool {
-    let (before, after) = (&text[..token.range.start], &text[token.range.end..]);
-    let name = text[token.range.clone()].trim_matches(['<', '/', '>']).split(' ').next().unwrap_or_default();
-    let is_compound = name.contains(['_', ':', '▁']);
-    let is_closed = || after.contains(&format!("</{name}>"));
-    if before.is_empty() {
-        return is_compound || after.is_empty() || is_closed();
-    }
-    let opens_second_line = starts_line(text, token.range.start) && before.trim_end().lines().count() == 1;
-    match token.role {
-        Role::Wrapper { closes: true } => after.is_empty(),
-        Role::Unknown { closes: true } => after.is_empty() && (is_compound || call::is_announced(before)),
-        _ if after.is_empty() => is_compound && ends_sentence(before) || before.ends_with(['.', '!', '?']),
-        _ => opens_second_line && is_compound && !before.trim_end().ends_with(':') && is_closed(),
-    }
-}
-
-/// Whether the text has the speakers' labels of a chat, or an agent's directive to attach a file.
-fn has_chat_labels(marked: &Marked) -> bool {
-    let (mut has_user, mut has_assistant) = (false, false);
-    for (start, line) in marked.prose_lines() {
-        let name = label(line).map_or(line, |(name, _)| name);
-        has_user |= is_one_of(name, "user human instruction");
-        has_assistant |= is_one_of(name, "assistant") || line.starts_with("### Response:");
-        let is_directive = line.strip_prefix("MEDIA:").is_some_and(|path| path.contains('/'));
-        if is_directive || has_assistant && (has_user || start == 0) {
-            return true;
-        }
-    }
-    false
 }

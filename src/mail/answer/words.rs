@@ -50,12 +50,19 @@ impl Words {
 
     /// Whether one of `phrases`, which are separated by `|`, is in the text.
     pub fn has(&self, phrases: &str) -> bool {
-        phrases.split('|').any(|phrase| self.0.contains(&format!(" {phrase} ")))
+        let is_whole =
+            |(at, found): (usize, &str)| self.0[..at].ends_with(' ') && self.0[at + found.len()..].starts_with(' ');
+        phrases.split('|').any(|phrase| self.0.match_indices(phrase).any(is_whole))
     }
 
     /// Whether the text opens with one of `phrases`, which are separated by `|`.
     pub fn opens_with(&self, phrases: &str) -> bool {
         phrases.split('|').any(|phrase| self.0[1..].strip_prefix(phrase).is_some_and(|rest| rest.starts_with(' ')))
+    }
+
+    /// Whether the text ends with one of `phrases`, which are separated by `|`.
+    pub fn ends_with(&self, phrases: &str) -> bool {
+        phrases.split('|').any(|phrase| self.0.trim_end().strip_suffix(phrase).is_some_and(|rest| rest.ends_with(' ')))
     }
 
     /// Whether every word is in `list`, whose entries are separated by spaces.
