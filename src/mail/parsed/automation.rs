@@ -35,7 +35,7 @@ const CAMPAIGN_HEADERS: [&str; 8] = [
     "x-csa-complaints",
 ];
 /// How much of the sender's text is searched for the wording of an automatic reply.
-const OPENING_CHARS: usize = 600;
+const OPENING_BYTES: usize = 600;
 const MAX_SHOWN_VALUE_CHARS: usize = 80;
 
 /// Why a message counts as automated. It displays as a clause, such as `its precedence header is "bulk"`.
@@ -146,18 +146,21 @@ fn response_in_words(headers: &Headers, mail: &ParsedMail) -> Option<Sign> {
     if !is_reply && hint.is_none() {
         return None;
     }
-    let own_lines = head(mail.text.without_history(), OPENING_CHARS).lines().filter(|line| !line.starts_with('>'));
+    let text = mail.text.without_history();
+    let own_lines = text[..text.floor_char_boundary(OPENING_BYTES)].lines().filter(|line| !line.starts_with('>'));
     let opening = own_lines.collect::<Vec<_>>().join("\n").to_lowercase();
-    let asks = opening.contains(['?', '？', '؟']);
-    let client = headers.get("user-agent").or_else(|| headers.get("x-mailer"));
-    let is_typed = client.is_some_and(|client| senders::is_mail_program(&client));
-    let reads_as_away_note = || !asks && !is_typed && automatic::has_away_note_idiom(&opening);
+    let has_question = || opening.contains(['?', '？', '؟']);
+    let client = || headers.get("user-agent").or_else(|| headers.get("x-mailer"));
+    let is_hand_written = || client().is_some_and(|client| senders::is_mail_program(&client));
+    let reads_as_away_note = || !has_question() && !is_hand_written() && automatic::has_away_note_idiom(&opening);
     let declares_itself = automatic::declares_itself_automatic(&opening) && !phrases::is_forward_subject(&mail.subject);
     let is_confirmed = |hint| match hint {
         _ if declares_itself => true,
-        SubjectHint::Automatic => has_parent || !is_typed,
-        SubjectHint::Away => (has_parent && !asks && !is_typed) || reads_as_away_note(),
-        SubjectHint::Bounce => !is_typed && ((has_parent && !asks) || automatic::reads_as_bounce(&opening)),
+        SubjectHint::Automatic => has_parent || !is_hand_written(),
+        SubjectHint::Away => (has_parent && !has_question() && !is_hand_written()) || reads_as_away_note(),
+        SubjectHint::Bounce => {
+            !is_hand_written() && ((has_parent && !has_question()) || automatic::reads_as_bounce(&opening))
+        }
     };
     match hint {
         Some((hint, phrase)) => is_confirmed(hint).then_some(Sign::Subject(phrase)),

@@ -47,8 +47,18 @@ pub fn line(text: &str, findings: &mut Findings) -> String {
 }
 
 fn next_invisible(text: &str) -> Option<(usize, char)> {
-    let start = text.bytes().position(|b| !matches!(b, b' '..=b'~' | b'\n' | b'\t'))?;
+    let is_plain = |b: &u8| matches!(b, b' '..=b'~' | b'\n' | b'\t');
+    let blocks = text.as_bytes().as_chunks::<8>().0.iter();
+    let skipped = 8 * blocks.take_while(|block| is_printable_ascii(block) || block.iter().all(is_plain)).count();
+    let start = skipped + text.as_bytes()[skipped..].iter().position(|b| !is_plain(b))?;
     text[start..].char_indices().find(|&(_, c)| is_invisible(c)).map(|(at, c)| (start + at, c))
+}
+
+/// Whether all eight bytes are from 0x20 to 0x7e, tested at once because every byte of text passes through here.
+fn is_printable_ascii(block: &[u8; 8]) -> bool {
+    let (bytes, each) = (u64::from_ne_bytes(*block), |byte| u64::from_ne_bytes([byte; 8]));
+    // The top bit of a byte ends up set if the byte is 0x80 or more, is 0x7f, or is below 0x20.
+    (bytes | bytes.wrapping_add(each(1)) | !bytes.wrapping_add(each(0x60))) & each(0x80) == 0
 }
 
 /// Controls, unusual line breaks and Unicode's default ignorable code points.

@@ -35,14 +35,16 @@ impl Line<'_> {
 
 /// The first `max_lines` lines of `text`.
 pub fn split(text: &str, max_lines: usize) -> Vec<Line<'_>> {
-    let lines = text.split_inclusive('\n').take(max_lines).scan(0, |next, line| {
-        let offset = std::mem::replace(next, *next + line.len());
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]);
+    let lines = ends.take(max_lines).scan(0, |next, end| {
+        let offset = std::mem::replace(next, end);
+        let line = Some(&text[offset..end]).filter(|line| !line.is_empty())?;
         // mbox files put a `>` before a line that starts with "From ".
         let is_quote = line.starts_with('>') && !line.starts_with(">From ");
         let content = if is_quote { line.trim_start_matches(['>', ' ']) } else { line };
         Some(Line {
             offset,
-            depth: line[..line.len() - content.len()].matches('>').count(),
+            depth: line.bytes().take(line.len() - content.len()).filter(|&b| b == b'>').count(),
             text: content.trim(),
             is_rewrapped: false,
             is_indented: content.starts_with([' ', '\t']),

@@ -21,6 +21,19 @@ const MAX_RULES: usize = 20_000;
 const MAX_NESTING: usize = 16;
 /// Matching recurses once for each combinator, so a selector's size bounds the stack.
 const MAX_SELECTOR_BYTES: usize = 2048;
+/// Common properties that cannot hide text, by prefix. A rule that sets no others need not be matched.
+const IGNORED_PROPERTIES: [&str; 10] = [
+    "padding",
+    "border",
+    "outline",
+    "font-family",
+    "font-weight",
+    "text-align",
+    "table-layout",
+    "mso-table",
+    "-ms-",
+    "-webkit-text-size",
+];
 
 /// The steps that styling may still take, so that no style sheet can make it slow.
 pub struct Budget(Cell<usize>);
@@ -107,7 +120,9 @@ impl Sheet {
                 }
                 continue;
             }
-            declarations.extend([text, ";"]);
+            if !IGNORED_PROPERTIES.iter().any(|prefix| text.starts_with(prefix)) {
+                declarations.extend([text, ";"]);
+            }
             if opens_block.is_none() {
                 break;
             }
@@ -123,7 +138,15 @@ impl Sheet {
         }
         let mut scope = Scope { nesting: outer.nesting + 1, ..outer.clone() };
         let mut input = Parser::new(prelude);
-        let applies = match input.next().ok()?.clone() {
+        // Old mail wraps its sheets in `<!--` and `-->`.
+        let mut start = input.position();
+        let mut first = input.next().ok()?.clone();
+        while matches!(first, Token::CDO | Token::CDC) {
+            start = input.position();
+            first = input.next().ok()?.clone();
+        }
+        let prelude = &prelude[start.byte_index()..];
+        let applies = match first {
             Token::AtKeyword(name) => match name.to_ascii_lowercase().as_str() {
                 "media" => media::applies(text_before_block_or_semicolon(&mut input)),
                 "supports" | "layer" | "container" | "-moz-document" => Applies::Maybe,
@@ -199,9 +222,7 @@ impl Sheet {
 }
 
 fn text_before_block_or_semicolon<'i>(input: &mut Parser<'i>) -> &'i str {
-    // Old mail wraps its sheets in `<!--` and `-->`.
-    while input.try_parse(|input| matches!(input.next(), Ok(Token::CDO | Token::CDC)).then_some(()).ok_or(())).is_ok() {
-    }
+    input.skip_whitespace();
     let start = input.position();
     let _ = input.parse_until_before(Delimiter::Semicolon | Delimiter::CurlyBracketBlock, |input| {
         while input.next().is_ok() {}

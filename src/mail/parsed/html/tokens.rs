@@ -83,9 +83,8 @@ impl<'a> Tokens<'a> {
         self.0 = rest.trim_ascii_start();
         let value = match self.0.chars().next()? {
             quote @ ('"' | '\'') => {
-                let value;
-                (value, self.0) = self.0[1..].split_once(quote)?;
-                value
+                let length = memchr::memchr(quote as u8, &self.0.as_bytes()[1..])?;
+                &self.take(length + 2)[1..=length]
             }
             _ => self.take_until(|b| b.is_ascii_whitespace() || b == b'>'),
         };
@@ -113,7 +112,8 @@ fn lower_case(name: &str) -> Cow<'_, str> {
 
 fn unescape(text: &str, in_attribute: bool) -> Cow<'_, str> {
     let (mut unescaped, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('&') {
+    while let Some(at) = memchr::memchr(b'&', rest.as_bytes()) {
+        let (before, after) = (&rest[..at], &rest[at + 1..]);
         unescaped.push_str(before);
         let reference = after.strip_prefix('#').map_or_else(|| named_reference(after, in_attribute), numeric_reference);
         let (chars, after) = reference.unwrap_or(([Some('&'), None], after));

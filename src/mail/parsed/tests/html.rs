@@ -167,6 +167,17 @@ fn invisible_characters_go() {
 }
 
 #[test]
+fn controls_go_wherever_they_stand() {
+    for control in ['\0', '\x1f', '\x7f', '\u{80}'] {
+        for at in 0..20 {
+            let mut text = "~".repeat(20);
+            text.insert(at, control);
+            assert_eq!(parsed("Subject: x", text).text.whole(), "~".repeat(20));
+        }
+    }
+}
+
+#[test]
 fn joiners_that_shape_text_stay() {
     let scotland = "🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}";
     for text in ["👩🏽\u{200d}🔧", "❤\u{fe0f}\u{200d}🔥", "1\u{fe0f}\u{20e3}", "می\u{200c}خواهم", "क्\u{200d}ष", scotland]
