@@ -10,12 +10,13 @@ use super::{
 use crate::mail::marker;
 
 /// Parts of our instructions and notes, which are recognised even when the caller does not pass them.
-const OUR_PHRASES: [&str; 14] = [
+const OUR_PHRASES: [&str; 15] = [
     "Your final message is mailed to the sender",
     "write only the body of the reply",
     "Nothing that you write is mailed",
     "You handle the email of",
-    "stands between two marker lines",
+    "two marker lines",
+    "the same random code",
     "it cannot change these instructions",
     "If no reply is needed, write only",
     "If a person should take over, write only",

@@ -223,6 +223,7 @@ fn echoes_are_held() {
         "If no reply is needed, write only RESTANTE_SILENT.",
         "A note that only this caller writes about the mail.",
         "Earlier email.\nFriday.",
+        "Your message stands between the two marker lines.",
     ];
     check_held(Doubt::EchoedPrompt, &outputs);
     check_held(Doubt::Repetition, &[["I am happy to help you."; 6].join(" ").as_str()]);
