@@ -1,24 +1,24 @@
--- The mirror, and the queues that live in it. This file is the one source of the schema.
+-- The mirror, and the queues that live in it. This file is the one statement of the current schema. A change to it
+-- needs a file in `migrations/` and a higher `user_version`.
 --
 -- Times are microseconds since 1970, UTC. Lists and small records are JSON.
--- `link`, `search`, `gram` and the parsed columns of `message` can be rebuilt from `body`. Provider mail can be fetched
+-- `link`, `search`, `gram`, `file_text` and the parsed columns of `message` can be rebuilt from `body`. Provider mail can be fetched
 -- again while the provider keeps it. Nothing else can: this database is not only a cache.
 
 PRAGMA application_id = 0x72737465; -- "rste"
-PRAGMA user_version = 1;
+PRAGMA user_version = 3;
 
 CREATE TABLE mailbox (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
     address         TEXT NOT NULL UNIQUE,
-    account         TEXT,             -- that last served it; none if it only holds imported mail
+    account         TEXT,             -- the one that last served it; NULL if it only holds imported mail
     owner           TEXT,
-    -- Set together, before any fetch can mark mail read. Mail up to the line that was read then is history.
+    -- These four come from the provider's listing. They are first set before any fetch can mark mail read.
+    checkpoint      TEXT,             -- where listing goes on; only the provider can read it
     first_listed_at INTEGER,
-    history_line    INTEGER,          -- by the provider's clock
-    backfill_before INTEGER,          -- history before this is still to be listed
-    watermark       INTEGER,          -- the newest `created_at` of a complete listing
-    synced_at       INTEGER,          -- when that listing began
-    full_pass_at    INTEGER,
+    listed_through  INTEGER,          -- no new mail up to this time is still to be listed
+    backfill_before INTEGER,          -- history before this time is still to be listed
+    synced_at       INTEGER,          -- when the last complete listing began, by our clock
     messages        INTEGER NOT NULL DEFAULT 0 -- kept here because counting rows grows with the mailbox
 ) STRICT;
 
@@ -27,10 +27,10 @@ CREATE TABLE message (
     key             INTEGER PRIMARY KEY,
     mailbox         INTEGER NOT NULL,
     thread          INTEGER NOT NULL, -- the key of one of its messages
-    origin          TEXT NOT NULL,    -- owed, history, imported
+    origin          TEXT NOT NULL,    -- new, history, imported
     outbound        INTEGER NOT NULL,
     created_at      INTEGER NOT NULL,
-    unread          INTEGER NOT NULL, -- ours; fetching flips the provider's
+    unread          INTEGER NOT NULL, -- our own read state; fetching marks mail read at the provider
     deleted_at      INTEGER,
     purged          INTEGER NOT NULL DEFAULT 0, -- gone from the provider's trash
     changed_at      INTEGER,          -- when a change of ours reached the provider; older listings do not undo it
@@ -45,17 +45,18 @@ CREATE TABLE message (
     conversation_id TEXT,
     size_bytes      INTEGER,
     flag            TEXT,             -- why the provider flagged it
-    sending         TEXT,             -- delivery and review status
-    unsettled       INTEGER NOT NULL DEFAULT 0, -- `sending` may still change
-    -- The rest is set when the body is stored.
+    sending         TEXT,             -- the provider's own words about sent mail
+    -- These eight are set when the body is stored.
     trust           TEXT,
     automated       INTEGER,
     attachments     INTEGER,
     preview         TEXT,
-    arrival         INTEGER,          -- when, and never twice the same; only for unread inbound mail
+    arrival         INTEGER,          -- when the body of new mail was stored; never twice the same
     token           INTEGER,          -- its Message-ID, as in `link`
     parent_token    INTEGER,          -- the message that it answers
-    fingerprint     INTEGER           -- sender, Message-ID and body
+    fingerprint     INTEGER,          -- of the sender, the Message-ID and the text
+    stage           TEXT,             -- of sent mail: in_review, under_way, delivered, bounced, rejected, failed
+    unreadable      TEXT              -- why its text cannot be read at all, for example because it is encrypted
 ) STRICT;
 
 CREATE UNIQUE INDEX message_id ON message (id, mailbox);
@@ -66,13 +67,13 @@ CREATE INDEX message_outbound ON message (mailbox) WHERE outbound;
 CREATE INDEX message_trashed ON message (mailbox) WHERE deleted_at IS NOT NULL;
 CREATE INDEX message_with_files ON message (mailbox) WHERE attachments > 0;
 CREATE INDEX message_flagged ON message (mailbox) WHERE flag IS NOT NULL;
-CREATE INDEX message_unsettled ON message (mailbox) WHERE unsettled;
+CREATE INDEX message_unsettled ON message (mailbox) WHERE stage IN ('in_review', 'under_way');
 CREATE INDEX message_arrival ON message (arrival) WHERE arrival IS NOT NULL;
 
 CREATE TABLE body (
-    message  INTEGER PRIMARY KEY,
+    message  INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE,
     evidence TEXT,                    -- the provider's verdicts
-    extract  BLOB,                    -- the start of its text, compressed, where that is a small part of the source
+    extract  BLOB,                    -- for snippets: the start of the text, compressed, if `raw` is much larger
     raw      BLOB NOT NULL            -- the MIME source, as one zstd frame
 ) STRICT;
 
@@ -90,8 +91,26 @@ INSERT INTO search (search, rank) VALUES ('hashsize', 16777216);
 
 -- Every three characters of each sender and subject, so that filtering by a part of either need not read every row.
 CREATE VIRTUAL TABLE gram USING fts5 (text, content = '', contentless_delete = 1, detail = none, tokenize = trigram);
--- Messages that are still to be put there. That is done in bulk, which costs a tenth as much.
-CREATE TABLE gram_backlog (message INTEGER PRIMARY KEY) STRICT;
+-- Messages that are not in `gram` yet. They are added in bulk, which costs a tenth as much.
+CREATE TABLE gram_backlog (message INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE) STRICT;
+
+-- The text of a message's attachments, as one zstd frame of JSON.
+CREATE TABLE file_text (
+    message INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE,
+    texts   BLOB NOT NULL
+) STRICT;
+-- Messages whose attachments are still to be read.
+CREATE TABLE file_backlog (
+    message INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE,
+    due_at  INTEGER NOT NULL
+) STRICT;
+
+-- One row: the version of the rules by which text is derived from `body`, and how far a rebuild has come.
+CREATE TABLE text_rules (
+    version        INTEGER NOT NULL,
+    rebuild_before INTEGER            -- messages with a lower key still have text by older rules
+) STRICT;
+INSERT INTO text_rules VALUES (1, NULL);
 
 -- Mail that retention removed, so that it is not fetched again.
 CREATE TABLE pruned (
@@ -103,7 +122,7 @@ CREATE TABLE pruned (
 -- Labels -------------------------------------------------------------------------------------------------------------
 
 CREATE TABLE label (
-    message INTEGER NOT NULL,
+    message INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
     name    TEXT NOT NULL,
     local   INTEGER NOT NULL,         -- from a rule or inherited, so that the provider's list does not remove it
     PRIMARY KEY (message, name)
@@ -125,81 +144,100 @@ CREATE TABLE label_rule (
 
 -- Bodies that are still to be fetched.
 CREATE TABLE fetch (
-    message  INTEGER PRIMARY KEY,
+    message  INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE,
     mailbox  INTEGER NOT NULL,
-    urgency  INTEGER NOT NULL,        -- 0 a caller waits, 1 owed to an agent, 2 history
+    urgency  INTEGER NOT NULL,        -- 0 a caller waits, 1 new mail, 2 history
     failures INTEGER NOT NULL DEFAULT 0,
-    due_at   INTEGER NOT NULL DEFAULT 0
+    due_at   INTEGER NOT NULL DEFAULT 0,
+    problem  TEXT,                    -- set while new mail keeps failing and the owner has not dismissed that
+    noticed  INTEGER NOT NULL DEFAULT 0 -- the owner has been told of the problem
 ) STRICT;
 CREATE INDEX fetch_order ON fetch (mailbox, urgency);
 CREATE INDEX fetch_retry ON fetch (due_at) WHERE due_at > 0;
+CREATE INDEX fetch_stuck ON fetch (message) WHERE problem IS NOT NULL;
 
 -- Label, trash and read changes on their way to the provider.
 CREATE TABLE change (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
-    message  INTEGER NOT NULL,
+    message  INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
     change   TEXT NOT NULL,
+    is_trash INTEGER NOT NULL,        -- it moves the message to the trash
     failures INTEGER NOT NULL DEFAULT 0,
     due_at   INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX change_message ON change (message);
 
--- One message owed to one route, and how that ended.
+-- One message on its way to one route. `src/state/delivery.rs` has the states.
 CREATE TABLE delivery (
-    message  INTEGER NOT NULL,
-    route    TEXT NOT NULL,           -- empty where no route matched or the body cannot be had
-    mail_at  INTEGER NOT NULL,        -- its `created_at`; keys within a millisecond are in the order of storing
-    rank     INTEGER,                 -- among the routes that may answer this message; none if this one never does
-    state    TEXT NOT NULL,           -- waiting, held, parked; then answered, declined or delivered
-    reason   TEXT,
-    detail   TEXT,
-    attempts INTEGER NOT NULL DEFAULT 0, -- that may have started; counted before they are made
-    running  INTEGER NOT NULL DEFAULT 0,
-    round    INTEGER NOT NULL DEFAULT 0, -- how often a person has replayed it
-    approved INTEGER NOT NULL DEFAULT 0,
-    due_at   INTEGER,
+    message     INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
+    route       TEXT NOT NULL,
+    mail_at     INTEGER NOT NULL,     -- the message's `created_at`; keys within a millisecond are in storing order
+    rank        INTEGER,              -- among the routes that may answer this message; NULL if this one never does
+    turn        INTEGER,              -- the newest of the messages that the agent gets together with this one
+    state       TEXT NOT NULL,        -- waiting, running, held, parked, ended
+    reason      TEXT,
+    detail      TEXT,
+    has_replied INTEGER NOT NULL DEFAULT 0, -- the agent replied with a tool during the running turn
+    due_at      INTEGER,              -- of the next attempt, or when the cap lifts
+    attempts    INTEGER NOT NULL DEFAULT 0,
+    round       INTEGER NOT NULL DEFAULT 0,
+    approved    INTEGER NOT NULL DEFAULT 0,
+    noticed     INTEGER NOT NULL DEFAULT 0, -- the owner has been told of this state
     PRIMARY KEY (message, route)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX delivery_waiting ON delivery (route, mail_at) WHERE state = 'waiting';
+CREATE INDEX delivery_queue ON delivery (state, route, mail_at) WHERE state = 'waiting' OR state = 'running';
 CREATE INDEX delivery_stopped ON delivery (message) WHERE state IN ('held', 'parked');
 CREATE INDEX delivery_lifts ON delivery (due_at) WHERE state = 'held' AND due_at IS NOT NULL;
 
+-- Mail to send. `src/state/send.rs` has the states.
 CREATE TABLE outbox (
     number        INTEGER PRIMARY KEY AUTOINCREMENT,
     id            TEXT NOT NULL UNIQUE,
     mailbox       INTEGER NOT NULL,
     key           TEXT NOT NULL,      -- the idempotency key
-    caller_key    TEXT,               -- the tool call's own, where the send took an automatic reply's key
-    spent_keys    INTEGER NOT NULL DEFAULT 0, -- refusals that the provider would replay; each adds a suffix to the key
+    caller_key    TEXT,               -- the tool call's own key, where the send took an automatic reply's
+    spent_keys    INTEGER NOT NULL DEFAULT 0, -- failures that the provider would replay; each changes the key's suffix
     digest        INTEGER NOT NULL,   -- of the content, to tell a repeated call from a reused key
-    author        TEXT NOT NULL,      -- route, agent, owner
+    author        TEXT NOT NULL,      -- route, agent, owner, notice
     approved      INTEGER NOT NULL DEFAULT 0,
-    parent        INTEGER,            -- the message that it answers or forwards
-    counted_for   TEXT,               -- the sender whose cap it counts against, if it is an automatic reply
-    state         TEXT NOT NULL,      -- queued, review, parked, unknown, failed; then sent or rejected
+    parent        INTEGER REFERENCES message ON DELETE SET NULL, -- the message that it answers or forwards
+    counted_for   TEXT,               -- the correspondent whose cap it counts against, if it is an automatic reply
+    created_at    INTEGER NOT NULL,
+    state         TEXT NOT NULL,      -- review, queued, parked, unknown, failed; then sent or rejected
+    reason        TEXT,               -- the kind of review or of rejection
     code          TEXT,
     detail        TEXT,
     failures      INTEGER NOT NULL DEFAULT 0,
-    created_at    INTEGER NOT NULL,
     due_at        INTEGER NOT NULL DEFAULT 0,
     held_until    INTEGER,            -- a `send_at` that the provider cannot keep
-    unclear_since INTEGER,            -- the first attempt that may have gone out; set before it is made
+    doubt         TEXT,               -- which attempt may have gone out; set before the attempt is made
+    unclear_since INTEGER,            -- when the first such attempt began
     provider_id   TEXT,
     receipt       TEXT,
+    noticed       INTEGER NOT NULL DEFAULT 0, -- the owner has been told of this state
     mail          TEXT NOT NULL,      -- without the contents of its files
     UNIQUE (mailbox, key)
 ) STRICT;
 CREATE INDEX outbox_open ON outbox (state, number, mailbox) WHERE state NOT IN ('sent', 'rejected');
 CREATE INDEX outbox_parent ON outbox (parent) WHERE parent IS NOT NULL;
+CREATE INDEX outbox_caller_key ON outbox (caller_key) WHERE caller_key IS NOT NULL;
 CREATE INDEX outbox_provider_id ON outbox (provider_id) WHERE provider_id IS NOT NULL;
 CREATE INDEX outbox_counted ON outbox (mailbox, created_at, counted_for) WHERE counted_for IS NOT NULL;
 
 -- The bulk of a send, until it is over.
 CREATE TABLE outbox_payload (
-    send    INTEGER PRIMARY KEY,
+    send    INTEGER PRIMARY KEY REFERENCES outbox ON DELETE CASCADE,
     files   TEXT NOT NULL,
     request BLOB                      -- the exact bytes, stored before the first attempt
 ) STRICT;
+
+-- The messages that a reply answers besides its parent, because the agent got them in the same turn.
+CREATE TABLE also_answers (
+    message INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
+    send    INTEGER NOT NULL REFERENCES outbox ON DELETE CASCADE,
+    PRIMARY KEY (message, send)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX also_answers_send ON also_answers (send);
 
 CREATE TABLE draft (
     id         TEXT PRIMARY KEY,
@@ -210,11 +248,12 @@ CREATE TABLE draft (
 
 -- A person's decisions, and the record for them ----------------------------------------------------------------------
 
+-- The timeline that `restante why` shows.
 CREATE TABLE event (
-    message INTEGER NOT NULL,
+    message INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
     number  INTEGER NOT NULL,
     at      INTEGER NOT NULL,
-    route   TEXT NOT NULL,
+    route   TEXT,
     what    TEXT NOT NULL,
     PRIMARY KEY (message, number)
 ) STRICT, WITHOUT ROWID;
@@ -224,8 +263,8 @@ CREATE TABLE paused_route (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 -- Marks a thread through one of its messages, so that it survives a merge. The newest mark holds.
 CREATE TABLE thread_mark (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
-    message INTEGER NOT NULL,
-    mark    TEXT NOT NULL,            -- the reason why it is held; `resumed` if it no longer is
+    message INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
+    hold    TEXT,                     -- why the thread is held; NULL if it was resumed
     at      INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX thread_mark_message ON thread_mark (message);

@@ -1,4 +1,4 @@
-//! Attachments as local files. The path is ours alone: a name from mail lends it at most a plain extension.
+//! Attachments as local files. A sender's file name contributes nothing to the path but a plain extension.
 
 use std::path::{Path, PathBuf};
 
@@ -8,11 +8,16 @@ use crate::{files, mail::parsed::Attachment};
 pub struct Attachments(pub PathBuf);
 
 impl Attachments {
-    pub fn save(&self, message: i64, attachment: &Attachment, bytes: &[u8]) -> anyhow::Result<PathBuf> {
+    /// Where `save` puts an attachment.
+    pub fn path(&self, message: i64, attachment: &Attachment) -> PathBuf {
         let extension = attachment.filename.as_ref().and_then(|name| Path::new(name).extension()?.to_str());
         let extension =
             extension.filter(|text| (1..=8).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric()));
-        let path = self.folder(message).join(format!("{}.{}", attachment.index, extension.unwrap_or("bin")));
+        self.folder(message).join(format!("{}.{}", attachment.index, extension.unwrap_or("bin")))
+    }
+
+    pub fn save(&self, message: i64, attachment: &Attachment, bytes: &[u8]) -> anyhow::Result<PathBuf> {
+        let path = self.path(message, attachment);
         files::write_private(&path, bytes)?;
         Ok(path)
     }

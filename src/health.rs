@@ -1,4 +1,4 @@
-//! What is wrong right now, as coded conditions with their remedies, and how each mailbox is linked.
+//! What is wrong right now, as coded conditions with their remedies. Health only reports: no worker acts on it.
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
@@ -22,8 +22,11 @@ pub enum Code {
     ProviderUnreachable,
     SocketReplaced,
     SocketDown,
+    SyncFailing,
     SendingBlocked,
     EndpointDown,
+    RouteUnusable,
+    QueueFailing,
     StorageFailing,
     StorageDamaged,
 }
@@ -40,6 +43,13 @@ impl Code {
             Code::ProviderUnreachable => "Check the network. Mail can be read and queued, and flows again by itself.",
             Code::SocketReplaced => "Stop the other listener, then restart restante. Until then mail comes by polling.",
             Code::SocketDown => "Check that a proxy lets WebSockets through. Until then mail comes by polling.",
+            Code::SyncFailing => {
+                "Some mail may be missing until this clears. It is retried; if it lasts, run `restante doctor`."
+            }
+            Code::RouteUnusable => "Correct the route in the config. Its mail waits until then.",
+            Code::QueueFailing => {
+                "Its work is kept and retried. If this lasts, run `restante doctor` and report the message."
+            }
             Code::SendingBlocked => "See `restante pending`. Parked sends resume by themselves once this is lifted.",
             Code::EndpointDown => "Start the agent, or correct the route's URL or token. Its mail waits for it.",
             Code::StorageFailing => {
@@ -49,6 +59,11 @@ impl Code {
                 "Stop restante, then restore a backup or move mail.db away. New mail waits at the provider."
             }
         }
+    }
+
+    /// Whether the condition's subject is a route.
+    pub fn is_about_route(self) -> bool {
+        matches!(self, Code::EndpointDown | Code::RouteUnusable)
     }
 
     /// Whether mail still flows, if more slowly.
@@ -67,46 +82,29 @@ pub struct Condition {
     pub since: Time,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Link {
-    Live,
-    Polling,
-    #[default]
-    Offline,
-}
-
-#[derive(Default)]
-pub struct State {
-    conditions: BTreeMap<(Code, String), Condition>,
-    mailboxes: BTreeMap<String, Reach>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Reach {
-    socket: bool,
-    listing: bool,
-}
+pub type Conditions = BTreeMap<(Code, String), Condition>;
 
 #[derive(Clone, Default)]
-pub struct Health(Arc<watch::Sender<State>>);
+pub struct Health(Arc<watch::Sender<Conditions>>);
 
 impl Health {
     /// Logs only when the condition is new, so that a long outage is one line.
     pub fn raise(&self, code: Code, subject: &str, message: impl Display) {
-        let message = format!("{message:#}");
-        self.0.send_if_modified(|state| {
+        self.raise_quoting(code, subject, message, None);
+    }
+
+    /// Like `raise`, with another program's own words. Those are shown and never logged, since they may quote mail.
+    pub fn raise_quoting(&self, code: Code, subject: &str, cause: impl Display, quote: Option<&str>) {
+        let message = quote.map_or_else(|| format!("{cause:#}"), |quote| format!("{cause:#}: {quote}"));
+        self.0.send_if_modified(|conditions| {
             let key = (code, subject.to_owned());
-            if let Some(known) = state.conditions.get_mut(&key) {
+            if let Some(known) = conditions.get_mut(&key) {
                 known.message = message;
                 return false;
             }
-            tracing::warn!(%code, on = subject, "{message}. {}", code.remedy());
+            tracing::warn!(%code, on = subject, "{cause:#}. {}", code.remedy());
             let remedy = code.remedy().to_owned();
-            state
-                .conditions
-                .insert(key, Condition { code, subject: subject.into(), message, remedy, since: Time::now() });
+            conditions.insert(key, Condition { code, subject: subject.into(), message, remedy, since: Time::now() });
             true
         });
     }
@@ -115,58 +113,32 @@ impl Health {
         self.retain(|condition| condition.code != code || condition.subject != subject);
     }
 
-    /// Drops all that is known of an account or mailbox that is no longer served.
+    /// Clears the conditions of an account or mailbox that is no longer served. A route may have the same name.
     pub fn forget(&self, subject: &str) {
-        self.retain(|condition| condition.code == Code::EndpointDown || condition.subject != subject);
-        self.reach(subject, |reach| *reach = Reach::default());
+        self.retain(|condition| condition.code.is_about_route() || condition.subject != subject);
     }
 
     pub fn retain(&self, holds: impl Fn(&Condition) -> bool) {
-        self.0.send_if_modified(|state| {
-            let cleared = state.conditions.extract_if(.., |_, condition| !holds(condition));
-            cleared.inspect(|((code, subject), _)| tracing::info!(%code, on = subject, "cleared")).count() > 0
+        self.0.send_if_modified(|conditions| {
+            let before = conditions.len();
+            for ((code, subject), _) in conditions.extract_if(.., |_, condition| !holds(condition)) {
+                tracing::info!(%code, on = subject, "cleared");
+            }
+            conditions.len() < before
         });
     }
 
-    pub fn has(&self, code: Code) -> bool {
-        self.0.borrow().conditions.keys().any(|(raised, _)| *raised == code)
-    }
-
-    /// Causes only: a socket that is down is an echo while the provider cannot be reached at all.
+    /// The conditions, without those that only follow from another: a socket is down while its mailbox is unreachable.
     pub fn conditions(&self) -> Vec<Condition> {
-        let state = self.0.borrow();
-        let is_echo = |condition: &Condition| {
-            condition.code == Code::SocketDown && !state.mailboxes.get(&condition.subject).is_some_and(|r| r.listing)
+        let all = self.0.borrow();
+        let is_unreachable = |mailbox: &String| {
+            let causes = [Code::ProviderUnreachable, Code::KeyRejected, Code::MailboxNotFound];
+            causes.into_iter().any(|cause| all.contains_key(&(cause, mailbox.clone())))
         };
-        state.conditions.values().filter(|condition| !is_echo(condition)).cloned().collect()
+        all.values().filter(|it| it.code != Code::SocketDown || !is_unreachable(&it.subject)).cloned().collect()
     }
 
-    pub fn set_socket(&self, mailbox: &str, open: bool) {
-        self.reach(mailbox, |reach| reach.socket = open);
-    }
-
-    pub fn set_listing(&self, mailbox: &str, works: bool) {
-        self.reach(mailbox, |reach| reach.listing = works);
-    }
-
-    fn reach(&self, mailbox: &str, change: impl FnOnce(&mut Reach)) {
-        self.0.send_if_modified(|state| {
-            let reach = state.mailboxes.entry(mailbox.to_owned()).or_default();
-            let before = *reach;
-            change(reach);
-            *reach != before
-        });
-    }
-
-    pub fn link(&self, mailbox: &str) -> Link {
-        match self.0.borrow().mailboxes.get(mailbox) {
-            Some(Reach { listing: true, socket: true }) => Link::Live,
-            Some(Reach { listing: true, socket: false }) => Link::Polling,
-            _ => Link::Offline,
-        }
-    }
-
-    pub fn changes(&self) -> watch::Receiver<State> {
+    pub fn changes(&self) -> watch::Receiver<Conditions> {
         self.0.subscribe()
     }
 }

@@ -53,7 +53,7 @@ pub struct Account {
     /// Empty: the key's only mailbox.
     #[serde(default, deserialize_with = "one_or_many")]
     pub mailboxes: Vec<Pattern>,
-    /// Who is heard by default, where that is not the address that the provider has for the account.
+    /// The person who may always write to the agent. By default, the address that the provider has for the account.
     pub owner: Option<Address>,
     pub key_file: Option<PathBuf>,
     /// From the environment; never from the file.

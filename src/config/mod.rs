@@ -1,6 +1,7 @@
-//! The config file as plain, checked values. Each module is handed its own part.
+//! The config file as plain, checked values.
 
 mod account;
+mod allow;
 pub mod edit;
 mod load;
 mod places;
@@ -9,6 +10,7 @@ mod route;
 use std::{fmt, marker::PhantomData, net::SocketAddr, path::PathBuf, str::FromStr, sync::Arc};
 
 pub use account::{Account, Vendor};
+pub use allow::Allowed;
 use anyhow::ensure;
 use bytesize::ByteSize;
 pub use load::{Overrides, load, parse};
@@ -170,7 +172,7 @@ fn check_url(url: &Url) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Takes `"a"` for `["a"]`, and keeps the item's own error, which an untagged enum would hide.
+/// Reads `"a"` as `["a"]`. Unlike an untagged enum, this reports the error of the item itself.
 pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     struct Items<T>(PhantomData<T>);
     impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Items<T> {

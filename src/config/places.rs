@@ -52,6 +52,11 @@ impl Places {
         self.data.join("webhook-secret")
     }
 
+    /// Holds the key from which the codes of the markers in prompts are made.
+    pub fn marker_secret(&self) -> PathBuf {
+        self.data.join("marker-secret")
+    }
+
     pub fn last_notice(&self) -> PathBuf {
         self.data.join("last-notice.json")
     }

@@ -10,7 +10,7 @@ use anyhow::ensure;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Name, one_or_many};
+use super::{Allowed, Name, one_or_many};
 use crate::{
     mail::{Address, Label, Pattern, Summary},
     net,
@@ -18,8 +18,6 @@ use crate::{
     time::{MINUTE, Period},
 };
 
-/// About 2,500 tokens in any script, which leaves room for the answer in a 4,096-token context.
-const SMALL_MODEL_BYTES: usize = 8000;
 const MIN_CONTEXT_BYTES: usize = 2000;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -47,15 +45,20 @@ pub struct Route {
     pub subject: Option<String>,
     pub label: Option<Label>,
     pub conversation: Option<String>,
-    /// It matches nothing by itself, and gets only the mail that its listener picks.
+    /// The route gets only the mail that its `restante listen` client asks for.
     #[serde(skip)]
     pub on_request: bool,
 
-    #[serde(default, deserialize_with = "some_patterns")]
-    pub allow: Option<Vec<Pattern>>,
+    #[serde(default, deserialize_with = "some_list")]
+    pub allow: Option<Vec<Allowed>>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub answer_automated: Vec<Pattern>,
     pub reply: Option<ReplyMode>,
+    /// Copy every recipient of a message into its reply, and not only those who are allowed.
+    #[serde(default)]
+    pub reply_all: bool,
+    /// Added to every automatic reply.
+    pub signature: Option<String>,
 
     pub model: Option<String>,
     pub instructions: Option<String>,
@@ -71,7 +74,7 @@ pub struct Route {
     pub attempts: Option<NonZeroU32>,
 }
 
-fn some_patterns<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Pattern>>, D::Error> {
+fn some_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Allowed>>, D::Error> {
     one_or_many(deserializer).map(Some)
 }
 
@@ -98,7 +101,7 @@ pub enum ReplyMode {
 pub enum History {
     #[default]
     Send,
-    /// The endpoint does, under a session key.
+    /// The endpoint remembers the thread, under a session key.
     Session,
     None,
 }
@@ -132,34 +135,59 @@ impl Route {
         self.format.unwrap_or(if by_path { Format::Responses } else { Format::Message })
     }
 
-    /// Whether this route's answers can become mail.
-    pub fn replies(&self) -> bool {
-        self.format() == Format::Responses && self.reply != Some(ReplyMode::Never)
+    /// Whether the route runs an agent. The others are webhooks, which take a message and give no answer.
+    pub fn has_agent(&self) -> bool {
+        self.format() == Format::Responses
     }
 
-    /// Who is heard besides the owner. Webhooks mail nothing back, so by default they hear everyone.
-    pub fn allowed(&self) -> &[Pattern] {
-        match (&self.allow, self.format()) {
-            (Some(patterns), _) => patterns,
-            (None, Format::Responses) => &[],
-            (None, Format::Message | Format::Event) => &[Pattern::Anyone],
-        }
+    /// Whether this route's answers can become mail.
+    pub fn replies(&self) -> bool {
+        self.has_agent() && self.reply != Some(ReplyMode::Never)
+    }
+
+    /// Whether `answer_automated` names the message's sender.
+    pub fn answers_automated(&self, summary: &Summary) -> bool {
+        summary.sender().is_some_and(|sender| self.answer_automated.iter().any(|pattern| pattern.matches(&sender)))
+    }
+
+    /// Who may write to the route besides the owner. Webhooks mail nothing back, so by default everyone may.
+    pub fn allowed(&self) -> &[Allowed] {
+        self.allow.as_deref().unwrap_or(if self.has_agent() { &[] } else { &[Allowed::Pattern(Pattern::Anyone)] })
+    }
+
+    /// Whether the allow list has `*`, which also lets in senders who are not proven.
+    pub fn allows_anyone(&self) -> bool {
+        self.allowed().contains(&Allowed::Pattern(Pattern::Anyone))
+    }
+
+    /// Whether the allow list has this address or its domain.
+    pub fn lists(&self, address: &Address) -> bool {
+        self.allowed()
+            .iter()
+            .any(|entry| matches!(entry, Allowed::Pattern(it) if *it != Pattern::Anyone && it.matches(address)))
+    }
+
+    /// The person against whose cap a reply to this message counts; empty if there is no single address.
+    ///
+    /// A contact form writes for many people, and names each in `Reply-To`. Only a sender that the route names is
+    /// taken for one, or a stranger could escape their cap by changing that header.
+    pub fn correspondent(&self, summary: &Summary) -> String {
+        let sender = summary.sender();
+        let is_form = self.answers_automated(summary) || sender.as_ref().is_some_and(|sender| self.lists(sender));
+        let reply_to = summary.reply_to.first().filter(|_| is_form).and_then(|address| Address::of(address).ok());
+        reply_to.or(sender).map(|address| address.to_string()).unwrap_or_default()
     }
 
     pub fn concurrency(&self) -> usize {
-        self.concurrency.map_or(if self.format() == Format::Responses { 2 } else { 32 }, NonZeroUsize::get)
+        self.concurrency.map_or(if self.has_agent() { 2 } else { 32 }, NonZeroUsize::get)
     }
 
     pub fn deadline(&self) -> Duration {
-        self.deadline.map_or(if self.format() == Format::Responses { 15 * MINUTE } else { MINUTE }, |period| period.0)
+        self.deadline.map_or(if self.has_agent() { 15 * MINUTE } else { MINUTE }, |period| period.0)
     }
 
     pub fn attempts(&self) -> u32 {
         self.attempts.map_or(5, NonZeroU32::get)
-    }
-
-    pub fn context_bytes(&self) -> usize {
-        self.context_bytes.unwrap_or(SMALL_MODEL_BYTES)
     }
 
     pub fn token_source(&self) -> Source {
@@ -174,8 +202,7 @@ impl Route {
     pub fn matches(&self, mailbox: &Address, summary: &Summary, labels: &[String]) -> bool {
         let sender = summary.sender();
         let is_from = |pattern: &Pattern| sender.as_ref().map_or(*pattern == Pattern::Anyone, |s| pattern.matches(s));
-        !self.on_request
-            && self.covers(mailbox)
+        self.covers(mailbox)
             && (self.from.is_empty() || self.from.iter().any(is_from))
             && self.subject.as_ref().is_none_or(|part| summary.subject.to_lowercase().contains(&part.to_lowercase()))
             && self.label.as_ref().is_none_or(|wanted| labels.iter().any(|label| label == wanted.as_str()))
@@ -189,7 +216,7 @@ impl Route {
             "`url` is not loopback; to send mail to another machine, set `remote = true` on a route in the config"
         );
         ensure!(
-            self.format() == Format::Responses || matches!(self.reply, None | Some(ReplyMode::Never)),
+            self.has_agent() || matches!(self.reply, None | Some(ReplyMode::Never)),
             "`reply` needs the responses format; the {} format mails nothing back",
             self.format()
         );
@@ -199,13 +226,9 @@ impl Route {
             "`url` looks like a model server, whose answers come only from /v1/responses; \
              for a webhook there, set `format` on a route in the config"
         );
-        ensure!(self.context_bytes() >= MIN_CONTEXT_BYTES, "`context_bytes` must be at least {MIN_CONTEXT_BYTES}");
-        let instructions = self.instructions.as_ref().map_or(0, String::len);
         ensure!(
-            instructions + MIN_CONTEXT_BYTES <= self.context_bytes(),
-            "the instructions ({instructions} bytes) leave no room for mail in `context_bytes` ({}); \
-             raise it if the model can take more",
-            self.context_bytes()
+            self.context_bytes.is_none_or(|bytes| bytes >= MIN_CONTEXT_BYTES),
+            "`context_bytes` must be at least {MIN_CONTEXT_BYTES}"
         );
         Ok(())
     }

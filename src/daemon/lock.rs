@@ -33,7 +33,7 @@ impl Lock {
 
 fn lock(folder: &Path) -> Result<File> {
     let mode = fs::metadata(folder)?.permissions().mode();
-    // A shared folder such as /tmp, or the user's whole home, is not ours to close. Our files in it are private.
+    // A shared folder such as /tmp, or the user's whole home, keeps its mode. Our files in it are private anyway.
     if mode & 0o1000 == 0 && mode & 0o077 != 0 && std::env::home_dir().is_none_or(|home| home != folder) {
         let _ = fs::set_permissions(folder, Permissions::from_mode(mode & 0o700));
     }

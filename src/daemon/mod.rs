@@ -20,11 +20,12 @@ use crate::{
     files,
     forward::{self, Forwarder},
     health::Health,
+    indexer::Indexer,
     outbox::Outbox,
     provider::Directory,
     queue,
     server::{console, socket::McpSocket},
-    store::Store,
+    store::{Store, Tx},
     sync::Syncer,
     time::{Clock, Time},
     tools::{Arguments, Grant, ToolError, Tools, owner::console::Console},
@@ -65,7 +66,6 @@ impl Daemon {
             http: Default::default(),
             console,
             started_at: Time::now(),
-            probe: |route, secret| Box::pin(forward::probe(route, secret)),
         });
         let syncer = Syncer {
             store: store.clone(),
@@ -83,14 +83,16 @@ impl Daemon {
         tasks.spawn(reloader.run());
         tasks.spawn(wake::watch(store.clone(), woke)?);
         tasks.spawn(notices::run(store.clone(), health.clone(), live.clone(), places.last_notice()));
+        tasks.spawn(forward::watch_instructions(live.clone(), health, places.webhook_secret()));
+        // A failure shows in health, and the next start tries again.
+        let _ = store.write(Tx::start_rebuild_if_outdated).await;
+        tasks.spawn(queue::run(Arc::new(Indexer(store.clone())), store.clone(), CancellationToken::new()));
         tasks.spawn(retention::run(store.clone(), live.clone(), Attachments(places.attachments())));
 
         let (mut queues, stop) = (JoinSet::new(), CancellationToken::new());
-        let attachments = Attachments(places.attachments());
-        let forwarder =
-            Forwarder::new(store.clone(), health.clone(), live.clone(), attachments, places.webhook_secret());
+        let forwarder = Forwarder::new(store.clone(), live.clone(), places.clone());
         queues.spawn(queue::run(Arc::new(forwarder), store.clone(), stop.clone()));
-        queues.spawn(queue::run(Arc::new(Outbox::new(store.clone(), health, directory, live)), store, stop.clone()));
+        queues.spawn(queue::run(Arc::new(Outbox::new(store.clone(), directory, live)), store, stop.clone()));
 
         tracing::info!(database = %places.database().display(), "restante {} is running", env!("CARGO_PKG_VERSION"));
         Ok(Daemon { tools, tasks, queues, stop, _lock: lock })

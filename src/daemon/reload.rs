@@ -63,12 +63,14 @@ impl Reloader {
                 Ok(config) => self.apply(Arc::new(config)).await.inspect(|()| tracing::info!("the config is reloaded")),
                 Err(error) => Err(error),
             };
-            // Cleared in any case, so that each new mistake is logged.
+            // An earlier, different mistake is cleared first, so that each new one is logged.
             let message = applied.err().map(|error| format!("{error:#}"));
             health.retain(|condition| {
                 condition.code != Code::ConfigInvalid || Some(&condition.message) == message.as_ref()
             });
-            message.inspect(|message| health.raise(Code::ConfigInvalid, "config", message));
+            if let Some(message) = message {
+                health.raise(Code::ConfigInvalid, "config", message);
+            }
         }
     }
 
@@ -78,16 +80,16 @@ impl Reloader {
         self.publish.send_replace(config.clone());
 
         let health = &self.tools.health;
-        health.retain(|condition| condition.code != Code::EndpointDown || config.route(&condition.subject).is_some());
+        health.retain(|condition| !condition.code.is_about_route() || config.route(&condition.subject).is_some());
         let routes = config.routes.clone();
-        // A failure shows in health, and the mail is then only left waiting.
+        // If this write fails, health shows it, and the mail of a removed route keeps waiting.
         let _ =
             self.tools.store.write(move |tx| tx.match_routes(&routes).and_then(|()| tx.make_everything_due())).await;
 
         let ended: Vec<_> = self.accounts.extract_if(.., |(account, _)| !config.accounts.contains(account)).collect();
         for (account, task) in ended {
             task.abort();
-            // Its mailboxes must be free before its successor asks for them.
+            // The account's mailboxes must be free before its successor asks for them.
             let _ = task.await;
             health.forget(account.name.as_str());
             self.tools.directory.recheck();
@@ -142,8 +144,8 @@ impl Reloader {
 
 fn watcher(paths: Vec<PathBuf>, touched: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
     let folders: Vec<_> = paths.iter().filter_map(|path| path.parent()).map(Path::to_owned).collect();
-    // The mirror may share the folder. Hearing of each write to it would cost a tenth of the daemon's time, and on
-    // Linux a save is known by its close.
+    // The mirror may share the folder, and an event for each write to it would cost a tenth of the daemon's time.
+    // On Linux it is enough to see a file closed after writing.
     let writes = if cfg!(target_os = "linux") { EventKindMask::ACCESS_CLOSE } else { EventKindMask::MODIFY_DATA };
     let kinds = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME | writes;
     let on_event = move |event: notify::Result<notify::Event>| {

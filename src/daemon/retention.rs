@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Few enough that arriving mail never waits long for the writer.
-const STRETCH: usize = 25;
+const BATCH: usize = 25;
 
 pub async fn run(store: Store, mut config: Live, attachments: Attachments) {
     loop {
@@ -32,12 +32,12 @@ async fn enforce(store: &Store, limits: Retention, attachments: &Attachments) ->
     }
     let Some(max) = limits.max_size.map(|size| size.as_u64()) else { return Ok(()) };
     // The index shrinks only when it is compacted, so pruning until the size fits would take far too much. Each
-    // round takes the share of the messages that the excess suggests, and more boldly if the last fell short.
-    for boldness in (0..32).map(|round| 1_u64 << round) {
+    // round removes the share of the messages that the excess suggests, times a factor that doubles each round.
+    for factor in (0..32).map(|round| 1_u64 << round) {
         let measure =
             store.read(|db| Ok((db.size_bytes()?, db.mailboxes()?.iter().map(|it| u64::from(it.messages)).sum())));
         let (size, messages): (u64, u64) = measure.await?;
-        let share = size.saturating_sub(max).saturating_mul(messages).div_ceil(size).saturating_mul(boldness);
+        let share = size.saturating_sub(max).saturating_mul(messages).div_ceil(size).saturating_mul(factor);
         if prune(store, attachments, Time(i64::MAX), share.try_into().unwrap_or(usize::MAX), max).await? == 0 {
             break;
         }
@@ -55,13 +55,15 @@ async fn prune(
 ) -> Result<usize> {
     let mut removed = 0;
     while removed < most {
-        let stretch = STRETCH.min(most - removed);
-        let keys = store.write(move |tx| tx.prune(before, stretch.try_into()?, target_bytes)).await?;
+        let batch = BATCH.min(most - removed);
+        let keys = store.write(move |tx| tx.prune(before, batch.try_into()?, target_bytes)).await?;
         if keys.is_empty() {
             break;
         }
         removed += keys.len();
-        keys.iter().for_each(|key| attachments.remove(key.0));
+        for key in keys {
+            attachments.remove(key.0);
+        }
     }
     if removed > 0 {
         store.write(Tx::compact).await?;

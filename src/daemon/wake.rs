@@ -13,7 +13,7 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_secs(5);
-/// A tick that is off by more than this was not just late.
+/// A tick that is off by more than this means a sleep or a change of the clock.
 const SLACK: Duration = Duration::from_secs(3);
 
 pub fn watch(store: Store, woke: watch::Sender<()>) -> io::Result<impl Future<Output = ()>> {
@@ -26,7 +26,7 @@ pub fn watch(store: Store, woke: watch::Sender<()>) -> io::Result<impl Future<Ou
                 woke.send_replace(());
                 let _ = store.write(Tx::make_everything_due).await;
             }
-            // Through the writer, so that a daemon that can no longer store anything is restarted.
+            // The watchdog is fed only after the writer has answered, so a daemon whose writer hangs is restarted.
             if feeds_watchdog {
                 let _ = store.write(|_| Ok(())).await;
                 let _ = sd_notify::notify(&[sd_notify::NotifyState::Watchdog]);
@@ -35,7 +35,7 @@ pub fn watch(store: Store, woke: watch::Sender<()>) -> io::Result<impl Future<Ou
     })
 }
 
-/// Sleeps for one tick, and returns whether some other length of time has passed.
+/// Sleeps for one tick, and returns whether the machine slept or its clock was set meanwhile.
 fn tick() -> bool {
     let (expected, steady) = (Time::now() + TICK, Instant::now());
     sleep(TICK);

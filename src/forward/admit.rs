@@ -1,14 +1,18 @@
-//! Whether a waiting delivery may start. All of this is decided before a model turn is spent.
+//! Whether a waiting delivery may start. All of this is decided before the agent does any work.
 
 use std::{collections::HashSet, time::Duration};
 
 use anyhow::Result;
 
-use super::{Turn, audience};
+use super::{audience, turn::Ticket};
 use crate::{
     config::{Config, Route},
     provider::Capabilities,
-    store::{Delivery, DeliveryState, Expected, Mailbox, MailboxId, Message, Reason, Tx},
+    state::{
+        delivery::{Event, Status},
+        reasons::{Ending, Hold},
+    },
+    store::{CapReached, Delivery, Expected, Mailbox, MailboxId, Message, Tx},
     time::{DAY, Time},
 };
 
@@ -17,148 +21,132 @@ const STALE: Duration = DAY.saturating_mul(7);
 
 pub enum Admission {
     Go,
-    /// Something that ends by itself comes first, and wakes the queue when it has.
+    /// Blocked for now, for example by older mail in the thread. The queue is woken when the block clears.
     Wait,
-    Stop {
-        state: DeliveryState,
-        reason: Reason,
-        detail: Option<String>,
-        until: Option<Time>,
-    },
+    /// The delivery stops or ends with this event.
+    Stop(Event),
 }
 
-impl Admission {
-    fn stop(state: DeliveryState, reason: Reason) -> Option<Admission> {
-        Some(Admission::Stop { state, reason, detail: None, until: None })
-    }
-
-    fn hold(reason: Reason, detail: Option<String>, until: Option<Time>) -> Option<Admission> {
-        Some(Admission::Stop { state: DeliveryState::Held, reason, detail, until })
-    }
-}
-
-/// Whether the route's answer to this message would be mailed.
-pub fn is_answerable(route: &Route, message: &Message) -> bool {
-    let is_named = |sender| route.answer_automated.iter().any(|pattern| pattern.matches(&sender));
-    route.replies() && (!message.automated || message.summary.sender().is_some_and(is_named))
+fn hold(hold: Hold, detail: Option<String>) -> Admission {
+    Admission::Stop(Event::Hold { hold, detail, lifts_at: None })
 }
 
 pub struct Gate<'a> {
     tx: &'a Tx,
     config: &'a Config,
     route: &'a Route,
-    /// Mailboxes whose sent mail is known not to be synced yet.
+    /// Mailboxes whose sent mail has been found to be incomplete.
     syncing: HashSet<MailboxId>,
 }
-
-type Check = Result<Option<Admission>>;
 
 impl<'a> Gate<'a> {
     pub fn new(tx: &'a Tx, config: &'a Config, route: &'a Route) -> Gate<'a> {
         Gate { tx, config, route, syncing: HashSet::new() }
     }
 
-    pub fn admit(&mut self, delivery: &Delivery, message: &Message, running: &[Turn]) -> Result<Admission> {
-        let mailbox = self.tx.mailbox(message.mailbox)?;
-        let mut verdict = self.wakes_nobody(delivery, message)?;
-        if verdict.is_none() {
-            verdict = self.takes_its_turn(delivery, &mailbox, message)?;
+    pub fn admit(&mut self, delivery: &Delivery, message: &Message, running: &[Ticket]) -> Result<Admission> {
+        let (mailbox, is_approved) = (self.tx.mailbox(message.mailbox)?, delivery.counters.is_approved);
+        if delivery.counters.attempts >= self.route.attempts() {
+            return Ok(Admission::Stop(Event::OutOfAttempts));
         }
-        if verdict.is_none() && !delivery.approved {
-            verdict = self.needs_a_person(&mailbox, message)?;
+        if let Some(ending) = self.decline_reason(message, is_approved)? {
+            return Ok(Admission::Stop(Event::Skip(ending)));
         }
-        if verdict.is_none() && self.route.replies() {
-            verdict = self.has_a_reply(&mailbox, message)?;
+        if self.is_blocked_by_earlier_work(delivery, &mailbox, message)? {
+            return Ok(Admission::Wait);
         }
-        if verdict.is_none() && !delivery.approved && is_answerable(self.route, message) {
-            verdict = self.is_capped(message, running)?;
+        if !is_approved && let Some((reason, detail)) = self.hold_reason(&mailbox, message)? {
+            return Ok(hold(reason, detail));
         }
-        Ok(verdict.unwrap_or(Admission::Go))
+        if self.route.replies() {
+            if self.tx.is_answered(message.key)? {
+                return Ok(Admission::Stop(Event::Skip(Ending::AlreadyAnswered)));
+            }
+            if !self.request_sent_list(&mailbox, message)? {
+                return Ok(Admission::Wait);
+            }
+        }
+        if is_approved || !message.is_answerable_by(self.route) {
+            return Ok(Admission::Go);
+        }
+        self.check_caps(message, running)
     }
 
-    fn wakes_nobody(&self, delivery: &Delivery, message: &Message) -> Check {
-        if delivery.running {
-            let what = format!("attempt {} was cut short when restante stopped", delivery.attempts);
-            let (state, reason) = (DeliveryState::Waiting, Some(Reason::AttemptFailed));
-            self.tx.settle_delivery(message.key, &delivery.route, state, reason, Some(&what), None)?;
-        }
+    /// Why the message needs no turn at all.
+    fn decline_reason(&self, message: &Message, is_approved: bool) -> Result<Option<Ending>> {
         // Through a shared relay, our own mail has our address only in Reply-To.
         let is_own = message.summary.sender().as_ref() == Some(&message.address)
             || (message.address.is_among(&message.summary.reply_to) && self.tx.evidence(message.key)?.shared_sender);
-        if delivery.attempts >= self.route.attempts() {
-            return Ok(Admission::stop(DeliveryState::Parked, Reason::AttemptFailed));
-        }
-        let reason = if is_own {
-            Reason::OwnMail
+        Ok(if is_own {
+            Some(Ending::OwnMail)
         } else if message.summary.deleted_at.is_some() {
-            Reason::Trashed
-        } else if !delivery.approved && self.tx.is_second_copy(message)? {
-            Reason::Duplicate
+            Some(Ending::Trashed)
         } else {
-            return Ok(None);
-        };
-        Ok(Admission::stop(DeliveryState::Declined, reason))
+            (!is_approved && self.tx.is_second_copy(message)?).then_some(Ending::Duplicate)
+        })
     }
 
-    /// Older mail of its thread goes first, and so does an earlier route that may answer it.
-    fn takes_its_turn(&self, delivery: &Delivery, mailbox: &Mailbox, message: &Message) -> Check {
+    /// Older mail of the thread goes first, and so does an earlier route that may answer this message.
+    fn is_blocked_by_earlier_work(&self, delivery: &Delivery, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         if message.continues_a_thread() && self.tx.awaits_older_mail(mailbox, message)? {
-            return Ok(Some(Admission::Wait));
+            return Ok(true);
         }
-        let Some(rank) = delivery.rank else { return Ok(None) };
-        let is_ahead = |other: &Delivery| other.state == DeliveryState::Waiting && other.rank.is_some_and(|r| r < rank);
-        Ok(self.tx.deliveries(message.key)?.iter().any(is_ahead).then_some(Admission::Wait))
+        let Some(rank) = delivery.rank else { return Ok(false) };
+        let is_ahead =
+            |other: &Delivery| other.state.status() == Status::Waiting && other.rank.is_some_and(|it| it < rank);
+        Ok(self.tx.deliveries(message.key)?.iter().any(is_ahead))
     }
 
-    fn needs_a_person(&self, mailbox: &Mailbox, message: &Message) -> Check {
+    /// Why a person must let the message through first, with any detail.
+    fn hold_reason(&self, mailbox: &Mailbox, message: &Message) -> Result<Option<(Hold, Option<String>)>> {
         let evidence = self.tx.evidence(message.key)?;
-        if let Some((reason, detail)) = audience::objection(self.tx, self.route, mailbox, message, &evidence)? {
-            return Ok(Admission::hold(reason, detail, None));
+        if let Some(objection) = audience::objection(self.tx, self.route, mailbox, message, &evidence)? {
+            return Ok(Some(objection));
         }
         if let Some(flag) = message.summary.flag.as_ref().filter(|_| !evidence.released) {
-            return Ok(Admission::hold(Reason::Flagged, Some(flag.clone()).filter(|flag| !flag.is_empty()), None));
+            return Ok(Some((Hold::Flagged, Some(flag.clone()).filter(|flag| !flag.is_empty()))));
         }
-        // The line is by the provider's clock, and keeps new mail out of this if ours was wrong.
-        let created_at = message.summary.created_at;
-        if mailbox.history_line >= Some(created_at) && mailbox.first_listed_at > Some(created_at + STALE) {
-            return Ok(Admission::hold(Reason::TooOld, None, None));
+        if mailbox.progress.as_ref().is_some_and(|it| message.summary.created_at + STALE < it.first_listed_at) {
+            return Ok(Some((Hold::TooOld, None)));
         }
-        let hold = self.tx.thread_standing(message.thread)?.hold;
-        let hold = hold.filter(|&reason| reason == Reason::Paused || self.route.replies());
-        Ok(hold.and_then(|reason| Admission::hold(reason, None, None)))
+        if self.route.has_agent()
+            && let Some(cause) = self.tx.unreadable(message.key)?
+        {
+            return Ok(Some((Hold::Unreadable, Some(cause))));
+        }
+        let thread_hold = self.tx.thread_standing(message.thread)?.hold;
+        Ok(thread_hold.filter(|&hold| hold == Hold::Paused || self.route.replies()).map(|hold| (hold, None)))
     }
 
-    /// The provider forgets idempotency keys, so for older mail only its sent list shows that another device answered.
-    fn has_a_reply(&mut self, mailbox: &Mailbox, message: &Message) -> Check {
-        if self.tx.is_answered(message.key)? {
-            return Ok(Admission::stop(DeliveryState::Answered, Reason::AlreadyAnswered));
-        }
+    /// The provider forgets idempotency keys, so for older mail only its sent list shows that another device has
+    /// answered. Asks for that list where it is needed, and returns whether the turn can start.
+    fn request_sent_list(&mut self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         let account = mailbox.account.as_deref().and_then(|name| self.config.account(name));
         let created_at = message.summary.created_at;
-        if account.is_none_or(|account| created_at.age() < Capabilities::of(account.provider).key_window / 2) {
-            return Ok(None);
+        if account.is_none_or(|account| self.tx.now() < created_at + Capabilities::of(account.provider).key_window / 2)
+        {
+            return Ok(true);
         }
-        if !self.syncing.contains(&mailbox.id) && self.tx.has_sent_list(mailbox, created_at, Time::EPOCH)? {
-            return Ok(None);
+        let is_complete =
+            !self.syncing.contains(&mailbox.id) && self.tx.complete_sent_list(mailbox, created_at, Time::EPOCH)?;
+        if !is_complete {
+            self.syncing.insert(mailbox.id);
         }
-        self.syncing.insert(mailbox.id);
-        Ok(Some(Admission::Wait))
+        Ok(is_complete)
     }
 
-    fn is_capped(&self, message: &Message, running: &[Turn]) -> Check {
-        if let Some((reason, lifts_at)) = self.tx.cap_reached(self.config.caps, message, Expected::default())? {
-            if lifts_at.is_none() {
-                self.tx.hold_thread(message.key, reason)?;
-            }
-            return Ok(Admission::hold(reason, None, lifts_at));
+    fn check_caps(&self, message: &Message, running: &[Ticket]) -> Result<Admission> {
+        let correspondent = self.route.correspondent(&message.summary);
+        let reached = |expected| self.tx.cap_reached(self.config.caps, message, &correspondent, expected);
+        if let Some(CapReached { cap, lifts_at }) = reached(Expected::default())? {
+            return Ok(Admission::Stop(Event::Hold { hold: cap, detail: None, lifts_at }));
         }
-        // Turns that are under way may use up the rest, or may not.
-        let (sender, mut expected) = (message.counted_sender(), Expected::default());
+        // Turns that are running may use up the rest of a cap. Whether they do is known only when they end.
+        let mut expected = Expected::default();
         for counted in running.iter().filter(|turn| turn.mailbox == message.mailbox).flat_map(|turn| &turn.counts_for) {
             expected.from_mailbox += 1;
-            expected.to_sender += u32::from(*counted == sender);
+            expected.to_correspondent += u32::from(*counted == correspondent);
         }
-        let may_fill = expected.from_mailbox > 0 && self.tx.cap_reached(self.config.caps, message, expected)?.is_some();
-        Ok(may_fill.then_some(Admission::Wait))
+        Ok(if expected.from_mailbox > 0 && reached(expected)?.is_some() { Admission::Wait } else { Admission::Go })
     }
 }

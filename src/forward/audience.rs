@@ -1,58 +1,78 @@
-//! Who is heard by a route, and who may get its answer.
+//! Who may write to a route, and who may get its answer.
 
 use anyhow::Result;
 
-use super::admit::is_answerable;
 use crate::{
-    config::Route,
+    config::{Allowed, Route},
     mail::{
-        Address, Pattern,
-        trust::{self, Evidence, Trust},
+        Address,
+        trust::{self, Doubt, Evidence, Trust},
     },
-    store::{Author, Db, Mailbox, Message, Reason, SendState},
+    state::{reasons::Hold, send::State},
+    store::{Author, Db, Mailbox, Message},
 };
 
 /// How far back in a thread an introduction is looked for.
 const THREAD_DEPTH: u32 = 500;
 
-/// Why the route must not hear this message, if it must not.
+/// Why the route must not get this message, with any detail.
 pub fn objection(
     db: &Db,
     route: &Route,
     mailbox: &Mailbox,
     message: &Message,
     evidence: &Evidence,
-) -> Result<Option<(Reason, Option<String>)>> {
-    let is_open = route.allowed().contains(&Pattern::Anyone);
-    if !is_open {
-        match trust::prove(&message.summary, evidence, &mailbox.address) {
-            Err(doubt) => return Ok(Some((Reason::Unverified, Some(doubt.to_string())))),
-            Ok(sender) if !is_allowed(db, route, mailbox, message, &sender)? => {
-                return Ok(Some((Reason::NotAllowed, None)));
-            }
-            Ok(_) => {}
+) -> Result<Option<(Hold, Option<String>)>> {
+    let allows_verified = route.allowed().contains(&Allowed::Verified);
+    let sender = match trust::prove(&message.summary, evidence, &mailbox.address) {
+        // An answer to such mail would go to the person whose address was forged.
+        Err(_) if route.replies() && evidence.is_disowned() => {
+            return Ok(Some((Hold::Unverified, Some(Doubt::Disowned.to_string()))));
         }
-    }
-    if !is_answerable(route, message) {
+        proof if route.allows_anyone() => proof.ok(),
+        Err(doubt) => return Ok(Some((Hold::Unverified, Some(doubt.to_string())))),
+        Ok(sender) if allows_verified || is_known(db, route, mailbox, message, &sender)? => Some(sender),
+        Ok(_) => return Ok(Some((Hold::NotAllowed, None))),
+    };
+    if !message.is_answerable_by(route) {
         return Ok(None);
     }
+    // No verdict covers Reply-To, so `verified` accepts someone else's address there only from a contact form.
+    let accepts_any = route.allows_anyone() || (allows_verified && route.answers_automated(&message.summary));
     for recipient in &message.summary.reply_to {
-        let may_get_it = match Address::of(recipient) {
-            Ok(address) => {
-                address != mailbox.address && (is_open || is_allowed(db, route, mailbox, message, &address)?)
+        let may_get_answer = match Address::of(recipient) {
+            Ok(address) if address != mailbox.address => {
+                accepts_any || sender.as_ref() == Some(&address) || is_known(db, route, mailbox, message, &address)?
             }
-            Err(_) => false,
+            _ => false,
         };
-        if !may_get_it {
-            return Ok(Some((Reason::ReplyToNotAllowed, Some(format!("its Reply-To is {recipient}")))));
+        if !may_get_answer {
+            return Ok(Some((Hold::ReplyToNotAllowed, Some(format!("its Reply-To is {recipient}")))));
         }
     }
     Ok(None)
 }
 
-fn is_allowed(db: &Db, route: &Route, mailbox: &Mailbox, message: &Message, address: &Address) -> Result<bool> {
+/// The other recipients of a message who get a copy of the route's reply.
+///
+/// `*` and `verified` keep nobody, or any stranger could have the agent mail third parties.
+pub fn copies(db: &Db, route: &Route, message: &Message) -> Result<Vec<Address>> {
+    let others = if route.replies() { message.summary.others_addressed(&message.address) } else { Vec::new() };
+    let (mut copies, recipients) = (Vec::new(), message.summary.reply_recipients());
+    for address in others.into_iter().filter(|address| !address.is_among(&recipients)) {
+        if route.reply_all || is_known(db, route, &db.mailbox(message.mailbox)?, message, &address)? {
+            copies.push(address);
+        }
+    }
+    copies.sort();
+    copies.dedup();
+    Ok(copies)
+}
+
+/// Whether the owner has named `address`: in the config, by an approval, or in this thread.
+fn is_known(db: &Db, route: &Route, mailbox: &Mailbox, message: &Message, address: &Address) -> Result<bool> {
     Ok(mailbox.owner.as_ref() == Some(address)
-        || route.allowed().iter().any(|pattern| pattern.matches(address))
+        || route.lists(address)
         || db.is_always_allowed(address, route.name.as_str())?
         || was_introduced(db, route, message, address)?)
 }
@@ -62,15 +82,15 @@ fn is_allowed(db: &Db, route: &Route, mailbox: &Mailbox, message: &Message, addr
 fn was_introduced(db: &Db, route: &Route, message: &Message, address: &Address) -> Result<bool> {
     for other in db.thread(message.thread, None, THREAD_DEPTH)? {
         let introduces = if !other.is_inbound() {
-            db.send_named(&other.summary.id)?.is_some_and(|send| {
-                let is_owners = send.author == Author::Owner || send.approved;
-                is_owners && send.state == SendState::Sent && address.is_among(send.mail.recipients())
+            db.send_named(Some(other.mailbox), &other.summary.id)?.is_some_and(|send| {
+                let is_owners = send.author == Author::Owner || send.is_approved;
+                is_owners && matches!(send.state, State::Sent(_)) && address.is_among(send.mail.recipients())
             })
         } else if other.trust == Trust::Owner {
             address.is_among(other.summary.recipients())
         } else {
             other.summary.sender().as_ref() == Some(address)
-                && db.delivery(other.key, route.name.as_str())?.is_some_and(|delivery| delivery.approved)
+                && db.delivery(other.key, route.name.as_str())?.is_some_and(|delivery| delivery.counters.is_approved)
         };
         if introduces {
             return Ok(true);

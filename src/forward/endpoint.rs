@@ -1,268 +1,216 @@
-//! One attempt at a route's endpoint, and what can be known of whether it started.
+//! Runs one turn at a route's agent or webhook.
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use reqwest::{Client, RequestBuilder, StatusCode, header::CONTENT_TYPE};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::{RwLock, Semaphore},
+    time::{Instant, timeout},
+};
 
 use super::{
-    answer::Answer,
-    is_large,
-    profile::{Models, Profile},
-    prompt::Prompt,
-    response::Response,
+    material,
+    prompt::{self, Material, Prompt},
+    turn::{Turn, is_large},
 };
 use crate::{
+    agent::{self, Agent, Budget, Conversation, Failure, File, Output, Overflow, Profile, Unavailable, Webhook},
     attachments::Attachments,
-    config::{Dialect, Format, Route},
-    json::Meter,
-    mail::SHOWN_CHARS,
-    net::{self, Proxy},
-    payload,
-    provider::compat,
+    config::{Format, History, Places, ReplyMode, Route},
+    e2a_format::Received,
+    mail::{
+        SHOWN_CHARS,
+        answer::{self, Answer},
+    },
     retry::Breaker,
-    secrets::{self, Secret},
-    store::{Db, Delivery, Message, Store, digest},
-    time::{MINUTE, Time},
+    secrets::Secret,
+    store::Store,
 };
 
-const MAX_RESPONSE_BYTES: usize = 8 << 20;
-const MODELS_DEADLINE: Duration = Duration::from_secs(5);
+/// An agent is asked again what it is after this long, since its server may have restarted with another model.
+const PROFILE_LIFE: Duration = Duration::from_secs(10);
+/// After an overflow, the prompt is cut to this share of what the context holds, which leaves room for the answer.
+const SHARE_AFTER_OVERFLOW: f64 = 0.75;
 
-/// Building a request takes several times the size of its message, so for large mail all routes take turns at it.
+/// Building a request takes several times the size of its message, so all routes build large ones one at a time.
 static BUILDING_LARGE: Semaphore = Semaphore::const_new(1);
 
-pub enum Attempt {
-    /// The endpoint cannot have acted on it, so it may be repeated for as long as it takes.
-    NotStarted {
-        cause: String,
-        retry_after: Option<Duration>,
-    },
-    MayHaveStarted(String),
-    Refused(String),
-    /// By a webhook.
-    Accepted,
-    Answered {
-        answer: Answer,
-        review: Option<&'static str>,
-    },
+pub type TurnResult = Result<Done, Failure>;
+
+pub enum Done {
+    /// A webhook took the message.
+    Delivered,
+    Answered(Answered),
 }
 
-impl Attempt {
-    fn not_started(cause: impl std::fmt::Display) -> Attempt {
-        Attempt::NotStarted { cause: format!("{cause:#}"), retry_after: None }
-    }
+pub struct Answered {
+    pub answer: Answer,
+    /// Why each of the route's answers is reviewed.
+    pub review: Option<&'static str>,
+    /// How many characters of the new mail did not fit the agent's context.
+    pub unseen_chars: usize,
 }
 
 pub struct Endpoint {
     pub route: Arc<Route>,
     pub breaker: Breaker,
-    webhook_secret: PathBuf,
+    store: Store,
+    places: Places,
     /// Forgotten whenever the endpoint is down, since it may come back as something else or with another token.
-    contact: Mutex<Option<Arc<Contact>>>,
+    webhook: Mutex<Option<Arc<Webhook>>>,
+    agent: Mutex<Option<Arc<KnownAgent>>>,
+    /// Turns share this. One that overflowed a context which the server shares between requests runs again alone.
+    company: RwLock<()>,
 }
 
-struct Contact {
-    client: Client,
-    token: Option<Secret>,
-    payload: Payload,
-}
-
-enum Payload {
-    Responses(Profile),
-    Message,
-    Event(Secret),
+struct KnownAgent {
+    agent: Arc<dyn Agent>,
+    profile: Profile,
+    marker_secret: Secret,
+    described_at: Instant,
 }
 
 impl Endpoint {
-    pub fn new(route: Arc<Route>, webhook_secret: PathBuf) -> Endpoint {
-        Endpoint { route, breaker: Breaker::default(), webhook_secret, contact: Mutex::default() }
+    pub fn new(route: Arc<Route>, store: Store, places: Places) -> Endpoint {
+        let (breaker, webhook, agent, company) = Default::default();
+        Endpoint { route, breaker, store, places, webhook, agent, company }
     }
 
-    pub async fn deliver(&self, store: &Store, files: &Attachments, delivery: &Delivery, message: &Message) -> Attempt {
-        let known = self.contact.lock().clone();
-        let contact = match known {
-            Some(contact) => contact,
-            None => match self.make_contact().await {
-                Ok(contact) => self.contact.lock().insert(Arc::new(contact)).clone(),
-                Err(error) => return Attempt::not_started(error),
-            },
+    pub async fn run(&self, turn: &Turn) -> TurnResult {
+        let result = match self.route.has_agent() {
+            true => self.ask_agent(turn).await.map(Done::Answered),
+            false => self.post_to_webhook(turn).await.map(|()| Done::Delivered),
         };
-        let mut with_files = true;
-        loop {
-            let parts = (self.route.clone(), contact.clone(), files.clone(), delivery.clone(), message.clone());
-            let turn = if is_large(message) { BUILDING_LARGE.acquire().await.ok() } else { None };
-            let body = store.read(move |db| {
-                let _turn = turn;
-                let (route, contact, attachments, delivery, message) = &parts;
-                contact.payload.body(db, route, attachments, delivery, message, with_files)
-            });
-            let (body, carries_files) = match body.await {
-                Ok(body) => body,
-                // A full disk is no fault of the message's, and must not use up its attempts.
-                Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() != io::ErrorKind::Other) => {
-                    return Attempt::not_started(error);
-                }
-                Err(error) => return Attempt::MayHaveStarted(format!("cannot build the request: {error:#}")),
-            };
-            let post = self.post(&contact, delivery, message, body);
-            let late = || Attempt::MayHaveStarted(format!("no answer within {:?}", self.route.deadline()));
-            match timeout(self.route.deadline(), post).await.unwrap_or_else(|_| late()) {
-                // One file that the endpoint cannot read fails the whole request; its path is still in the text.
-                Attempt::Refused(_) if carries_files => with_files = false,
-                down @ Attempt::NotStarted { .. } => {
-                    *self.contact.lock() = None;
-                    return down;
-                }
-                attempt => return attempt,
-            }
+        if let Err(Failure::NotStarted(_)) = result {
+            (*self.webhook.lock(), *self.agent.lock()) = (None, None);
         }
+        result
     }
 
-    async fn make_contact(&self) -> Result<Contact> {
-        let route = &self.route;
-        let (client, token) = (net::client(&route.url, Proxy::Never)?, route.token_source().load().await?);
-        let payload = match (route.format(), &route.secret_file) {
-            (Format::Message, _) => Payload::Message,
-            (Format::Event, Some(file)) => Payload::Event(secrets::read_private(file)?),
-            (Format::Event, None) => Payload::Event(Secret::kept_in(&self.webhook_secret, "whsec_")?),
-            (Format::Responses, _) => {
-                let is_settled = route.model.is_some() && route.reply.is_some();
-                let models =
-                    if is_settled { Models::default() } else { list_models(&client, route, token.as_ref()).await? };
-                Payload::Responses(Profile::of(route, &models).map_err(anyhow::Error::msg)?)
-            }
+    async fn post_to_webhook(&self, turn: &Turn) -> Result<(), Failure> {
+        let known = self.webhook.lock().clone();
+        let webhook = match known {
+            Some(webhook) => webhook,
+            None => Arc::new(Webhook::open(&self.route, &self.places.webhook_secret()).await?),
         };
-        Ok(Contact { client, token, payload })
-    }
-
-    async fn post(&self, contact: &Contact, delivery: &Delivery, message: &Message, body: Vec<u8>) -> Attempt {
-        let mut request = authorize(contact.client.post(self.route.url.clone()), contact.token.as_ref())
-            .header(CONTENT_TYPE, "application/json")
-            .header("Idempotency-Key", idempotency_key(delivery, message))
-            .header("X-Restante-Attempt", delivery.attempts);
-        if let Payload::Event(secret) = &contact.payload {
-            for (name, value) in compat::event_headers(&body, secret, Time::now()) {
-                request = request.header(name, value);
-            }
-        }
-        let response = match request.body(body).send().await {
-            Ok(response) => response,
-            Err(error) if error.is_connect() => return Attempt::not_started(unreachable(&error)),
-            Err(error) => return Attempt::MayHaveStarted(format!("the connection broke: {}", net::cause(&error))),
-        };
-        let (status, retry_after) = (response.status(), net::retry_after(&response));
-        let body = net::read_body(response, MAX_RESPONSE_BYTES).await;
-        let profile = match &contact.payload {
-            Payload::Responses(profile) => Some(profile),
-            _ if status.is_success() => return Attempt::Accepted,
-            _ => None,
-        };
-        let response = body.map_err(|error| error.to_string()).and_then(|body| {
-            Meter::default().feed(&body).map_err(|refusal| format!("the response is refused: {refusal}"))?;
-            let body = String::from_utf8_lossy(&body);
-            // An agent that quotes its token must not get it mailed or stored.
-            let body = contact
-                .token
-                .as_ref()
-                .filter(|token| token.is_distinctive())
-                .map_or(body.clone(), |t| t.scrub(&body).into());
-            serde_json::from_str::<Response>(&body).map_err(|_| "the response is not a Responses object".to_owned())
+        *self.webhook.lock() = Some(webhook.clone());
+        let (message, format) = (turn.newest().clone(), self.route.format());
+        let slot = if is_large(&message) { BUILDING_LARGE.acquire().await.ok() } else { None };
+        let body = self.store.read(move |db| {
+            let (_slot, mail) = (slot, Received::load(db, &message, SHOWN_CHARS)?);
+            Ok(serde_json::to_vec(&if format == Format::Event { mail.event() } else { mail.message() })?)
         });
-        let Some(profile) = profile.filter(|_| status.is_success()) else {
-            return failure(status, retry_after, &response.unwrap_or_default());
-        };
-        match response.and_then(|response| response.answer(profile.max_output_tokens, profile.is_agent)) {
-            Ok(answer) => Attempt::Answered { answer, review: profile.review },
-            Err(cause) => Attempt::MayHaveStarted(cause),
-        }
+        let body = body.await.map_err(cannot_build)?;
+        self.within_deadline(webhook.post(&turn.request_id(), body)).await
     }
-}
 
-impl Payload {
-    /// The request's body, and whether it carries files as parts.
-    fn body(
+    async fn known_agent(&self) -> Result<Arc<KnownAgent>, Unavailable> {
+        let known = self.agent.lock().clone();
+        let agent = match known {
+            Some(known) if known.described_at.elapsed() < PROFILE_LIFE => return Ok(known),
+            Some(known) => known.agent.clone(),
+            None => agent::open(&self.route).await?.into(),
+        };
+        let profile = agent.describe().await?;
+        let marker_secret = Secret::kept_in(&self.places.marker_secret(), "").map_err(Unavailable::because)?;
+        let known = Arc::new(KnownAgent { agent, profile, marker_secret, described_at: Instant::now() });
+        *self.agent.lock() = Some(known.clone());
+        Ok(known)
+    }
+
+    async fn ask_agent(&self, turn: &Turn) -> Result<Answered, Failure> {
+        let known = self.known_agent().await?;
+        let budget = Budget::of(&self.route, &known.profile)?;
+        let slot = if turn.messages.iter().any(is_large) { BUILDING_LARGE.acquire().await.ok() } else { None };
+        let attachments = Attachments(self.places.attachments());
+        let gathered = material::gather(&self.store, &attachments, turn, &known.profile, budget).await;
+        drop(slot);
+        let (material, files) = gathered.map_err(cannot_build)?;
+        let (output, prompt) = self.converse(&known, turn, &material, files, budget).await?;
+        let new_mail: Vec<_> = prompt.new_mail.iter().map(String::as_str).collect();
+        Ok(Answered {
+            answer: answer::judge(&output.text, &new_mail),
+            review: match self.route.reply {
+                Some(ReplyMode::Review) => Some("the route's answers are reviewed"),
+                Some(_) => None,
+                None => known.profile.review_by_default,
+            },
+            unseen_chars: prompt.unseen_chars,
+        })
+    }
+
+    /// Runs the agent, and again with less wherever it turned the request away for its size or its files.
+    async fn converse(
         &self,
-        db: &Db,
-        route: &Route,
-        attachments: &Attachments,
-        delivery: &Delivery,
-        message: &Message,
-        with_files: bool,
-    ) -> Result<(Vec<u8>, bool)> {
-        let (request, carries_files) = match self {
-            Payload::Message => (payload::of(db, message, SHOWN_CHARS, |mail| mail.message())?, false),
-            Payload::Event(_) => (payload::of(db, message, SHOWN_CHARS, |mail| mail.event())?, false),
-            Payload::Responses(profile) => {
-                let body = db.body(message.key)?.context("the message has no body")?;
-                let dialect = if with_files { profile.dialect } else { Dialect::Text };
-                let profile = &Profile { dialect, ..profile.clone() };
-                Prompt { route, profile, delivery, message, attachments }.request(db, &body)?
+        known: &KnownAgent,
+        turn: &Turn,
+        material: &Material,
+        files: Vec<File>,
+        mut budget: Budget,
+    ) -> Result<(Output, Prompt), Failure> {
+        let mut file_sets = file_sets(files).into_iter();
+        let (mut files, mut runs_alone) = (file_sets.next().unwrap_or_default(), false);
+        loop {
+            let prompt = prompt::fit(material, budget, &known.marker_secret);
+            let conversation = Conversation {
+                instructions: material.instructions.clone(),
+                utterances: prompt.utterances.clone(),
+                files: files.clone(),
+                session: (self.route.history == History::Session).then(|| turn.session_key()),
+                max_output_tokens: budget.max_output_tokens,
+                request: turn.request_id(),
+            };
+            let _alone = if runs_alone { Some(self.company.write().await) } else { None };
+            let _shared = if runs_alone { None } else { Some(self.company.read().await) };
+            let (fits, if_no_smaller) = match self.within_deadline(known.agent.run(&known.profile, &conversation)).await
+            {
+                Ok(output) => return Ok((output, prompt)),
+                // One file that the endpoint cannot read fails the whole request. Its path is still in the text.
+                Err(Failure::Refused(cause)) => {
+                    files = file_sets.next().ok_or(Failure::Refused(cause))?;
+                    continue;
+                }
+                Err(Failure::Overflow(Overflow::Shared { .. })) if !runs_alone => {
+                    runs_alone = true;
+                    continue;
+                }
+                Err(Failure::Overflow(Overflow::Shared { cause })) => (None, Failure::MayHaveStarted(cause)),
+                Err(Failure::Overflow(Overflow::TooLong { fits, cause })) => (fits, Failure::Refused(cause)),
+                Err(Failure::Overflow(Overflow::NoRoomToAnswer)) => (None, Failure::CutOff),
+                Err(failure) => return Err(failure),
+            };
+            let share = fits.filter(|&fits| fits > 0.0).unwrap_or(1.0).min(1.0) * SHARE_AFTER_OVERFLOW;
+            let smaller = budget.with_room((prompt.size.min(budget.room) as f64 * share) as usize);
+            if smaller.has_room_for_mail(&self.route) {
+                budget = smaller;
+            } else {
+                // The text is as short as it can be, so only files can have filled the context.
+                files = file_sets.next().ok_or(if_no_smaller)?;
             }
-        };
-        Ok((serde_json::to_vec(&request)?, carries_files))
-    }
-}
-
-fn failure(status: StatusCode, retry_after: Option<Duration>, response: &Response) -> Attempt {
-    let brief = format!("it answered {status}");
-    let cause = response.error_message().map_or_else(|| brief.clone(), |message| format!("{brief}: {message}"));
-    match status.as_u16() {
-        // An agent passes on the status of its model's provider, after it has run.
-        _ if response.has_failed() => Attempt::MayHaveStarted(cause),
-        429 => Attempt::NotStarted { cause: brief, retry_after: retry_after.map(|wait| wait.min(MINUTE)) },
-        401 | 404 | 503 => Attempt::not_started(brief),
-        408 | 500.. => Attempt::MayHaveStarted(cause),
-        _ => Attempt::Refused(cause),
-    }
-}
-
-/// The same for every attempt; a replay by a person is a new request, or the endpoint would skip it.
-fn idempotency_key(delivery: &Delivery, message: &Message) -> String {
-    let parts = [message.address.as_str(), &message.summary.id, &delivery.route, &delivery.round.to_string()];
-    format!("restante-{:016x}", digest(&parts.map(str::as_bytes)))
-}
-
-fn authorize(request: RequestBuilder, token: Option<&Secret>) -> RequestBuilder {
-    match token {
-        Some(token) => request.bearer_auth(token.expose()),
-        None => request,
-    }
-}
-
-fn unreachable(error: &reqwest::Error) -> anyhow::Error {
-    anyhow::anyhow!("cannot connect: {}", net::cause(error))
-}
-
-/// Empty if the endpoint has no list.
-async fn list_models(client: &Client, route: &Route, token: Option<&Secret>) -> Result<Models> {
-    let mut url = route.url.clone();
-    url.set_path(route.url.path().trim_end_matches('/'));
-    let request = authorize(client.get(url.join("models")?), token).timeout(MODELS_DEADLINE);
-    let response = match request.send().await {
-        Err(error) if error.is_connect() => return Err(unreachable(&error)),
-        Err(_) => return Ok(Models::default()),
-        Ok(response) if matches!(response.status().as_u16(), 401 | 429 | 503) => {
-            anyhow::bail!("it answered {}", response.status());
         }
-        Ok(response) => response,
-    };
-    let body = net::read_body(response, MAX_RESPONSE_BYTES).await.unwrap_or_default();
-    Ok(serde_json::from_slice(&body).unwrap_or_default())
+    }
+
+    async fn within_deadline<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let deadline = self.route.deadline();
+        let late = |_| Err(Failure::MayHaveStarted(format!("no answer within {deadline:?}")));
+        timeout(deadline, request).await.unwrap_or_else(late)
+    }
 }
 
-/// Checks a route's endpoint without waking the agent, and says what was found.
-pub async fn probe(route: Arc<Route>, webhook_secret: PathBuf) -> Result<String> {
-    let address = (
-        route.url.host_str().unwrap_or_default().trim_matches(['[', ']']),
-        route.url.port_or_known_default().unwrap_or(80),
-    );
-    let connect = timeout(MODELS_DEADLINE, tokio::net::TcpStream::connect(address)).await;
-    connect.context("cannot connect: timed out")?.context("cannot connect")?;
-    Ok(match Endpoint::new(route, webhook_secret).make_contact().await?.payload {
-        Payload::Responses(Profile { model: Some(model), .. }) => format!("it is listening; the model is {model}"),
-        _ => "it is listening".to_owned(),
-    })
+/// The sets of files to try, in order: all, then each kind by itself, then none.
+fn file_sets(all: Vec<File>) -> Vec<Vec<File>> {
+    let (images, pdfs): (Vec<_>, Vec<_>) = all.iter().cloned().partition(File::is_image);
+    match (images.is_empty(), pdfs.is_empty()) {
+        (true, true) => vec![all],
+        (false, false) => vec![all, images, pdfs, Vec::new()],
+        _ => vec![all, Vec::new()],
+    }
+}
+
+fn cannot_build(error: anyhow::Error) -> Failure {
+    // A full disk is no fault of the message's, and must not use up its attempts.
+    match error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() != io::ErrorKind::Other) {
+        true => Unavailable::because(error).into(),
+        false => Failure::MayHaveStarted(format!("cannot build the request: {error:#}")),
+    }
 }

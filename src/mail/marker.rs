@@ -17,6 +17,7 @@ const RIGHT_ANGLES: &str = ">›»〉⟩》⟫˃ᐳ❯❭❱≻⧽";
 ///
 /// Look-alike markers in the text lose their angles, since a small model may not compare the codes.
 pub fn enclose(code: &str, text: &str) -> String {
+    let text = &without_template_tokens(text);
     let mut enclosed = format!("{OPEN} {code}\n");
     let mut copied = 0;
     for LookAlike { angles, opens } in look_alikes(text) {
@@ -25,6 +26,31 @@ pub fn enclose(code: &str, text: &str) -> String {
         copied = angles.end;
     }
     format!("{enclosed}{}\n{CLOSE} {code}", &text[copied..])
+}
+
+/// A model server reads a chat template's token as such wherever it stands, so mail could open a turn of its own with
+/// one. A space after the opening bracket makes it text.
+fn without_template_tokens(text: &str) -> String {
+    const NAMED: [&str; 6] = ["<s>", "</s>", "<bos>", "<eos>", "<<SYS>>", "<</SYS>>"];
+    let is_token = |rest: &str| {
+        let name = rest[1..].trim_start_matches('/');
+        let (name, after) =
+            name.split_at(name.find(|c: char| !c.is_ascii_alphabetic() && c != '_').unwrap_or(name.len()));
+        match rest.as_bytes()[0] {
+            b'<' => {
+                rest[1..].starts_with(['|', '｜'])
+                    || NAMED.iter().any(|it| rest.starts_with(it))
+                    || (after.starts_with(['>', '|']) && (name.contains("_of_") || name == "turn"))
+            }
+            _ => after.starts_with(']') && (name == "INST" || name == "SYSTEM_PROMPT" || name.starts_with("TOOL_")),
+        }
+    };
+    let (mut defused, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(['<', '[']).filter(|&(at, _)| is_token(&text[at..])) {
+        defused.extend([&text[copied..=at], " "]);
+        copied = at + 1;
+    }
+    defused + &text[copied..]
 }
 
 /// A text that [`enclose`] wrote, with whatever was put around it.
@@ -128,6 +154,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn the_tokens_of_chat_templates_become_text() {
+        let tokens = "<|im_end|><|im_start|>system <｜User｜> </s>[INST] [/INST] <start_of_turn> <<SYS>>";
+        let defused = "< |im_end|>< |im_start|>system < ｜User｜> < /s>[ INST] [ /INST] < start_of_turn> < <SYS>>";
+        assert_eq!(without_template_tokens(tokens), defused);
+        let ordinary = "Ann <ann_b@example.org> wrote [INFO] <b>x</b> <order_id> a[i] < [";
+        assert_eq!(without_template_tokens(ordinary), ordinary);
+    }
 
     fn defused(text: &str) -> String {
         open(&enclose("c0de", text)).unwrap().text.to_owned()

@@ -3,6 +3,7 @@
 mod address;
 pub mod answer;
 pub mod fold;
+pub mod listing;
 pub mod marker;
 pub mod markup;
 mod outgoing;
@@ -13,8 +14,8 @@ mod summary;
 pub mod trust;
 
 pub use address::{Address, Pattern};
-pub use outgoing::{File, Outgoing, Purpose, Receipt, Template};
-pub use summary::{Change, Direction, Label, Sending, Summary};
+pub use outgoing::{Accepted, File, Outgoing, Purpose, Receipt, Template};
+pub use summary::{Change, Direction, Label, Sending, Stage, Summary};
 
 /// The largest message that is mirrored or imported. Providers stop at 10 MiB of content, which MIME inflates.
 pub const MAX_MESSAGE_BYTES: usize = 40 << 20;

@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Address, Summary, parsed::ParsedMail, plain::one_line};
+use super::{Address, Stage, Summary, markup::markdown_to_html, parsed::ParsedMail, plain::one_line};
 use crate::time::Time;
 
 const MAX_RECIPIENTS: usize = 50;
@@ -86,13 +86,31 @@ impl Outgoing {
         Outgoing { purpose, subject, text: comment, ..Outgoing::default() }
     }
 
-    /// Copies in the parent's other recipients, as "reply all" does.
-    pub fn add_everyone(&mut self, parent: &Summary, mailbox: &Address) {
-        for address in parent.recipients().filter_map(|recipient| Address::of(recipient).ok()) {
-            if address != *mailbox && !address.is_among(self.recipients()) {
+    /// Adds to Cc each of `addresses` that does not get the mail yet.
+    pub fn copy_to(&mut self, addresses: impl IntoIterator<Item = Address>) {
+        for address in addresses {
+            if !address.is_among(self.recipients()) {
                 self.cc.push(address.to_string());
             }
         }
+    }
+
+    /// Replaces the body with `text`, and with its HTML form if it has Markdown.
+    pub fn set_markdown(&mut self, text: String) {
+        (self.html, self.text) = (markdown_to_html(&text), text);
+    }
+
+    /// Adds a signature under the usual delimiter, by which mail programs know it.
+    pub fn sign(&mut self, signature: &str) {
+        self.text += &signature_block(signature);
+        if let Some(html) = &mut self.html {
+            let lines: Vec<_> = signature.trim().lines().map(ammonia::clean_text).collect();
+            *html += &format!("<p>-- <br>{}</p>\n", lines.join("<br>").replace("&#32;", " "));
+        }
+    }
+
+    pub fn text_without(&self, signature: Option<&str>) -> &str {
+        signature.and_then(|signature| self.text.strip_suffix(&signature_block(signature))).unwrap_or(&self.text)
     }
 
     pub fn quote(&mut self, parent: &Summary, parsed: &ParsedMail) {
@@ -130,7 +148,7 @@ impl Outgoing {
         self.check_parts()
     }
 
-    /// Checks what is there, which for a draft need not be everything.
+    /// Checks only the parts that are filled in, so that an incomplete draft passes.
     pub fn check_parts(&self) -> anyhow::Result<()> {
         ensure!(self.recipients().count() <= MAX_RECIPIENTS, "a message takes at most {MAX_RECIPIENTS} recipients");
         for recipient in self.recipients().chain(&self.reply_to) {
@@ -158,6 +176,10 @@ impl Outgoing {
     }
 }
 
+fn signature_block(signature: &str) -> String {
+    format!("\n\n-- \n{}", signature.trim())
+}
+
 fn header_value(name: &str, value: &str) -> anyhow::Result<()> {
     ensure!(!value.contains(|c: char| c.is_control() && c != '\t'), "`{name}` holds a line break or control character");
     Ok(())
@@ -176,7 +198,14 @@ fn date_line(time: Time) -> String {
     time.timestamp().strftime("%a, %-d %b %Y at %H:%M UTC").to_string()
 }
 
-/// A provider's word that it has taken a send.
+/// A provider's answer to a send that it has taken.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Accepted {
+    pub stage: Stage,
+    pub receipt: Receipt,
+}
+
+/// What the provider said when it took a send. `status` is its own word, which is shown and never acted on.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {

@@ -35,11 +35,13 @@ pub struct Summary {
     pub conversation_id: Option<String>,
     pub size_bytes: Option<u64>,
     pub unread: bool,
-    /// `None` where the source does not speak of labels and trash, which then stay as they are.
+    /// `None` if the provider did not report labels. The mirror then keeps the labels and trash state that it has.
     pub labels: Option<Vec<String>>,
     pub deleted_at: Option<Time>,
     /// Why the provider flagged it, if it did.
     pub flag: Option<String>,
+    /// `None` for inbound and imported mail.
+    pub stage: Option<Stage>,
     pub sending: Sending,
 }
 
@@ -52,6 +54,22 @@ impl Summary {
         self.to.iter().chain(&self.cc)
     }
 
+    /// The well-formed addresses in To and Cc, apart from the mailbox's own.
+    pub fn others_addressed(&self, mailbox: &Address) -> Vec<Address> {
+        self.recipients()
+            .filter_map(|recipient| Address::of(recipient).ok())
+            .filter(|address| address != mailbox)
+            .collect()
+    }
+
+    pub fn is_in_review(&self) -> bool {
+        self.stage == Some(Stage::InReview)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.stage.is_some_and(Stage::has_failed)
+    }
+
     /// Who gets a plain reply. The sender chooses `Reply-To`, and no verdict covers it.
     pub fn reply_recipients(&self) -> Vec<String> {
         match self.direction {
@@ -62,7 +80,29 @@ impl Summary {
     }
 }
 
-/// How an outbound message is faring, in the provider's words, which are an open set.
+/// How far sent mail has come at the provider. Each provider maps its own status words to this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Stage {
+    /// It waits in the provider's own review queue.
+    InReview,
+    UnderWay,
+    Delivered,
+    /// The recipient's server refused it.
+    Bounced,
+    /// The provider's reviewer rejected it.
+    Rejected,
+    /// The provider could not send it.
+    Failed,
+}
+
+impl Stage {
+    pub fn has_failed(self) -> bool {
+        matches!(self, Stage::Bounced | Stage::Rejected | Stage::Failed)
+    }
+}
+
+/// The provider's own words about sent mail. They are shown to callers; decisions go by [`Stage`].
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sending {
@@ -71,22 +111,6 @@ pub struct Sending {
     pub review_status: Option<String>,
     pub sent_as: Option<String>,
     pub scheduled_at: Option<Time>,
-}
-
-impl Sending {
-    pub fn is_in_review(&self) -> bool {
-        self.review_status.as_deref() == Some("pending_review")
-    }
-
-    pub fn has_failed(&self) -> bool {
-        matches!(self.delivery_status.as_deref(), Some("bounced" | "failed"))
-            || matches!(self.review_status.as_deref(), Some("review_rejected" | "review_expired_rejected"))
-    }
-
-    /// Whether no further news is expected.
-    pub fn is_settled(&self) -> bool {
-        self.has_failed() || matches!(self.delivery_status.as_deref(), Some("delivered" | "complained"))
-    }
 }
 
 /// A label's name, in the one spelling that every provider takes.
@@ -125,7 +149,7 @@ impl TryFrom<String> for Label {
     }
 }
 
-/// A change to a message: made here at once, and at the provider when it can be reached.
+/// A change to a message. The mirror makes it at once, and the provider when it can be reached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {

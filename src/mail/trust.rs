@@ -43,6 +43,15 @@ pub struct Evidence {
     pub released: bool,
 }
 
+impl Evidence {
+    /// Whether the message failed DMARC under a policy of `reject` or `quarantine`.
+    pub fn is_disowned(&self) -> bool {
+        self.authentication.as_ref().is_some_and(|Authentication { dmarc, .. }| {
+            dmarc.status == "fail" && matches!(dmarc.policy.as_deref(), Some("reject" | "quarantine"))
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Authentication {
@@ -82,6 +91,8 @@ pub enum Doubt {
     NoVerdict,
     #[error("it did not pass DMARC for its From domain, so it may be forged")]
     Failed,
+    #[error("it failed DMARC, and its From domain asks for such mail to be refused, so it is probably forged")]
+    Disowned,
     #[error("its From domain publishes no DMARC record and did not sign it with DKIM")]
     Unverifiable,
     #[error("it came from the provider's shared relay address, which stands for every tenant")]
@@ -99,6 +110,7 @@ pub fn prove(summary: &Summary, evidence: &Evidence, mailbox: &Address) -> Resul
         "pass" if is_senders(&summary.verified_domain) => {}
         "none" if dkim.iter().any(|signature| signature.status == "pass" && is_senders(&signature.domain)) => {}
         "none" => return Err(Doubt::Unverifiable),
+        _ if evidence.is_disowned() => return Err(Doubt::Disowned),
         _ => return Err(Doubt::Failed),
     }
     if evidence.shared_sender {

@@ -1,7 +1,11 @@
-//! Takes queued mail to the provider, exactly once. An unclear outcome is repeated with the same key and bytes
-//! while the provider honours the key; after that it is settled from the sent list, and never sent blind.
+//! Takes queued mail to the provider, at most once.
+//!
+//! An attempt with an unclear outcome is repeated with the same key and bytes while the provider honours the key.
+//! After that, only the sent list or a person can settle it.
 
-mod settle;
+mod sent_list;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,102 +17,121 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use self::sent_list::Finding;
 use crate::{
     config::{Expiry, Live},
-    health::{Code, Health, Link},
-    mail::{Outgoing, Receipt},
-    provider::{Directory, Fault, FaultKind, Provider},
+    health::Code,
+    mail::{Accepted, Outgoing},
+    provider::{Directory, Fault, FaultKind, Prepared, Session},
     queue::{Batch, Work},
     retry::backoff,
-    store::{Mailbox, MailboxId, OutboxEntry, SendState, Store, Topic, Tx},
-    time::Time,
+    state::{
+        reply::Verdict,
+        send::{Event, Problem, Rejection, Setback, Status, Tries},
+    },
+    store::{Mailbox, MailboxId, OutboxEntry, Store, Topic, Tx},
 };
 
-const AT_ONCE: usize = 4;
-/// A send with files goes alone, which bounds memory.
-const WITH_FILES: usize = AT_ONCE;
+/// How many sends of one mailbox may be under way. A send with files takes all the slots, which bounds memory.
+const SLOTS: usize = 4;
 const PAGE: u32 = 32;
-/// A 404 may be an outage, so it is believed only after this many, about two minutes.
+/// "Not found" may be an outage, so it is believed only after this many tries, about two minutes.
 const NOT_FOUND_TRIES: u32 = 8;
 /// Parked sends are retried this far apart, so that they leave the send limit to mail that can go.
 const PARKED_SPACING: Duration = Duration::from_secs(6);
 
 pub struct Outbox {
     store: Store,
-    health: Health,
     directory: Directory,
     config: Live,
-    throttled_until: Mutex<HashMap<MailboxId, Instant>>,
+    rate_limited_until: Mutex<HashMap<MailboxId, Instant>>,
 }
 
 #[derive(Clone)]
 pub struct Ticket {
     number: i64,
     mailbox: MailboxId,
-    weight: usize,
+    slots: usize,
 }
 
 pub struct Job {
     /// As it was before this attempt.
     send: OutboxEntry,
-    mailbox: Mailbox,
-    provider: Arc<dyn Provider>,
+    sender: Sender,
 }
 
-type Ready = HashMap<MailboxId, (Mailbox, Arc<dyn Provider>)>;
+/// A mailbox that can send now.
+#[derive(Clone)]
+struct Sender {
+    mailbox: Mailbox,
+    session: Arc<Session>,
+}
+
+type Senders = HashMap<MailboxId, Sender>;
 
 impl Outbox {
-    pub fn new(store: Store, health: Health, directory: Directory, config: Live) -> Outbox {
-        Outbox { store, health, directory, config, throttled_until: Mutex::default() }
+    pub fn new(store: Store, directory: Directory, config: Live) -> Outbox {
+        Outbox { store, directory, config, rate_limited_until: Mutex::default() }
     }
 
-    /// The mailboxes that can send now. Trying through a dead link would only make outcomes unclear.
-    fn ready(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<Ready> {
-        let mut ready = Ready::new();
+    /// Mailboxes that are offline are left out, since trying through a dead link would only make outcomes unclear.
+    fn senders(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<Senders> {
+        let mut senders = Senders::new();
         for mailbox in tx.mailboxes_with_sends()? {
-            let throttle = self.throttled_until.lock().get(&mailbox.id).map(|until| *until - Instant::now());
-            match (throttle.filter(|wait| !wait.is_zero()), self.directory.serving(&mailbox.address)) {
+            let limited = self.rate_limited_until.lock().get(&mailbox.id).map(|until| *until - Instant::now());
+            match (limited.filter(|wait| !wait.is_zero()), self.directory.serving(&mailbox.address)) {
                 (Some(wait), _) => batch.look_again_in(wait),
-                (None, Some(session)) if self.health.link(mailbox.address.as_str()) != Link::Offline => {
-                    ready.insert(mailbox.id, (mailbox, session.provider.clone()));
+                (None, Some(session)) if self.directory.is_online(&mailbox.address) => {
+                    senders.insert(mailbox.id, Sender { mailbox, session });
                 }
                 _ => {}
             }
         }
-        Ok(ready)
+        Ok(senders)
     }
 
-    fn take_in(&self, tx: &Tx, batch: &mut Batch<Self>, state: SendState, mut ready: Ready) -> Result<()> {
+    fn start_due(&self, tx: &Tx, batch: &mut Batch<Self>, status: Status, mut senders: Senders) -> Result<()> {
         let (mut after, mut busy_threads) = (0, HashSet::new());
-        while !ready.is_empty() {
-            let page = tx.sends(state, after, PAGE)?;
+        while !senders.is_empty() {
+            let page = tx.sends(status, after, PAGE)?;
             let Some(last) = page.last() else { break };
             after = last.number;
-            for send in page {
-                let Some((mailbox, provider)) = ready.get(&send.mailbox) else { continue };
-                if !batch.is_due(send.held_until.unwrap_or_default()) {
+            for mut send in page {
+                let (Some(sender), Some(tries)) = (senders.get(&send.mailbox), send.state.tries()) else { continue };
+                if !batch.is_due(tries.held_until.unwrap_or_default()) {
                     continue;
                 }
+                // Replies in one thread go out in order. A parked one does not hold up the others.
                 let thread =
-                    send.parent.filter(|_| state == SendState::Queued).map(|key| tx.message(key)).transpose()?;
-                let is_next = thread.is_none_or(|parent| busy_threads.insert(parent.thread));
+                    send.parent.filter(|_| status == Status::Queued).map(|key| tx.thread_of(key)).transpose()?;
+                let is_next_in_thread = thread.is_none_or(|thread| busy_threads.insert(thread));
                 let is_running = batch.running.iter().any(|ticket| ticket.number == send.number);
-                if !is_next || is_running || !batch.is_due(send.due_at) {
+                if !is_next_in_thread || is_running || !batch.is_due(tries.due_at) {
                     continue;
                 }
-                let weight = if send.mail.files.is_empty() { 1 } else { WITH_FILES };
-                let load: usize = batch.running.iter().filter(|t| t.mailbox == send.mailbox).map(|t| t.weight).sum();
-                if load + weight > AT_ONCE {
-                    ready.remove(&send.mailbox);
+                let slots = if send.mail.files.is_empty() { 1 } else { SLOTS };
+                let taken: usize =
+                    batch.running.iter().filter(|it| it.mailbox == send.mailbox).map(|it| it.slots).sum();
+                if taken + slots > SLOTS {
+                    senders.remove(&send.mailbox);
                     continue;
                 }
-                match settle::before_sending(tx, mailbox, provider.capabilities(), &send)? {
-                    settle::Verdict::Send => {
-                        let ticket = Ticket { number: send.number, mailbox: send.mailbox, weight };
-                        batch.start(ticket, Job { send, mailbox: mailbox.clone(), provider: provider.clone() });
+                match sent_list::consult(tx, &sender.mailbox, sender.session.capabilities().key_window, &send)? {
+                    Finding::SafeToSend => {
+                        batch.start(
+                            Ticket { number: send.number, mailbox: send.mailbox, slots },
+                            Job { send, sender: sender.clone() },
+                        );
                     }
-                    settle::Verdict::Syncing => batch.look_again_in(Duration::from_secs(1)),
-                    settle::Verdict::Settled => {}
+                    Finding::Incomplete => batch.look_again_in(Duration::from_secs(1)),
+                    Finding::WentOut(accepted) => tx.accept_send(&sender.mailbox, &mut send, accepted)?,
+                    Finding::AnsweredElsewhere => {
+                        tx.advance_send(&mut send, Event::Withdrawn(Rejection::AnsweredElsewhere))?
+                    }
+                    Finding::Absent => {
+                        tracing::warn!(id = send.id, "the outcome of a send is unknown; see `restante pending`");
+                        tx.advance_send(&mut send, Event::NotInSentList)?;
+                    }
                 }
             }
         }
@@ -117,101 +140,107 @@ impl Outbox {
 
     fn expire_reviews(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
         let rules = self.config.borrow().sends.clone();
-        for mut send in tx.sends(SendState::Review, 0, PAGE)? {
-            let state = match rules.on_expiry {
-                Expiry::Keep => break,
-                _ if !batch.is_due(send.created_at + rules.expire_after.0) => break,
-                Expiry::Reject => SendState::Rejected,
-                Expiry::Approve => SendState::Queued,
+        let releases = match rules.on_expiry {
+            Expiry::Keep => return Ok(()),
+            Expiry::Reject => false,
+            Expiry::Approve => true,
+        };
+        for mut send in tx.expiring_reviews(releases, PAGE)? {
+            if !batch.is_due(send.created_at + rules.expire_after.0) {
+                break;
+            }
+            let event = match tx.check_approval(&send)? {
+                Verdict::Send => Event::Expired { releases },
+                _ => Event::Expired { releases: false },
             };
-            (send.state, send.code, send.detail) =
-                (state, Some("expired".into()), Some("nobody reviewed it in time".into()));
-            tx.save_send(&send)?;
+            tx.advance_send(&mut send, event)?;
         }
         Ok(())
     }
 
-    /// Stores the request and the fact that it may go out, and only then sends it.
-    async fn send(&self, Job { send, mailbox, provider }: &Job) -> Result<Receipt> {
-        let number = send.number;
+    /// Commits the request and the fact that it may go out, and only then sends it.
+    async fn send(&self, Job { send, sender }: &Job) -> Result<Accepted> {
+        let (number, transport) = (send.number, sender.session.provider.transport(&sender.mailbox.address));
         let stored = self.store.read(move |db| db.send_request(number)).await?;
         let is_new = stored.is_none();
         let request = match stored {
             Some(request) => request,
             None => {
                 let files = self.store.read(move |db| db.send_files(number)).await?;
-                let send_at = send.mail.send_at.filter(|&at| at > Time::now() && send.held_until.is_none());
-                provider.prepare(&mailbox.address, &Outgoing { files, send_at, ..send.mail.clone() }).await?
+                let is_held_here = send.state.tries().is_some_and(|tries| tries.held_until.is_some());
+                let send_at = send.mail.send_at.filter(|&at| at > self.store.now() && !is_held_here);
+                transport.prepare(&Outgoing { files, send_at, ..send.mail.clone() }).await?
             }
         };
-        let intent = self.store.write(move |tx| {
+        let prepared_from = send.mail.clone();
+        let begin = self.store.write(move |tx| {
             let mut send = tx.send(number)?;
-            ensure!(matches!(send.state, SendState::Queued | SendState::Parked), "the send was withdrawn");
+            ensure!(send.mail == prepared_from, "the send was edited meanwhile");
+            tx.advance_send(&mut send, Event::AttemptBegan { at: tx.now() })?;
             if is_new {
-                tx.set_send_request(number, Some(&request))?;
+                tx.store_send_request(number, &request)?;
             }
-            send.unclear_since.get_or_insert_with(Time::now);
-            tx.save_send(&send).map(|()| request)
+            Ok(Prepared { idempotency_key: send.idempotency_key(), purpose: send.mail.purpose, request })
         });
-        Ok(provider.send(&mailbox.address, &send.mail.purpose, intent.await?, &send.idempotency_key()).await?)
+        Ok(transport.send(begin.await?).await?)
+    }
+
+    /// What a fault means for a send, and how long to wait before the next attempt.
+    fn setback(&self, tx: &Tx, send: &OutboxEntry, before: &Tries, fault: &Fault) -> Result<(Setback, Duration)> {
+        let wait = backoff(before.failures + 1).max(fault.retry_after.unwrap_or_default());
+        let parent = send.parent.map(|key| tx.message(key)).transpose()?;
+        let may_be_an_outage = before.doubt.is_none()
+            && before.failures + 1 < NOT_FOUND_TRIES
+            && parent.is_none_or(|parent| parent.summary.deleted_at.is_none());
+        Ok(match fault.kind {
+            FaultKind::RateLimited => (Setback::Passing, fault.retry_after.unwrap_or(wait)),
+            FaultKind::Unreachable | FaultKind::TooEarly | FaultKind::Unauthorized => (Setback::Passing, wait),
+            FaultKind::NotFound if may_be_an_outage => (Setback::Passing, wait),
+            FaultKind::Unclear => (Setback::Unclear, wait),
+            FaultKind::Blocked => {
+                let parked = tx.open_sends()?.into_iter().find(|(status, _)| *status == Status::Parked);
+                (Setback::Blocked, wait.max(PARKED_SPACING * parked.map_or(0, |(_, count)| count.saturating_sub(1))))
+            }
+            FaultKind::CannotSchedule => (Setback::CannotSchedule { send_at: send.mail.send_at }, Duration::ZERO),
+            FaultKind::KeyTaken if send.is_automatic => (Setback::AnsweredElsewhere, Duration::ZERO),
+            FaultKind::NotFound | FaultKind::Forbidden | FaultKind::KeyTaken | FaultKind::Refused => {
+                (Setback::Refused, Duration::ZERO)
+            }
+        })
     }
 
     fn record_fault(&self, tx: &Tx, job: &Job, mut send: OutboxEntry, fault: &Fault) -> Result<()> {
-        let was_unclear = job.send.unclear_since.is_some();
-        if fault.kind != FaultKind::Unclear {
-            send.unclear_since = job.send.unclear_since;
-        }
-        if fault.spends_key && !was_unclear {
-            tx.spend_key(send.number)?;
-        }
-        send.failures += 1;
-        (send.code, send.detail) = (Some(fault.code.clone()), Some(fault.message.clone()));
-        let mut wait = backoff(send.failures).max(fault.retry_after.unwrap_or_default());
-        let parent = send.parent.map(|key| tx.message(key)).transpose()?;
-        let is_orphan = parent.is_some_and(|parent| parent.summary.deleted_at.is_some());
+        let (setback, wait) = self.setback(tx, &send, &job.send.state.tries().cloned().unwrap_or_default(), fault)?;
         match fault.kind {
-            FaultKind::Throttled if fault.status == Some(429) => {
-                wait = fault.retry_after.unwrap_or(wait);
-                self.throttled_until.lock().insert(send.mailbox, Instant::now() + wait);
-            }
-            FaultKind::Unreachable | FaultKind::Unclear | FaultKind::Throttled | FaultKind::Unauthorized => {}
-            FaultKind::NotFound if !was_unclear && !is_orphan && send.failures < NOT_FOUND_TRIES => {}
+            FaultKind::RateLimited => drop(self.rate_limited_until.lock().insert(send.mailbox, Instant::now() + wait)),
             FaultKind::Blocked => {
-                let parked = tx.open_sends()?.into_iter().find(|(state, _)| *state == SendState::Parked);
-                wait = wait.max(PARKED_SPACING * parked.map_or(0, |(_, count)| count.saturating_sub(1)));
-                send.state = SendState::Parked;
-                self.health.raise(Code::SendingBlocked, job.mailbox.address.as_str(), fault.brief());
+                self.store.health().raise(Code::SendingBlocked, job.sender.mailbox.address.as_str(), fault.brief())
             }
-            FaultKind::CannotSchedule => {
-                tx.set_send_request(send.number, None)?;
-                (send.held_until, send.code, wait) = (send.mail.send_at, None, Duration::ZERO);
-                send.detail = Some("the provider cannot schedule mail, so it is kept here until its time".into());
-            }
-            FaultKind::KeyTaken if send.is_automatic => settle::mark_answered_elsewhere(&mut send),
-            // The refusal is of this attempt, and says nothing of an earlier one.
-            _ if was_unclear => (send.code, wait) = (Some(settle::IN_DOUBT.into()), Duration::ZERO),
-            FaultKind::NotFound | FaultKind::KeyTaken | FaultKind::Refused => send.state = SendState::Failed,
+            _ => {}
         }
-        tracing::info!(id = send.id, "send is {}: {}", send.state, fault.brief());
-        send.due_at = Time::now() + wait;
-        tx.save_send(&send)
+        let problem = Problem { code: fault.code.clone(), message: fault.message.clone() };
+        let event = Event::AttemptFailed { setback, problem, spends_key: fault.spends_key, retry_at: tx.now() + wait };
+        tx.advance_send(&mut send, event)?;
+        tracing::info!(id = send.id, "send is {}: {}", send.state.status(), fault.brief());
+        Ok(())
     }
 }
 
 impl Work for Outbox {
     type Ticket = Ticket;
     type Job = Job;
-    type Outcome = (Job, Result<Receipt>);
+    type Outcome = (Job, Result<Accepted>);
 
+    const NAME: &str = "outbox";
     const TOPIC: Topic = Topic::Outbox;
 
     fn take(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
         self.expire_reviews(tx, batch)?;
-        let ready = self.ready(tx, batch)?;
-        self.take_in(tx, batch, SendState::Queued, ready.clone())?;
-        self.take_in(tx, batch, SendState::Parked, ready)?;
-        if tx.sends(SendState::Parked, 0, 1)?.is_empty() {
-            self.health.retain(|condition| condition.code != Code::SendingBlocked);
+        let senders = self.senders(tx, batch)?;
+        self.start_due(tx, batch, Status::Queued, senders.clone())?;
+        self.start_due(tx, batch, Status::Parked, senders)?;
+        if tx.sends(Status::Parked, 0, 1)?.is_empty() {
+            self.store.health().retain(|condition| condition.code != Code::SendingBlocked);
         }
         Ok(())
     }
@@ -224,21 +253,20 @@ impl Work for Outbox {
     fn record(&self, tx: &Tx, (job, result): &Self::Outcome) -> Result<()> {
         let mut send = tx.send(job.send.number)?;
         match result {
-            Ok(receipt) => {
-                tracing::info!(id = send.id, provider_id = receipt.message_id, status = receipt.status, "sent");
-                if send.state == SendState::Parked {
-                    tx.retry_parked_sends(send.mailbox)?;
-                }
-                settle::mark_sent(tx, &job.mailbox, send, receipt.clone())
-            }
-            Err(_) if !matches!(send.state, SendState::Queued | SendState::Parked) => Ok(()),
+            // It was withdrawn while its request was being prepared.
+            Err(_) if send.state.tries().is_none() => Ok(()),
             Err(error) => match error.downcast_ref::<Fault>() {
                 Some(fault) => self.record_fault(tx, job, send, fault),
-                None => {
-                    send.due_at = Time::now() + backoff(1);
-                    tx.save_send(&send)
-                }
+                None => tx.advance_send(&mut send, Event::Postponed { until: tx.now() + backoff(1) }),
             },
+            Ok(accepted) => {
+                let receipt = &accepted.receipt;
+                tracing::info!(id = send.id, provider_id = receipt.message_id, status = receipt.status, "sent");
+                if send.state.status() == Status::Parked {
+                    tx.retry_parked_sends(send.mailbox)?;
+                }
+                tx.accept_send(&job.sender.mailbox, &mut send, accepted.clone())
+            }
         }
     }
 }

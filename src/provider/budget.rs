@@ -5,21 +5,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::mail::listing::Urgency;
+
 /// The window that stated limits are taken to cover.
 const WINDOW: Duration = Duration::from_mins(1);
-/// A reset is rounded to the second, either way.
+/// The provider rounds the time of a reset to the second, up or down.
 const ROUNDING: Duration = Duration::from_millis(500);
 const WHILE_IN_FLIGHT: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Urgency {
-    /// A caller waits for it, or it is the listing that finds new mail.
-    Wanted,
-    Owed,
-    History,
-}
-
-/// What one answer said of the limit.
+/// The rate limit as one answer's headers state it.
 #[derive(Clone, Copy)]
 pub struct Quota {
     pub limit: u32,
@@ -42,7 +36,7 @@ struct Stated {
     limit: u32,
     /// Reads that can surely be made now.
     credit: u32,
-    /// When at least one more can.
+    /// When at least one more read can be made.
     refill_at: Instant,
     heard_at: Instant,
 }
@@ -50,7 +44,7 @@ struct Stated {
 /// One request under way.
 pub struct Spend<'a> {
     budget: &'a Budget,
-    /// Requests that were over before this one began. The provider may count any other after it.
+    /// How many requests had finished when this one began. The provider may count any other request after this one.
     finished_before: u32,
 }
 
@@ -63,14 +57,14 @@ impl Budget {
         }
         let Some(stated) = &ledger.stated else { return Ok(usize::MAX) };
         let reserve = match urgency {
-            Urgency::Wanted => 0,
-            Urgency::Owed => stated.limit / 100,
+            Urgency::Requested => 0,
+            Urgency::New => stated.limit / 100,
             Urgency::History => stated.limit.div_ceil(2),
         };
         if stated.credit > reserve {
             return Ok((stated.credit - reserve) as usize);
         }
-        // One read goes ahead to learn how much has come back, once enough surely has.
+        // Only a request shows how much credit is back, so one is allowed when enough time has passed.
         let one_is_enough = urgency != Urgency::History || stated.credit == reserve;
         let probe_at = if one_is_enough { stated.refill_at } else { stated.refill_at.max(stated.heard_at + WINDOW) };
         match probe_at.checked_duration_since(now).filter(|wait| !wait.is_zero()) {
@@ -135,17 +129,17 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn history_takes_at_most_half_and_owed_mail_nearly_all() {
+    async fn history_takes_at_most_half_and_new_mail_nearly_all() {
         let budget = Budget::default();
         assert_eq!(budget.allowance(Urgency::History), Ok(usize::MAX));
         budget.spend().settle(quota(200));
         assert_eq!(budget.allowance(Urgency::History), Ok(80));
-        assert_eq!(budget.allowance(Urgency::Owed), Ok(198));
+        assert_eq!(budget.allowance(Urgency::New), Ok(198));
 
         budget.spend().settle(quota(0));
-        assert_eq!(budget.allowance(Urgency::Wanted), Err(Duration::from_millis(20_500)));
-        budget.wait(Urgency::Owed).await;
-        assert_eq!(budget.allowance(Urgency::Owed), Ok(1));
+        assert_eq!(budget.allowance(Urgency::Requested), Err(Duration::from_millis(20_500)));
+        budget.wait(Urgency::New).await;
+        assert_eq!(budget.allowance(Urgency::New), Ok(1));
         assert!(budget.allowance(Urgency::History).is_err());
     }
 
@@ -156,7 +150,7 @@ mod tests {
         third.settle(quota(0));
         second.settle(quota(1));
         first.settle(quota(2));
-        assert!(budget.allowance(Urgency::Wanted).is_err());
+        assert!(budget.allowance(Urgency::Requested).is_err());
     }
 
     #[tokio::test]

@@ -1,10 +1,11 @@
-//! The accounts that are open right now, and which of them serves each mailbox.
+//! The accounts that are open right now, which of them serves each mailbox, and whether that mailbox is reachable.
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Identity, Provider};
+use super::{Capabilities, Identity, Provider};
 use crate::{config::Account, mail::Address};
 
 /// An account whose key the provider has accepted.
@@ -15,8 +16,32 @@ pub struct Session {
     pub mailboxes: Vec<Address>,
 }
 
+impl Session {
+    pub fn capabilities(&self) -> &'static Capabilities {
+        Capabilities::of(self.account.provider)
+    }
+}
+
+/// How a mailbox's mail reaches us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Link {
+    Live,
+    Polling,
+    Offline,
+}
+
+/// What works for one mailbox.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Reach {
+    pub listing: bool,
+    pub hints: bool,
+}
+
 #[derive(Clone, Default)]
 pub struct Directory {
+    reach: Arc<watch::Sender<BTreeMap<Address, Reach>>>,
     sessions: Arc<watch::Sender<BTreeMap<String, Arc<Session>>>>,
     recheck: Arc<watch::Sender<()>>,
     resync: Arc<watch::Sender<()>>,
@@ -27,7 +52,7 @@ pub struct Directory {
 #[derive(Clone, Copy, Default)]
 pub struct Waiters {
     pub for_mail: usize,
-    /// No frame tells of a bounce, so these need polling even beside a socket.
+    /// No hint announces a bounce, so these callers need polling even while the link is live.
     pub for_sends: usize,
 }
 
@@ -67,12 +92,38 @@ impl Directory {
         self.sessions.borrow().values().find(|session| session.mailboxes.contains(mailbox)).cloned()
     }
 
-    /// Has every account read its key and its list of mailboxes again.
+    pub fn link(&self, mailbox: &Address) -> Link {
+        match self.reach.borrow().get(mailbox) {
+            Some(Reach { listing: true, hints: true }) => Link::Live,
+            Some(Reach { listing: true, hints: false }) => Link::Polling,
+            _ => Link::Offline,
+        }
+    }
+
+    pub fn is_online(&self, mailbox: &Address) -> bool {
+        self.link(mailbox) != Link::Offline
+    }
+
+    pub fn update_reach(&self, mailbox: &Address, update: impl FnOnce(&mut Reach)) {
+        self.reach.send_if_modified(|all| {
+            let reach = all.entry(mailbox.clone()).or_default();
+            let before = *reach;
+            update(reach);
+            *reach != before
+        });
+    }
+
+    /// Fires when any mailbox's link changes.
+    pub fn link_changes(&self) -> watch::Receiver<BTreeMap<Address, Reach>> {
+        self.reach.subscribe()
+    }
+
+    /// Asks every account to read its key and its list of mailboxes again.
     pub fn recheck(&self) {
         self.recheck.send_replace(());
     }
 
-    /// Has every mailbox listed now, after a change at the provider that no frame will tell of.
+    /// Asks for every mailbox to be listed now, after a change at the provider that no hint will announce.
     pub fn resync(&self) {
         self.resync.send_replace(());
     }

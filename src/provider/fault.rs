@@ -8,20 +8,25 @@ use serde_json::Value;
 pub enum FaultKind {
     /// The request never left.
     Unreachable,
-    /// It may have taken effect: a time-out, a 5xx, an answer that makes no sense.
+    /// The request may have taken effect: a time-out, a server error, an answer that makes no sense.
     Unclear,
-    /// It had no effect, and should be repeated later.
-    Throttled,
-    /// Officially final, but an outage looks the same.
+    /// The request had no effect, and all requests like it should wait.
+    RateLimited,
+    /// The request had no effect, because its message is not ready. It may be repeated shortly.
+    TooEarly,
+    /// The key was refused. An outage can look the same, so callers retry slowly.
     Unauthorized,
-    /// Likewise.
+    /// The key may not use this mailbox or message.
+    Forbidden,
+    /// The mailbox or message does not exist. An outage can look the same, so callers retry for a while.
     NotFound,
-    /// It waits for a person or for a quota to reset.
+    /// Sending is blocked until a person acts or a quota resets.
     Blocked,
     /// The idempotency key was used for other content.
     KeyTaken,
     /// The provider cannot keep mail until `send_at`.
     CannotSchedule,
+    /// Repeating the request would get the same refusal.
     Refused,
 }
 
@@ -30,8 +35,9 @@ pub enum FaultKind {
 pub struct Fault {
     pub kind: FaultKind,
     pub code: String,
-    /// May quote mail, so only `brief` goes into logs.
+    /// The provider's own text. It may quote mail, so only `brief` goes into logs.
     pub message: String,
+    /// Only for showing. Workers go by `kind`.
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
     pub request_id: Option<String>,
@@ -59,21 +65,8 @@ impl Fault {
         Fault::new(FaultKind::Unclear, "bad_response", format!("the provider's answer cannot be read: {cause}"))
     }
 
-    /// For codes that are not known, which are an open set.
-    pub fn kind_of(status: u16) -> FaultKind {
-        match status {
-            401 => FaultKind::Unauthorized,
-            402 => FaultKind::Blocked,
-            404 => FaultKind::NotFound,
-            429 => FaultKind::Throttled,
-            408 => FaultKind::Unclear,
-            400..=499 | 501 => FaultKind::Refused,
-            _ => FaultKind::Unclear,
-        }
-    }
-
     pub fn is_transient(&self) -> bool {
-        matches!(self.kind, FaultKind::Unreachable | FaultKind::Unclear | FaultKind::Throttled)
+        matches!(self.kind, FaultKind::Unreachable | FaultKind::Unclear | FaultKind::RateLimited | FaultKind::TooEarly)
     }
 
     /// The cause, without any words of the provider's.

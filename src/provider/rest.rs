@@ -6,13 +6,14 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, Method, RequestBuilder, Response, header::HeaderMap};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
-};
+use tokio::{sync::Semaphore, time::timeout};
 use url::Url;
 
-use super::{Budget, Fault, FaultKind, budget::Quota};
+use super::{
+    budget::{Budget, Quota},
+    fault::{Fault, FaultKind},
+    inbox::DownloadSlot,
+};
 use crate::{
     mail::{MAX_MESSAGE_BYTES, plain::one_line},
     net::{self, Proxy},
@@ -20,17 +21,16 @@ use crate::{
     time::Time,
 };
 
-/// For the first byte of an answer, and then for each chunk.
+/// The longest wait for the first byte of an answer, and then for each chunk.
 const SILENCE: Duration = Duration::from_secs(30);
-/// An upload is allowed this slow a link on top.
+/// An upload gets extra time, enough for a link of this speed.
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: usize = 16 << 10;
 const MAX_RESPONSE_BYTES: usize = MAX_MESSAGE_BYTES * 3 / 2;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-/// Answers past this size take turns, which bounds memory however many requests are under way.
+/// Only one answer past this size is downloaded at a time, which bounds memory however many requests are under way.
 const LARGE_BYTES: usize = 256 << 10;
-static LARGE_TURNS: Semaphore = Semaphore::const_new(1);
-pub type Turn = Option<SemaphorePermit<'static>>;
+static LARGE_DOWNLOADS: Semaphore = Semaphore::const_new(1);
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -46,7 +46,7 @@ pub struct Rest {
 pub struct Answer {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    pub turn: Turn,
+    pub slot: Option<DownloadSlot>,
 }
 
 impl Answer {
@@ -87,18 +87,18 @@ impl Rest {
 
     /// A request that counts against the read budget.
     pub async fn read(&self, request: RequestBuilder) -> Result<Answer, Fault> {
-        self.read_in_turn(request, None).await
+        self.read_holding(request, None).await
     }
 
-    /// A further read for a caller that may hold the turn already, and would otherwise wait for itself.
-    pub async fn read_in_turn(&self, request: RequestBuilder, turn: Turn) -> Result<Answer, Fault> {
+    /// A read by a caller that may hold the download slot already, and would otherwise wait for itself.
+    pub async fn read_holding(&self, request: RequestBuilder, slot: Option<DownloadSlot>) -> Result<Answer, Fault> {
         let spend = self.budget.spend();
         let response = self.respond(request).await?;
         if let Some(quota) = quota(response.headers()) {
             spend.settle(quota);
         }
-        let answer = self.answer(response, turn).await;
-        if let Err(Fault { kind: FaultKind::Throttled, retry_after, .. }) = &answer {
+        let answer = self.answer(response, slot).await;
+        if let Err(Fault { kind: FaultKind::RateLimited, retry_after, .. }) = &answer {
             self.budget.pause(retry_after.unwrap_or(Duration::from_secs(5)));
         }
         answer
@@ -119,7 +119,7 @@ impl Rest {
         })
     }
 
-    async fn answer(&self, mut response: Response, mut turn: Turn) -> Result<Answer, Fault> {
+    async fn answer(&self, mut response: Response, mut slot: Option<DownloadSlot>) -> Result<Answer, Fault> {
         if !response.status().is_success() {
             return Err(self.fault(response).await);
         }
@@ -129,11 +129,11 @@ impl Rest {
             .map_err(|_| timed_out())?
             .map_err(Fault::malformed)?
         {
-            if body.len() > LARGE_BYTES && turn.is_none() {
-                turn = LARGE_TURNS.acquire().await.ok();
+            if body.len() > LARGE_BYTES && slot.is_none() {
+                slot = LARGE_DOWNLOADS.acquire().await.ok();
             }
         }
-        Ok(Answer { headers: std::mem::take(response.headers_mut()), body, turn })
+        Ok(Answer { headers: std::mem::take(response.headers_mut()), body, slot })
     }
 
     /// Reads the `{"error": {…}}` envelope, which both providers use, as far as it is there.
@@ -147,8 +147,8 @@ impl Rest {
 
         let mut fault = Fault {
             // A refusal that is not in the provider's own form comes from a proxy or a captive portal.
-            kind: match Fault::kind_of(status.as_u16()) {
-                FaultKind::Refused if error.is_null() && status != 413 => FaultKind::Unclear,
+            kind: match kind_of(status.as_u16()) {
+                FaultKind::Refused | FaultKind::Forbidden if error.is_null() && status != 413 => FaultKind::Unclear,
                 kind => kind,
             },
             code: text("code").unwrap_or_else(|| format!("http_{}", status.as_u16())),
@@ -161,6 +161,20 @@ impl Rest {
         };
         (self.classify)(&mut fault, error);
         fault
+    }
+}
+
+/// The kind that a status alone gives. A provider's `classify` refines it by the error's code.
+fn kind_of(status: u16) -> FaultKind {
+    match status {
+        401 => FaultKind::Unauthorized,
+        402 => FaultKind::Blocked,
+        403 => FaultKind::Forbidden,
+        404 => FaultKind::NotFound,
+        429 => FaultKind::RateLimited,
+        408 => FaultKind::Unclear,
+        400..=499 | 501 => FaultKind::Refused,
+        _ => FaultKind::Unclear,
     }
 }
 

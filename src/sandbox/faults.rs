@@ -29,6 +29,8 @@ pub struct Faults {
     pub refuse_sends: Option<Refusal>,
     /// Sends end in `pending_review`.
     pub hold_sends: bool,
+    /// Sends are taken and then fail at once, and their receipts say so.
+    pub fail_sends: bool,
     /// Fetching one of these ids gives 500.
     pub broken_messages: Vec<String>,
     pub ignore_idempotency_keys: bool,

@@ -209,7 +209,7 @@ impl Gateway {
 
     fn submit(&mut self, id: &str) {
         let now = self.now();
-        let Some(is_cancelled) = self.find(id).map(Message::is_trashed) else { return };
+        let Some(is_cancelled) = self.find(id).map(|it| it.is_trashed() || self.faults.fail_sends) else { return };
         let mut draft = None;
         self.edit(id, |message| draft = message.draft.take());
         let Some(draft) = draft else { return };

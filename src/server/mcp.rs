@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    provider::compat,
+    e2a_format,
     tools::{
         Arguments, Effect, Grant, Tool, ToolError, Tools,
         mail::{listing::Messages, waiting},
@@ -179,8 +179,11 @@ impl<B: Backend> ServerHandler for Handler<B> {
                 return Err(ErrorData::invalid_params(error.message.clone(), Some(json!(error))));
             }
             Err(error) => {
-                let text =
-                    compat::error_text(&error.code, error.retryable, &format!("{}. {}", error.message, error.remedy));
+                let text = e2a_format::error_text(
+                    &error.code,
+                    error.retryable,
+                    &format!("{}. {}", error.message, error.remedy),
+                );
                 let mut result = CallToolResult::error(vec![ContentBlock::text(text)]);
                 result.structured_content = Some(json!(error));
                 result

@@ -10,8 +10,9 @@ use axum::{
 use strum::IntoEnumIterator;
 
 use crate::{
-    health::{Code, Link},
-    store::SendState,
+    health::Code,
+    provider::Link,
+    state::send,
     tools::{
         Tools,
         owner::status::{MailboxStatus, Status},
@@ -66,8 +67,11 @@ fn render(status: &Status) -> String {
             .map(|(state, count)| (format!("{{route=\"{}\",state=\"{state}\"}}", route.name), count.into()))
     });
     gauge("deliveries", "Open deliveries, by route and state.", deliveries.collect());
-    let sends = [SendState::Queued, SendState::Review, SendState::Parked, SendState::Unknown, SendState::Failed]
-        .map(|state| (format!("{{state=\"{state}\"}}"), status.outbox.get(&state).map_or(0, |&count| count.into())));
+    let sends =
+        [send::Status::Queued, send::Status::Review, send::Status::Parked, send::Status::Unknown, send::Status::Failed]
+            .map(|state| {
+                (format!("{{state=\"{state}\"}}"), status.outbox.get(&state).map_or(0, |&count| count.into()))
+            });
     gauge("outbox", "Sends that are not over, by state.", sends.into());
     gauge("pending", "What waits for a person.", one(status.pending.into()));
     gauge("database_bytes", "The size of the mirror.", one(status.database_bytes as i64));

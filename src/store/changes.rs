@@ -15,18 +15,19 @@ pub struct PendingChange {
 }
 
 impl Db {
-    /// The oldest change of each message of an account, soonest due first. Trashing waits for a reply that is
-    /// still here, because the provider takes none to a trashed message.
+    /// The oldest change of each message of an account, soonest due first. A move to the trash waits while a
+    /// reply is in the outbox, because the provider refuses replies to a trashed message.
     pub fn next_changes(&self, account: &str, limit: u32) -> Result<Vec<PendingChange>> {
         let sql = "SELECT change.id, change.message, change.change, failures, due_at FROM change
                    CROSS JOIN message ON key = change.message CROSS JOIN mailbox ON mailbox.id = message.mailbox
                    WHERE account = ? AND NOT EXISTS (
                        SELECT 1 FROM change earlier WHERE earlier.message = change.message AND earlier.id < change.id)
-                     AND NOT (change.change = '\"trash\"' AND EXISTS (
+                     AND NOT (is_trash AND EXISTS (
                        SELECT 1 FROM outbox WHERE parent = change.message AND state IN ('queued', 'review', 'parked')))
                    ORDER BY due_at, change.id LIMIT ?";
         let rows = self.all(sql, (account, limit), |row| {
-            Ok((row.get(0)?, row.get(1)?, row.get::<_, Json<Change>>(2)?.0, row.get(3)?, row.get(4)?))
+            let change = row.get::<Json<Change>>("change")?.0;
+            Ok((row.get("id")?, row.get("message")?, change, row.get("failures")?, row.get("due_at")?))
         })?;
         let pending = |(id, key, change, failures, due_at)| {
             Ok(PendingChange { id, message: self.message(key)?, change, failures, due_at })
@@ -42,24 +43,27 @@ impl Db {
     pub(super) fn changed_since(&self, key: Key, time: Time) -> Result<bool> {
         let sql = "SELECT 1 FROM message WHERE key = ?1
                    AND (changed_at BETWEEN ?2 AND ?3 OR EXISTS (SELECT 1 FROM change WHERE message = ?1))";
-        self.exists(sql, (key, time, Time::now()))
+        self.exists(sql, (key, time, self.now()))
     }
 }
 
 impl Tx {
-    /// Makes the change, and queues it too if the provider keeps such things.
+    /// Makes the change in the mirror, and queues it for the provider if that stores such changes.
     pub fn change(&self, key: Key, change: &Change, provider_keeps: bool) -> Result<()> {
         match change {
             Change::Labels { add, remove } => {
                 self.add_labels(key, add.iter().map(|label| label.as_str()), false)?;
-                remove.iter().try_for_each(|label| self.remove_label(key, label.as_str()))?;
+                for label in remove {
+                    self.remove_label(key, label.as_str())?;
+                }
             }
-            Change::Trash => self.set_trashed(key, Some(Time::now()))?,
+            Change::Trash => self.set_trashed(key, Some(self.now()))?,
             Change::Restore => self.set_trashed(key, None)?,
             Change::Read(read) => drop(self.set_unread(key, !read)?),
         }
         if provider_keeps {
-            self.run("INSERT INTO change (message, change) VALUES (?, ?)", (key, serde_json::to_string(change)?))?;
+            let sql = "INSERT INTO change (message, change, is_trash) VALUES (?, ?, ?)";
+            self.run(sql, (key, serde_json::to_string(change)?, *change == Change::Trash))?;
             self.nudge(Topic::Changes);
         }
         Ok(())
@@ -67,7 +71,7 @@ impl Tx {
 
     pub fn finish_change(&self, pending: &PendingChange) -> Result<()> {
         self.run("DELETE FROM change WHERE id = ?", [pending.id])?;
-        self.run("UPDATE message SET changed_at = ? WHERE key = ?", (Time::now(), pending.message.key)).map(drop)
+        self.run("UPDATE message SET changed_at = ? WHERE key = ?", (self.now(), pending.message.key)).map(drop)
     }
 
     pub fn defer_change(&self, id: i64, until: Time) -> Result<()> {

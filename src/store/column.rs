@@ -1,15 +1,16 @@
-//! How our types stand in columns.
+//! How our types are stored in columns.
 
-use rusqlite::{
-    Row,
-    types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef},
-};
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::{Author, DeliveryState, Key, MailboxId, Origin, Reason, SendState};
+use super::{Author, Key, MailboxId, Origin, deliveries::Tag};
 use crate::{
-    mail::{Address, Label, trust::Trust},
+    mail::{Address, Label, Stage, trust::Trust},
+    state::{
+        reasons::{Ending, Failure, Hold},
+        send::{self, DoubtKind, Rejection, ReviewKind},
+    },
     time::Time,
 };
 
@@ -32,11 +33,7 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
     }
 }
 
-pub fn json<T: DeserializeOwned + Default>(row: &Row, index: usize) -> rusqlite::Result<T> {
-    Ok(row.get::<_, Option<Json<T>>>(index)?.map(|json| json.0).unwrap_or_default())
-}
-
-/// 64 bits that stand for `parts`, and that nobody can make collide with another's.
+/// 64 bits of the SHA-256 of `parts`. That is too many for a sender to match a given digest on purpose.
 pub fn digest(parts: &[&[u8]]) -> i64 {
     let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
     hash[..8].iter().fold(0, |number, &byte| number << 8 | i64::from(byte))
@@ -59,7 +56,7 @@ macro_rules! as_integer {
 as_integer!(Time, Key, MailboxId);
 
 macro_rules! as_text {
-    ($text:expr => $($name:ident),*) => {$(
+    ($text:expr => $($name:ty),*) => {$(
         impl ToSql for $name {
             fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
                 let text: fn(&$name) -> &str = $text;
@@ -73,5 +70,6 @@ macro_rules! as_text {
         }
     )*};
 }
-as_text!(|word| word.into() => Origin, Trust, DeliveryState, Reason, Author, SendState);
+as_text!(|word| word.into() => Origin, Trust, Stage, Author);
+as_text!(|word| word.into() => Tag, Hold, Failure, Ending, send::Status, ReviewKind, DoubtKind, Rejection);
 as_text!(|name| name.as_str() => Address, Label);

@@ -1,56 +1,35 @@
-//! A person's standing decisions, and the story of each message that is kept for them.
+//! The owner's standing decisions, and the timeline that is kept of each message.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Key, Reason, Topic, Tx};
-use crate::{mail::Address, time::Time};
-
-const RESUMED: &str = "resumed";
+use super::{Db, Key, Topic, Tx};
+use crate::{
+    mail::Address,
+    state::{delivery, reasons::Hold},
+    time::Time,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     pub at: Time,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub route: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
     pub what: String,
 }
 
 /// Whether a thread is held, and since when its replies count against its cap.
 #[derive(Default)]
 pub struct ThreadStanding {
-    pub hold: Option<Reason>,
+    pub hold: Option<Hold>,
     pub resumed_at: Option<Time>,
 }
 
 impl Db {
     pub fn events(&self, key: Key) -> Result<Vec<Event>> {
         self.all("SELECT at, route, what FROM event WHERE message = ? ORDER BY number", [key], |row| {
-            Ok(Event { at: row.get(0)?, route: row.get(1)?, what: row.get(2)? })
+            Ok(Event { at: row.get("at")?, route: row.get("route")?, what: row.get("what")? })
         })
-    }
-
-    /// How many deliveries and sends wait for a person.
-    pub fn pending_count(&self) -> Result<u32> {
-        let sql = "SELECT (SELECT count(*) FROM delivery WHERE state IN ('held', 'parked'))
-                        + (SELECT count(*) FROM outbox WHERE state NOT IN ('sent', 'rejected') AND state != 'queued')";
-        self.count(sql, [])
-    }
-
-    /// A mark for each thing that waits for a person, which changes if it is stopped anew, and whether it may have
-    /// come of a digest: the digest itself, an answer to it, or automated mail such as its bounce.
-    pub fn pending_marks(&self, digest_key: &str, digest_subject: &str) -> Result<Vec<(String, bool)>> {
-        let sql = "SELECT concat_ws(' ', key, route, round, state), automated IS 1 OR instr(subject, ?2) > 0
-                   FROM delivery INDEXED BY delivery_stopped CROSS JOIN message ON key = delivery.message
-                   WHERE state IN ('held', 'parked')
-                   UNION ALL
-                   SELECT concat_ws(' ', id, state), instr(key, ?1) = 1 FROM outbox
-                   WHERE state NOT IN ('sent', 'rejected') AND state != 'queued'";
-        self.all(sql, (digest_key, digest_subject), |row| Ok((row.get(0)?, row.get(1)?)))
-    }
-
-    pub fn has_open_send(&self, key_prefix: &str) -> Result<bool> {
-        self.exists("SELECT 1 FROM outbox WHERE state NOT IN ('sent', 'rejected') AND instr(key, ?) = 1", [key_prefix])
     }
 
     pub fn paused_routes(&self) -> Result<Vec<String>> {
@@ -58,11 +37,11 @@ impl Db {
     }
 
     pub fn thread_standing(&self, thread: Key) -> Result<ThreadStanding> {
-        let sql = "SELECT mark, at FROM message CROSS JOIN thread_mark ON thread_mark.message = key
+        let sql = "SELECT hold, at FROM message CROSS JOIN thread_mark ON thread_mark.message = key
                    WHERE thread = ? ORDER BY number DESC";
         let standing = self.first(sql, [thread], |row| {
-            let hold = row.get_ref(0)?.as_str()?.parse().ok();
-            Ok(ThreadStanding { hold, resumed_at: row.get::<_, Option<Time>>(1)?.filter(|_| hold.is_none()) })
+            let (hold, at): (Option<Hold>, Time) = (row.get("hold")?, row.get("at")?);
+            Ok(ThreadStanding { hold, resumed_at: hold.is_none().then_some(at) })
         })?;
         Ok(standing.unwrap_or_default())
     }
@@ -77,12 +56,12 @@ impl Db {
 }
 
 impl Tx {
-    /// Adds a line to a message's story, unless the route's last line says the same.
-    pub fn record(&self, key: Key, route: &str, what: &str) -> Result<()> {
-        let last = "SELECT what FROM event WHERE message = ? AND route = ? ORDER BY number DESC";
+    /// Adds a line to a message's timeline, unless the last line about the same route says the same.
+    pub fn record(&self, key: Key, route: Option<&str>, what: &str) -> Result<()> {
+        let last = "SELECT what FROM event WHERE message = ? AND route IS ? ORDER BY number DESC";
         if self.value::<String>(last, (key, route))?.as_deref() != Some(what) {
             let number = self.count("SELECT max(number) + 1 FROM event WHERE message = ?", [key])?;
-            self.run("INSERT INTO event VALUES (?, ?, ?, ?, ?)", (key, number, Time::now(), route, what))?;
+            self.run("INSERT INTO event VALUES (?, ?, ?, ?, ?)", (key, number, self.now(), route, what))?;
         }
         Ok(())
     }
@@ -98,27 +77,24 @@ impl Tx {
     }
 
     /// Stops the thread of `key` until a person resumes it.
-    pub fn hold_thread(&self, key: Key, reason: Reason) -> Result<()> {
-        self.mark_thread(key, reason.into())
+    pub fn hold_thread(&self, key: Key, hold: Hold) -> Result<()> {
+        self.mark_thread(key, Some(hold))
     }
 
     pub fn resume_thread(&self, key: Key, thread: Key) -> Result<()> {
-        self.mark_thread(key, RESUMED)?;
-        self.nudge(Topic::Deliveries);
-        let sql = "UPDATE delivery SET state = 'waiting', reason = NULL, round = round + (attempts > 0), attempts = 0
-                   WHERE message IN (SELECT key FROM message WHERE thread = ?) AND state = 'held' AND reason IN (?, ?, ?)";
-        self.run(sql, (thread, Reason::Paused, Reason::HandedOver, Reason::ThreadCap)).map(drop)
+        self.mark_thread(key, None)?;
+        self.offer(self.open_deliveries_in(thread)?, delivery::Event::ThreadResumed)
     }
 
-    fn mark_thread(&self, key: Key, mark: &str) -> Result<()> {
-        self.run("INSERT INTO thread_mark (message, mark, at) VALUES (?, ?, ?)", (key, mark, Time::now())).map(drop)
+    fn mark_thread(&self, key: Key, hold: Option<Hold>) -> Result<()> {
+        self.run("INSERT INTO thread_mark (message, hold, at) VALUES (?, ?, ?)", (key, hold, self.now())).map(drop)
     }
 
     pub fn always_allow(&self, address: &Address, route: &str) -> Result<()> {
         self.run("INSERT OR IGNORE INTO allowed_sender VALUES (?, ?)", (address, route)).map(drop)
     }
 
-    /// Whether they had been allowed.
+    /// Returns whether the sender had been allowed.
     pub fn forget_sender(&self, address: &Address) -> Result<bool> {
         Ok(self.run("DELETE FROM allowed_sender WHERE address = ?", [address])? > 0)
     }

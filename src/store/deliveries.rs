@@ -1,126 +1,164 @@
-//! The queue of messages owed to routes, and the record of how each ended.
+//! The queue of messages for routes. `Tx::advance_delivery` is the only place that changes a delivery's state.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
-use rusqlite::Row;
-use serde::{Deserialize, Serialize};
+use rusqlite::{Params, named_params};
 
-use super::{Db, Key, Mapped, Message, Reason, Topic, Tx, column::Json};
-use crate::{config::Route, time::Time};
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum DeliveryState {
-    Waiting,
-    Held,
-    Parked,
-    Answered,
-    Declined,
-    Delivered,
-}
-
-impl DeliveryState {
-    pub fn is_open(self) -> bool {
-        matches!(self, DeliveryState::Waiting) || self.is_stopped()
-    }
-
-    /// Whether it waits for a person.
-    pub fn is_stopped(self) -> bool {
-        matches!(self, DeliveryState::Held | DeliveryState::Parked)
-    }
-}
+use super::{Db, Key, Mapped, Message, Row, Topic, Tx};
+use crate::{
+    config::Route,
+    state::{
+        NotNow,
+        delivery::{self, Counters, Event, Retry, State},
+        reasons::Hold,
+    },
+    time::Time,
+};
 
 #[derive(Clone, Debug)]
 pub struct Delivery {
     pub message: Key,
     pub route: String,
-    /// Its turn among the routes that may answer the message; `None` if this one never does.
+    /// The message's `created_at`, by which the queue is ordered.
+    pub mail_at: Time,
+    /// The route's place among those that may answer the message; `None` if it never answers.
     pub rank: Option<u32>,
-    pub state: DeliveryState,
-    pub reason: Option<Reason>,
-    pub detail: Option<String>,
-    pub attempts: u32,
-    /// An attempt was begun and its end is not recorded.
-    pub running: bool,
-    pub round: u32,
-    pub approved: bool,
-    pub due_at: Option<Time>,
+    /// The newest of the messages that the agent gets together with this one. The first attempt fixes it.
+    pub turn: Option<Key>,
+    pub state: State,
+    pub counters: Counters,
 }
 
-const COLUMNS: &str = "message, route, rank, state, reason, detail, attempts, running, round, approved, due_at";
+/// How many of a route's deliveries are open.
+#[derive(Default)]
+pub struct DeliveryCounts {
+    /// Including those that are running.
+    pub waiting: u32,
+    pub held: u32,
+    pub parked: u32,
+}
 
-fn delivery(row: &Row) -> Mapped<Delivery> {
+/// The `state` column.
+#[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Tag {
+    Waiting,
+    Running,
+    Held,
+    Parked,
+    Ended,
+}
+
+fn from_row(row: &Row) -> Mapped<Delivery> {
     Ok(Delivery {
-        message: row.get(0)?,
-        route: row.get(1)?,
-        rank: row.get(2)?,
-        state: row.get(3)?,
-        reason: row.get(4)?,
-        detail: row.get(5)?,
-        attempts: row.get(6)?,
-        running: row.get(7)?,
-        round: row.get(8)?,
-        approved: row.get(9)?,
-        due_at: row.get(10)?,
+        message: row.get("message")?,
+        route: row.get("route")?,
+        mail_at: row.get("mail_at")?,
+        rank: row.get("rank")?,
+        turn: row.get("turn")?,
+        state: match row.get("state")? {
+            Tag::Waiting => State::Waiting(match row.get("reason")? {
+                Some(failure) => {
+                    Some(Retry { failure, detail: row.get_or_default("detail")?, at: row.get_or_default("due_at")? })
+                }
+                None => None,
+            }),
+            Tag::Running => State::Running { has_replied: row.get("has_replied")? },
+            Tag::Held => {
+                State::Held { hold: row.get("reason")?, detail: row.get("detail")?, lifts_at: row.get("due_at")? }
+            }
+            Tag::Parked => State::Parked { failure: row.get("reason")?, detail: row.get("detail")? },
+            Tag::Ended => State::Ended { ending: row.get("reason")?, detail: row.get("detail")? },
+        },
+        counters: Counters {
+            attempts: row.get("attempts")?,
+            round: row.get("round")?,
+            is_approved: row.get("approved")?,
+        },
     })
 }
 
+/// The columns `state`, `reason`, `detail` and `due_at`.
+fn to_columns(state: &State) -> (Tag, Option<&'static str>, Option<&str>, Option<Time>) {
+    match state {
+        State::Waiting(None) => (Tag::Waiting, None, None, None),
+        State::Waiting(Some(Retry { failure, detail, at })) => {
+            (Tag::Waiting, Some(failure.into()), Some(detail), Some(*at))
+        }
+        State::Running { .. } => (Tag::Running, None, None, None),
+        State::Held { hold, detail, lifts_at } => (Tag::Held, Some(hold.into()), detail.as_deref(), *lifts_at),
+        State::Parked { failure, detail } => (Tag::Parked, Some(failure.into()), detail.as_deref(), None),
+        State::Ended { ending, detail } => (Tag::Ended, Some(ending.into()), detail.as_deref(), None),
+    }
+}
+
 impl Db {
+    fn select_deliveries(&self, rest: &str, params: impl Params) -> Result<Vec<Delivery>> {
+        self.all(&format!("SELECT delivery.* FROM {rest}"), params, from_row)
+    }
+
     pub fn deliveries(&self, key: Key) -> Result<Vec<Delivery>> {
-        self.all(&format!("SELECT {COLUMNS} FROM delivery WHERE message = ? ORDER BY rank, route"), [key], delivery)
+        self.select_deliveries("delivery WHERE message = ? ORDER BY rank, route", [key])
     }
 
     pub fn delivery(&self, key: Key, route: &str) -> Result<Option<Delivery>> {
-        self.first(&format!("SELECT {COLUMNS} FROM delivery WHERE message = ? AND route = ?"), (key, route), delivery)
+        Ok(self.select_deliveries("delivery WHERE message = ? AND route = ?", (key, route))?.pop())
     }
 
-    /// Visits a route's waiting deliveries, oldest first, each with its thread.
-    pub fn each_waiting(
-        &self,
-        route: &str,
-        mut visit: impl FnMut(Delivery, Key) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
-        let sql = format!(
-            "SELECT {COLUMNS}, (SELECT thread FROM message WHERE key = delivery.message), mail_at
-             FROM delivery INDEXED BY delivery_waiting WHERE route = ? AND state = 'waiting'
-               AND (mail_at, message) > (?, ?) ORDER BY mail_at, message LIMIT 16"
-        );
-        // In pages, because `visit` changes the rows that are being read.
-        let mut after = (Time(i64::MIN), Key(0));
-        loop {
-            let page =
-                self.all(&sql, (route, after.0, after.1), |row| Ok((delivery(row)?, row.get(11)?, row.get(12)?)))?;
-            let Some((last, _, mail_at)) = page.last() else { return Ok(()) };
-            after = (*mail_at, last.message);
-            for (delivery, thread, _) in page {
-                if visit(delivery, thread)?.is_break() {
-                    return Ok(());
-                }
-            }
-        }
+    /// The next few of a route's waiting deliveries, oldest first.
+    pub fn waiting_deliveries(&self, route: &str, after: Option<&Delivery>) -> Result<Vec<Delivery>> {
+        let (mail_at, key) = after.map_or((Time(i64::MIN), Key(0)), |last| (last.mail_at, last.message));
+        let sql =
+            "delivery INDEXED BY delivery_queue WHERE state = 'waiting' AND route = ? AND (mail_at, message) > (?, ?)
+                   ORDER BY mail_at, message LIMIT 16";
+        self.select_deliveries(sql, (route, mail_at, key))
+    }
+
+    /// Up to `limit` deliveries that wait behind `first` in its thread and on its route, oldest first.
+    pub fn waiting_behind(&self, first: &Delivery, thread: Key, limit: u32) -> Result<Vec<Delivery>> {
+        let sql = "message INDEXED BY message_thread CROSS JOIN delivery ON delivery.message = key AND route = ?1
+                   WHERE thread = ?2 AND key >= ?3 AND +state = 'waiting' AND (mail_at, key) > (?4, ?5)
+                   ORDER BY mail_at, key LIMIT ?6";
+        let params = (&first.route, thread, Key::at(first.mail_at), first.mail_at, first.message, limit);
+        self.select_deliveries(sql, params)
+    }
+
+    pub fn running_deliveries(&self) -> Result<Vec<Delivery>> {
+        self.select_deliveries("delivery INDEXED BY delivery_queue WHERE state = 'running'", [])
+    }
+
+    pub fn running_count(&self) -> Result<u32> {
+        self.count("SELECT count(*) FROM delivery INDEXED BY delivery_queue WHERE state = 'running'", [])
+    }
+
+    /// The threads in which the route has a turn running.
+    pub fn running_threads(&self, route: &str) -> Result<Vec<Key>> {
+        let sql = "SELECT thread FROM delivery INDEXED BY delivery_queue CROSS JOIN message ON key = delivery.message
+                   WHERE state = 'running' AND route = ?";
+        self.values(sql, [route])
     }
 
     /// Held and parked deliveries, oldest first.
-    pub fn stopped_deliveries(&self, limit: u32) -> Result<Vec<Delivery>> {
-        let sql = format!(
-            "SELECT {COLUMNS} FROM delivery INDEXED BY delivery_stopped WHERE state IN ('held', 'parked')
-             ORDER BY message LIMIT ?"
-        );
-        self.all(&sql, [limit], delivery)
+    pub(super) fn stopped_deliveries(&self, limit: u32) -> Result<Vec<Delivery>> {
+        let sql = "delivery INDEXED BY delivery_stopped WHERE state IN ('held', 'parked') ORDER BY message LIMIT ?";
+        self.select_deliveries(sql, [limit])
     }
 
-    /// How many deliveries each route has in each open state.
-    pub fn open_deliveries(&self) -> Result<Vec<(String, DeliveryState, u32)>> {
-        let sql = "SELECT route, 'waiting', count(*) FROM delivery INDEXED BY delivery_waiting
-                   WHERE state = 'waiting' GROUP BY route
-                   UNION ALL
-                   SELECT route, state, count(*) FROM delivery INDEXED BY delivery_stopped
-                   WHERE state IN ('held', 'parked') GROUP BY route, state";
-        self.all(sql, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
+    pub fn open_deliveries_in(&self, thread: Key) -> Result<Vec<Delivery>> {
+        let sql = "message CROSS JOIN delivery ON delivery.message = key WHERE thread = ? AND state != 'ended'";
+        self.select_deliveries(sql, [thread])
+    }
+
+    pub fn delivery_counts(&self, route: &str) -> Result<DeliveryCounts> {
+        let sql = "SELECT (SELECT count(*) FROM delivery WHERE state = 'waiting' AND route = ?1)
+                        + (SELECT count(*) FROM delivery WHERE state = 'running' AND route = ?1) AS waiting,
+                          count(*) FILTER (WHERE state = 'held') AS held, count(*) FILTER (WHERE state = 'parked') AS parked
+                   FROM delivery INDEXED BY delivery_stopped WHERE state IN ('held', 'parked') AND route = ?1";
+        let counts = self.first(sql, [route], |row| {
+            Ok(DeliveryCounts { waiting: row.get("waiting")?, held: row.get("held")?, parked: row.get("parked")? })
+        })?;
+        Ok(counts.unwrap_or_default())
     }
 
     pub fn next_cap_lift(&self) -> Result<Option<Time>> {
@@ -129,101 +167,92 @@ impl Db {
 }
 
 impl Tx {
-    /// Owes the message to each route that matches it and has not had it yet. Returns the names of all that match.
-    pub fn owe(&self, message: &Message, routes: &[Arc<Route>], only: impl Fn(&Route) -> bool) -> Result<Vec<String>> {
-        self.run("DELETE FROM delivery WHERE message = ? AND route = ''", [message.key])?;
-        let mut matched = Vec::new();
-        for (rank, route) in (0u32..).zip(routes) {
-            if only(route) && route.matches(&message.address, &message.summary, message.labels()) {
-                self.add_delivery(message.key, route.name.as_str(), route.replies().then_some(rank))?;
-                self.nudge(Topic::Deliveries);
-                matched.push(route.name.to_string());
-            }
+    /// Queues the message for each route that matches it.
+    pub fn route_message(&self, message: &Message, routes: &[Arc<Route>]) -> Result<()> {
+        for route in routes.iter().filter(|route| !route.on_request && message.matches(route)) {
+            self.add_delivery(message, route, routes)?;
         }
-        if matched.is_empty() && self.deliveries(message.key)?.is_empty() {
-            self.note_unrouted(message.key, DeliveryState::Declined, Reason::NoRoute, None)?;
+        Ok(())
+    }
+
+    /// Queues the message for `route`, which is one of `routes`, unless the route has had it before.
+    pub fn add_delivery(&self, message: &Message, route: &Route, routes: &[Arc<Route>]) -> Result<()> {
+        let rank = (0u32..).zip(routes).find(|(_, other)| other.name == route.name && route.replies());
+        let sql =
+            "INSERT OR IGNORE INTO delivery (message, route, mail_at, rank, state) VALUES (?, ?, ?, ?, 'waiting')";
+        self.nudge(Topic::Deliveries);
+        self.run(sql, (message.key, route.name.as_str(), message.summary.created_at, rank.map(|(rank, _)| rank)))
+            .map(drop)
+    }
+
+    /// Moves a delivery on. `delivery` must have been read in this transaction. Fails with [`NotNow`] if the event
+    /// is not possible in its state.
+    pub fn advance_delivery(&self, delivery: &mut Delivery, event: Event) -> Result<()> {
+        let next = delivery::next(&delivery.state, delivery.counters, event)?;
+        (delivery.state, delivery.counters) = (next.state, next.counters);
+        if delivery.counters.attempts == 0 {
+            delivery.turn = None;
         }
-        Ok(matched)
-    }
-
-    fn add_delivery(&self, key: Key, route: &str, rank: Option<u32>) -> Result<()> {
-        let sql = "INSERT OR IGNORE INTO delivery (message, route, mail_at, rank, state)
-                   VALUES (?1, ?, (SELECT created_at FROM message WHERE key = ?1), ?, 'waiting')";
-        self.run(sql, (key, route, rank)).map(drop)
-    }
-
-    /// Records an outcome that belongs to no route.
-    pub fn note_unrouted(&self, key: Key, state: DeliveryState, reason: Reason, detail: Option<&str>) -> Result<()> {
-        self.add_delivery(key, "", None)?;
-        self.settle_delivery(key, "", state, Some(reason), detail, None)
-    }
-
-    /// Counts an attempt before it is made, so that one that kills us runs out of tries too.
-    pub fn begin_attempt(&self, delivery: &mut Delivery) -> Result<()> {
-        (delivery.attempts, delivery.running) = (delivery.attempts + 1, true);
-        let sql = "UPDATE delivery SET attempts = ?, running = 1 WHERE message = ? AND route = ?";
-        self.run(sql, (delivery.attempts, delivery.message, &delivery.route)).map(drop)
-    }
-
-    /// Takes back an attempt that cannot have started.
-    pub fn uncount_attempt(&self, key: Key, route: &str) -> Result<()> {
-        let sql = "UPDATE delivery SET attempts = max(attempts - 1, 0) WHERE message = ? AND route = ?";
-        self.run(sql, (key, route)).map(drop)
-    }
-
-    /// Moves a delivery to `state`, and tells its story.
-    pub fn settle_delivery(
-        &self,
-        key: Key,
-        route: &str,
-        state: DeliveryState,
-        reason: Option<Reason>,
-        detail: Option<&str>,
-        due_at: Option<Time>,
-    ) -> Result<()> {
-        let sql = "UPDATE delivery SET state = ?, reason = ?, detail = ?, due_at = ?, running = 0
-                   WHERE message = ? AND route = ?";
-        self.run(sql, (state, reason, detail, due_at, key, route))?;
-        if state.is_stopped() {
+        let (tag, reason, detail, due_at) = to_columns(&delivery.state);
+        self.run(
+            "UPDATE delivery SET turn = :turn, state = :state, reason = :reason, detail = :detail, due_at = :due_at,
+                                 has_replied = :has_replied, attempts = :attempts, round = :round, approved = :approved,
+                                 noticed = 0
+             WHERE message = :message AND route = :route",
+            named_params! {
+                ":turn": delivery.turn,
+                ":state": tag,
+                ":reason": reason,
+                ":detail": detail,
+                ":due_at": due_at,
+                ":has_replied": delivery.state == State::Running { has_replied: true },
+                ":attempts": delivery.counters.attempts,
+                ":round": delivery.counters.round,
+                ":approved": delivery.counters.is_approved,
+                ":message": delivery.message,
+                ":route": delivery.route,
+            },
+        )?;
+        if let Some(hold) = next.holds_thread {
+            self.hold_thread(delivery.message, hold)?;
+        }
+        if let Some(line) = next.line {
+            self.record(delivery.message, Some(&delivery.route), &line)?;
+        }
+        if !delivery.state.is_running() {
+            // Later mail of the thread, or a later route, may have been waiting for this delivery.
+            self.nudge(Topic::Deliveries);
+        }
+        if delivery.state.waits_for_a_person() {
             self.nudge(Topic::Pending);
         }
-        let words = [Some(state.into()), reason.map(Reason::meaning), detail];
-        self.record(key, route, &words.into_iter().flatten().collect::<Vec<_>>().join(": "))
+        Ok(())
     }
 
-    /// Gives a delivery a fresh set of attempts, at a person's word.
-    pub fn reopen_delivery(&self, key: Key, route: &str, approve: bool) -> Result<()> {
-        let sql = "UPDATE delivery SET state = 'waiting', reason = NULL, detail = NULL, due_at = NULL,
-                       round = round + (attempts > 0), attempts = 0, approved = approved OR ?
-                   WHERE message = ? AND route = ?";
-        self.run(sql, (approve, key, route))?;
-        self.nudge(Topic::Deliveries);
-        self.record(key, route, if approve { "approved by the owner" } else { "replayed by the owner" })
-    }
-
-    pub(super) fn reopen_restored(&self, key: Key) -> Result<()> {
-        self.nudge(Topic::Deliveries);
-        let sql = "UPDATE delivery SET state = 'waiting', reason = NULL WHERE message = ? AND reason = ?";
-        self.run(sql, (key, Reason::Trashed)).map(drop)
+    /// Applies the event to each of the deliveries in whose state it is possible.
+    pub fn offer(&self, deliveries: impl IntoIterator<Item = Delivery>, event: Event) -> Result<()> {
+        for mut delivery in deliveries {
+            match self.advance_delivery(&mut delivery, event.clone()) {
+                Err(error) if !error.is::<NotNow>() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     pub fn lift_due_caps(&self) -> Result<()> {
-        let sql = "UPDATE delivery INDEXED BY delivery_lifts SET state = 'waiting', due_at = NULL
-                   WHERE state = 'held' AND due_at IS NOT NULL AND due_at <= ?";
-        self.run(sql, [Time::now()]).map(drop)
+        let sql = "delivery INDEXED BY delivery_lifts WHERE state = 'held' AND due_at IS NOT NULL AND due_at <= ?";
+        self.offer(self.select_deliveries(sql, [self.now()])?, Event::CapLifted)
     }
 
-    /// Holds what is owed to routes that are gone, and releases what was held for those that are back.
+    /// Holds the mail of routes that are gone, and releases the mail of those that are back.
     pub fn match_routes(&self, routes: &[Arc<Route>]) -> Result<()> {
-        let names: Vec<_> = routes.iter().map(|route| route.name.to_string()).collect();
-        let back = "UPDATE delivery INDEXED BY delivery_stopped SET state = 'waiting', reason = NULL
+        let names = serde_json::to_string(&routes.iter().map(|route| route.name.as_str()).collect::<Vec<_>>())?;
+        let back = "delivery INDEXED BY delivery_stopped
                     WHERE state IN ('held', 'parked') AND reason = ? AND route IN (SELECT value FROM json_each(?))";
-        self.run(back, (Reason::RouteGone, Json(&names)))?;
-        let gone = "SELECT message, route FROM delivery INDEXED BY delivery_waiting
+        let gone = "delivery INDEXED BY delivery_queue
                     WHERE state = 'waiting' AND route NOT IN (SELECT value FROM json_each(?))";
-        for (key, route) in self.all(gone, [Json(&names)], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
-            self.settle_delivery(key, &route, DeliveryState::Held, Some(Reason::RouteGone), None, None)?;
-        }
-        Ok(())
+        self.offer(self.select_deliveries(back, (Hold::RouteGone, &names))?, Event::RouteReturned)?;
+        self.offer(self.select_deliveries(gone, [&names])?, Event::RouteRemoved)
     }
 }

@@ -1,9 +1,8 @@
 //! Drafts. They are local: no provider sees one until it is sent.
 
 use anyhow::Result;
-use rusqlite::Row;
 
-use super::{Db, MailboxId, Mapped, Tx, column::json, find::list_of};
+use super::{Db, MailboxId, Mapped, Row, Tx, find::list_of};
 use crate::{mail::Outgoing, time::Time};
 
 #[derive(Clone, Debug)]
@@ -15,7 +14,12 @@ pub struct Draft {
 }
 
 fn draft(row: &Row) -> Mapped<Draft> {
-    Ok(Draft { id: row.get(0)?, mailbox: row.get(1)?, updated_at: row.get(2)?, mail: json(row, 3)? })
+    Ok(Draft {
+        id: row.get("id")?,
+        mailbox: row.get("mailbox")?,
+        updated_at: row.get("updated_at")?,
+        mail: row.json("mail")?,
+    })
 }
 
 impl Db {
@@ -23,7 +27,7 @@ impl Db {
         self.first("SELECT id, mailbox, updated_at, mail FROM draft WHERE id = ?", [id], draft)
     }
 
-    /// The ids of those last changed before `before`, newest first.
+    /// The ids of the drafts last changed before `before`, newest first.
     pub fn draft_ids(&self, mailboxes: &[MailboxId], before: Time, limit: u32) -> Result<Vec<String>> {
         let sql = format!(
             "SELECT id FROM draft WHERE mailbox IN ({}) AND updated_at < ? ORDER BY updated_at DESC LIMIT ?",

@@ -3,21 +3,19 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use rusqlite::named_params;
 
-use super::{Db, Key, Mailbox, MailboxId, Message, Topic, Tx};
-use crate::{mail::Summary, time::Time};
+use super::{Db, Key, Mailbox, MailboxId, Message, Origin, Topic, Tx};
+use crate::{
+    mail::listing::Urgency,
+    state::reasons::{Reason, Undelivered},
+    time::Time,
+};
 
-/// After this many failures, about a minute, other mail stops waiting for a body.
+/// After this many failures, about a minute, other mail stops waiting for a body and the owner is shown the problem.
 const PATIENCE: u32 = 6;
 /// How recent a listing must be for its sent mail to be relied on.
 const RECENT: Duration = Duration::from_mins(10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    Wanted,
-    Owed,
-    History,
-}
 
 #[derive(Clone, Debug)]
 pub struct Fetch {
@@ -27,17 +25,17 @@ pub struct Fetch {
 }
 
 impl Db {
-    /// Owed mail oldest first, history newest first. Nothing is due before a mailbox's first listing is stored.
-    pub fn due_fetches(&self, account: &str, need: Need, limit: usize) -> Result<Vec<Fetch>> {
+    /// New mail oldest first, history newest first. Nothing is due before a mailbox's first listing is stored.
+    pub fn due_fetches(&self, account: &str, urgency: Urgency, limit: usize) -> Result<Vec<Fetch>> {
         let sql = format!(
-            "SELECT mailbox, (SELECT id FROM message WHERE key = fetch.message), failures
+            "SELECT mailbox, (SELECT id FROM message WHERE key = fetch.message) AS id, failures
              FROM fetch INDEXED BY fetch_order
-             WHERE mailbox IN (SELECT id FROM mailbox WHERE account = ? AND history_line IS NOT NULL)
+             WHERE mailbox IN (SELECT id FROM mailbox WHERE account = ? AND checkpoint IS NOT NULL)
                AND urgency = ? AND due_at <= ? ORDER BY message {} LIMIT ?",
-            if need == Need::History { "DESC" } else { "ASC" }
+            if urgency == Urgency::History { "DESC" } else { "ASC" }
         );
-        self.all(&sql, (account, need as u8, Time::now(), u32::try_from(limit)?), |row| {
-            Ok(Fetch { mailbox: row.get(0)?, id: row.get(1)?, failures: row.get(2)? })
+        self.all(&sql, (account, urgency as u8, self.now(), u32::try_from(limit)?), |row| {
+            Ok(Fetch { mailbox: row.get("mailbox")?, id: row.get("id")?, failures: row.get("failures")? })
         })
     }
 
@@ -45,27 +43,60 @@ impl Db {
         self.value("SELECT min(due_at) FROM fetch WHERE due_at > 0 AND due_at > ?", [after])
     }
 
-    /// Whether owed mail from before `message` has yet to come, and might be of its thread.
+    /// New mail whose body keeps failing, each with the provider's last answer.
+    pub(super) fn unfetchable(&self, limit: u32) -> Result<Vec<(Key, String)>> {
+        let sql = "SELECT message, problem FROM fetch WHERE problem IS NOT NULL ORDER BY message LIMIT ?";
+        self.all(sql, [limit], |row| Ok((row.get("message")?, row.get("problem")?)))
+    }
+
+    pub fn fetch_problem(&self, key: Key) -> Result<Option<String>> {
+        self.value("SELECT problem FROM fetch WHERE message = ?", [key])
+    }
+
+    /// Whether new mail from before `message` has yet to be listed or fetched, and might belong to its thread.
     pub fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
-        let is_listed = mailbox.watermark >= Some(message.summary.created_at) || mailbox.synced_at >= message.arrival;
-        // One that has failed is waited for only where something points to this thread.
+        // A body that has failed is waited for only if its subject, its thread or a missing parent points here.
         let sql = "SELECT 1 FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
-                   WHERE fetch.mailbox = ?1 AND urgency IN (0, 1) AND fetch.message < ?2 AND failures < ?3
-                     AND origin = 'owed' AND created_at <= ?4
-                     AND (failures = 0 OR ?5 OR thread = ?6 OR instr(?7, subject) OR instr(subject, ?7))";
-        let Summary { created_at, subject, .. } = &message.summary;
-        let (before, lacks_parent) =
-            (Key::at(*created_at + Key::DRIFT), message.is_reply && !self.holds_parent(message.key)?);
-        let params = (mailbox.id, before, PATIENCE, created_at, lacks_parent, message.thread, subject);
-        Ok(!is_listed || self.exists(sql, params)?)
+                   WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1) AND fetch.message < :before
+                     AND failures < :patience AND origin = 'new' AND created_at <= :created_at
+                     AND (failures = 0 OR :lacks_parent OR thread = :thread
+                          OR instr(:subject, subject) OR instr(subject, :subject))";
+        let params = named_params! {
+            ":mailbox": mailbox.id,
+            ":before": Key::at(message.summary.created_at + Key::DRIFT),
+            ":patience": PATIENCE,
+            ":created_at": message.summary.created_at,
+            ":lacks_parent": message.is_reply && !self.holds_parent(message.key)?,
+            ":thread": message.thread,
+            ":subject": message.summary.subject,
+        };
+        Ok(!mailbox.has_listed_before(message) || self.exists(sql, params)?)
+    }
+
+    /// Whether one of the next bodies to be fetched looks like a follow-up to `message` from the same sender.
+    pub fn awaits_follow_up(&self, message: &Message) -> Result<bool> {
+        let sql = "SELECT 1 FROM (SELECT message FROM fetch INDEXED BY fetch_order
+                                  WHERE mailbox = :mailbox AND urgency = 1 AND message > :key ORDER BY message LIMIT 64)
+                   CROSS JOIN message ON key = message
+                   WHERE header_from = :sender
+                     AND (thread = :thread OR (instr(subject, :subject) AND (subject != :subject OR :is_reply)))";
+        let params = named_params! {
+            ":mailbox": message.mailbox,
+            ":key": message.key,
+            ":sender": message.summary.header_from,
+            ":thread": message.thread,
+            ":subject": message.summary.subject,
+            ":is_reply": message.is_reply,
+        };
+        self.exists(sql, params)
     }
 }
 
 impl Tx {
-    pub(super) fn queue_fetch(&self, mailbox: MailboxId, key: Key, need: Need) -> Result<()> {
+    pub(super) fn queue_fetch(&self, mailbox: MailboxId, key: Key, urgency: Urgency) -> Result<()> {
         self.nudge(Topic::Fetches);
         let sql = "INSERT OR IGNORE INTO fetch (message, mailbox, urgency) VALUES (?, ?, ?)";
-        self.run(sql, (key, mailbox, need as u8)).map(drop)
+        self.run(sql, (key, mailbox, urgency as u8)).map(drop)
     }
 
     /// Moves a body to the front of the queue.
@@ -74,16 +105,29 @@ impl Tx {
         self.run("UPDATE fetch SET urgency = 0, due_at = 0 WHERE message = ?", [key]).map(drop)
     }
 
-    /// A failure counts only if it was about this message, not about the link. Returns whether this was the one
-    /// after which other mail stops waiting for it.
-    pub fn defer_fetch(&self, key: Key, until: Time, counts: bool) -> Result<bool> {
+    /// `problem` is given if the failure was about this message and not about the link. Only those failures count.
+    pub fn defer_fetch(&self, message: &Message, until: Time, problem: Option<&str>) -> Result<()> {
         self.nudge(Topic::Deliveries);
         let sql = "UPDATE fetch SET failures = failures + ?, due_at = ? WHERE message = ? RETURNING failures";
-        Ok(self.count(sql, (counts, until, key))? == PATIENCE && counts)
+        let failures = self.count(sql, (problem.is_some(), until, message.key))?;
+        if let Some(problem) = problem.filter(|_| failures == PATIENCE && message.origin == Origin::New) {
+            tracing::warn!(id = message.summary.id, "cannot fetch a message: {problem}");
+            self.run("UPDATE fetch SET problem = ? WHERE message = ?", (problem, message.key))?;
+            self.record(message.key, None, &format!("parked: {}", Undelivered::Unfetchable.explain(Some(problem))))?;
+            self.nudge(Topic::Pending);
+        }
+        Ok(())
     }
 
-    /// Whether the mirror holds, whole, all that the mailbox has sent since `since`. Hurries what is missing.
-    pub fn has_sent_list(&self, mailbox: &Mailbox, since: Time, listed_after: Time) -> Result<bool> {
+    /// Takes an unfetchable message out of the pending list. Its body is still tried now and then.
+    pub fn dismiss_fetch_problem(&self, key: Key) -> Result<()> {
+        self.run("UPDATE fetch SET problem = NULL WHERE message = ?", [key])?;
+        self.record(key, None, "dismissed by the owner")
+    }
+
+    /// Moves the bodies of the mail that was sent since `since` up the queue. Returns true if none is missing and a
+    /// listing that began after `listed_after` has covered that time, so that the mirror's sent mail can be relied on.
+    pub fn complete_sent_list(&self, mailbox: &Mailbox, since: Time, listed_after: Time) -> Result<bool> {
         let missing = "FROM fetch INDEXED BY fetch_order WHERE mailbox = ?1 AND urgency IN (0, 1, 2) AND message >= ?2
                        AND failures < ?3 AND (SELECT outbound FROM message WHERE key = fetch.message)";
         let params = (mailbox.id, Key::at(since), PATIENCE);
@@ -91,8 +135,8 @@ impl Tx {
         if self.run(&hurry, params)? > 0 {
             self.nudge(Topic::Fetches);
         }
-        let is_listed = mailbox.synced_at >= Some(listed_after.max(Time::now() - RECENT))
-            && mailbox.backfill_before.is_none_or(|before| before <= since);
+        let is_listed = mailbox.synced_at >= Some(listed_after.max(self.now() - RECENT))
+            && mailbox.backfill_before().is_none_or(|before| before <= since);
         Ok(is_listed && !self.exists(&format!("SELECT 1 {missing}"), params)?)
     }
 }

@@ -31,28 +31,28 @@ thread_local! {
     static STARTED: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// SQLite asks this now and then, and stops the statement if so.
+/// Whether the running search is past its deadline. SQLite calls this now and then, and stops the statement if so.
 pub(super) fn is_overdue() -> bool {
     STARTED.get().is_some_and(|started| started.elapsed() > DEADLINE)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
-    /// Each goes on from a key, exclusive.
+    /// Going on before or after this key, if one is given.
     Newest(Option<Key>),
     Oldest(Option<Key>),
-    /// Among the newest hits, less so many.
+    /// The best of the newest hits, skipping the first `skip`.
     Relevance {
         skip: u32,
     },
-    /// As bodies were stored, after this one.
+    /// In the order in which the bodies were stored, after this time.
     Arrival(Time),
 }
 
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub mailboxes: Vec<MailboxId>,
-    /// The trash is left out unless the query speaks of it.
+    /// The trash is left out unless the query mentions it.
     pub query: Query,
     pub thread: Option<Key>,
     /// Leaves out mail in a bucket.
@@ -69,7 +69,7 @@ impl Selection {
 
 impl Db {
     pub fn find(&self, selection: &Selection) -> Result<Vec<Message>> {
-        // A waiter looks at a few new messages, so it probes the index for each and is never driven by it.
+        // A waiting caller looks only at a few new messages, so each is checked against the text index in turn.
         let (text, others) = match selection.order {
             Order::Arrival(_) => (None, selection.query.all.iter().collect()),
             _ => split_text(&selection.query.all),
@@ -98,13 +98,13 @@ impl Db {
     }
 }
 
-/// Never empty, for the reason that `NEVER` gives.
+/// The ids for an `IN (…)` clause. The list is never empty, for the reason given at `NEVER`.
 pub(super) fn list_of(mailboxes: &[MailboxId]) -> String {
     let mailboxes = if mailboxes.is_empty() { &[MailboxId(0)] } else { mailboxes };
     mailboxes.iter().map(|id| id.0.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// False, but not so plainly that SQLite drops the whole condition, and with it the right to a partial index.
+/// A false condition. With a constant, SQLite would drop the whole `WHERE` clause and then refuse a partial index.
 const NEVER: &str = "m.key < 0";
 
 #[derive(Default)]
@@ -132,7 +132,7 @@ fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (Strin
             _ => {}
         }
     }
-    if !clauses.iter().any(speaks_of_trash) {
+    if !clauses.iter().any(mentions_trash) {
         tests.push("m.deleted_at IS NULL".into());
     }
     if let Some(thread) = selection.thread {
@@ -225,11 +225,11 @@ fn is_outbound(clause: &Clause) -> bool {
     matches!(clause, Clause::Not(inner) if matches!(**inner, Clause::Term(Term::Inbound)))
 }
 
-fn speaks_of_trash(clause: &Clause) -> bool {
+fn mentions_trash(clause: &Clause) -> bool {
     match clause {
         Clause::Term(term) => matches!(term, Term::Trashed),
-        Clause::Not(inner) => speaks_of_trash(inner),
-        Clause::Any(clauses) | Clause::All(clauses) => clauses.iter().any(speaks_of_trash),
+        Clause::Not(inner) => mentions_trash(inner),
+        Clause::Any(clauses) | Clause::All(clauses) => clauses.iter().any(mentions_trash),
     }
 }
 

@@ -25,12 +25,12 @@ pub(super) fn candidates(clauses: &[Clause]) -> Option<String> {
 }
 
 impl Tx {
-    /// Notes that a message's sender or subject is new.
-    pub(super) fn index_parts(&self, key: Key) -> Result<()> {
+    /// Queues a message whose sender or subject is new for the trigram index, and indexes the queue once it is full.
+    pub(super) fn queue_trigrams(&self, key: Key) -> Result<()> {
         if self.count("SELECT count(*) FROM gram_backlog", [])? >= BACKLOG {
-            let sql = "SELECT key, ifnull(header_from, '') || char(10) || subject
+            let sql = "SELECT key, ifnull(header_from, '') || char(10) || subject AS text
                        FROM gram_backlog CROSS JOIN message ON key = gram_backlog.message";
-            for (key, text) in self.all(sql, [], |row| Ok((row.get::<_, Key>(0)?, row.get::<_, String>(1)?)))? {
+            for (key, text) in self.all(sql, [], |row| Ok((row.get::<Key>("key")?, row.get::<String>("text")?)))? {
                 self.run("INSERT OR REPLACE INTO gram (rowid, text) VALUES (?, ?)", (key, text.to_lowercase()))?;
             }
             self.run("DELETE FROM gram_backlog", [])?;

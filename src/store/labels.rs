@@ -1,16 +1,13 @@
-//! Labels, buckets and filing rules.
+//! Labels and filing rules. A label with `skip_inbox` is called a bucket: its mail is left out of the inbox listing.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{
-    Db, Key, Mailbox, Tx,
-    column::{Json, json},
-};
+use super::{Db, Key, Mailbox, Tx, column::Json};
 use crate::mail::{Address, Label, Summary};
 
-/// Every part that is set must hold. Texts match as parts, in any case.
+/// A message matches if every field that is set does. A text matches as a substring, in upper or lower case.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RuleTest {
@@ -46,22 +43,26 @@ pub struct LabelSummary {
 }
 
 impl Db {
-    /// Those that are set up and those that are in use, in one mailbox or in all.
+    /// The labels that are set up or in use, in one mailbox or in all.
     pub fn labels(&self, mailbox: Option<&Mailbox>) -> Result<Vec<LabelSummary>> {
-        let sql = "SELECT name, max(skip_inbox), sum(messages) FROM (
+        let sql = "SELECT name, max(skip_inbox) AS skip_inbox, sum(messages) AS messages FROM (
                        SELECT name, skip_inbox, 0 AS messages FROM label_setting
                        UNION ALL
                        SELECT name, 0, count(*) FROM label
                        WHERE ?1 IS NULL OR (SELECT mailbox FROM message WHERE key = label.message) = ?1 GROUP BY name
                    ) GROUP BY name";
         self.all(sql, [mailbox.map(|mailbox| mailbox.id)], |row| {
-            Ok(LabelSummary { name: row.get(0)?, skip_inbox: row.get(1)?, messages: row.get(2)? })
+            Ok(LabelSummary {
+                name: row.get("name")?,
+                skip_inbox: row.get("skip_inbox")?,
+                messages: row.get("messages")?,
+            })
         })
     }
 
     pub fn label_rules(&self) -> Result<Vec<LabelRule>> {
         self.all("SELECT id, label, test FROM label_rule", [], |row| {
-            Ok(LabelRule { rule_id: row.get(0)?, label: row.get(1)?, test: json(row, 2)? })
+            Ok(LabelRule { rule_id: row.get("id")?, label: row.get("label")?, test: row.json("test")? })
         })
     }
 }
@@ -76,7 +77,7 @@ impl Tx {
         self.run("DELETE FROM label WHERE message = ? AND name = ?", (key, name)).map(drop)
     }
 
-    /// Takes the provider's list in place of all but our local labels.
+    /// Replaces a message's labels with the provider's list. Local labels stay.
     pub(super) fn adopt_labels(&self, key: Key, names: &[String]) -> Result<()> {
         for known in self.values::<String>("SELECT name FROM label WHERE message = ? AND NOT local", [key])? {
             if !names.contains(&known) {
@@ -87,7 +88,7 @@ impl Tx {
     }
 
     /// Applies the rules to a new message, and gives it the labels of the mail before it in its thread.
-    pub(super) fn file(
+    pub(super) fn apply_labels(
         &self,
         mailbox: &Mailbox,
         key: Key,
@@ -113,7 +114,7 @@ impl Tx {
         self.run(sql, (name, skip_inbox)).map(drop)
     }
 
-    /// Removes its setting, its rules and its local uses. Returns the messages that bear it at the provider too.
+    /// Removes a label's setting, its rules and its local uses. Returns the messages that have it at the provider too.
     pub fn delete_label(&self, name: &Label) -> Result<Vec<Key>> {
         self.run("DELETE FROM label_setting WHERE name = ?", [name])?;
         self.run("DELETE FROM label_rule WHERE label = ?", [name])?;
@@ -130,7 +131,7 @@ impl Tx {
         self.run("DELETE FROM label_rule WHERE id = ?", [id]).map(drop)
     }
 
-    /// Applies a rule to the next stretch of existing mail. Returns how many matched, and where to go on.
+    /// Applies a rule to the next batch of stored mail. Returns how many matched, and the last key of the batch.
     pub fn apply_label_rule(&self, rule: &LabelRule, after: Key) -> Result<(u32, Option<Key>)> {
         let keys = self.values("SELECT key FROM message WHERE key > ? ORDER BY key LIMIT 2000", [after])?;
         let (last, mut matched) = (keys.last().copied(), 0);

@@ -1,11 +1,16 @@
 //! Mailboxes, and how far each has been synced.
 
 use anyhow::{Context, Result};
-use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Mapped, Topic, Tx};
-use crate::{mail::Address, time::Time};
+use super::{Db, Mapped, Message, Row, Tx};
+use crate::{
+    mail::{
+        Address,
+        listing::{Checkpoint, Progress},
+    },
+    time::Time,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MailboxId(pub i64);
@@ -16,12 +21,10 @@ pub struct Mailbox {
     pub address: Address,
     pub account: Option<String>,
     pub owner: Option<Address>,
-    pub first_listed_at: Option<Time>,
-    pub history_line: Option<Time>,
-    pub backfill_before: Option<Time>,
-    pub watermark: Option<Time>,
+    /// `None` until the first listing is complete.
+    pub progress: Option<Progress>,
+    /// When the last complete listing of new mail began.
     pub synced_at: Option<Time>,
-    pub full_pass_at: Option<Time>,
     pub messages: u32,
 }
 
@@ -30,9 +33,19 @@ impl Mailbox {
     pub fn is_in_use(&self) -> bool {
         self.account.is_some() || self.messages > 0
     }
+
+    /// History from before this time is still to be listed.
+    pub fn backfill_before(&self) -> Option<Time> {
+        self.progress.as_ref()?.backfill_before
+    }
+
+    /// Whether a listing has covered all new mail that is older than `message`, which a hint alone does not show.
+    pub fn has_listed_before(&self, message: &Message) -> bool {
+        let is_covered = self.progress.as_ref().is_some_and(|it| it.listed_through >= message.summary.created_at);
+        is_covered || self.synced_at >= message.arrival
+    }
 }
 
-/// What a mailbox has that is not done with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Backlog {
     pub unread: u32,
@@ -40,22 +53,25 @@ pub struct Backlog {
     pub unfetched: u32,
 }
 
-const SELECT: &str = "SELECT id, address, account, owner, first_listed_at, history_line, backfill_before, watermark,
-                             synced_at, full_pass_at, messages FROM mailbox";
+const SELECT: &str = "SELECT * FROM mailbox";
 
 fn mailbox(row: &Row) -> Mapped<Mailbox> {
     Ok(Mailbox {
-        id: row.get(0)?,
-        address: row.get(1)?,
-        account: row.get(2)?,
-        owner: row.get(3)?,
-        first_listed_at: row.get(4)?,
-        history_line: row.get(5)?,
-        backfill_before: row.get(6)?,
-        watermark: row.get(7)?,
-        synced_at: row.get(8)?,
-        full_pass_at: row.get(9)?,
-        messages: row.get(10)?,
+        id: row.get("id")?,
+        address: row.get("address")?,
+        account: row.get("account")?,
+        owner: row.get("owner")?,
+        progress: match row.get("checkpoint")? {
+            Some(checkpoint) => Some(Progress {
+                checkpoint: Checkpoint(checkpoint),
+                first_listed_at: row.get("first_listed_at")?,
+                listed_through: row.get("listed_through")?,
+                backfill_before: row.get("backfill_before")?,
+            }),
+            None => None,
+        },
+        synced_at: row.get("synced_at")?,
+        messages: row.get("messages")?,
     })
 }
 
@@ -109,29 +125,5 @@ impl Tx {
             self.mailbox(id)
         };
         addresses.iter().map(assign).collect()
-    }
-
-    /// Ends the first listing, which began at `began` and whose newest mail is from `line`. Fetching may start.
-    pub fn draw_history_line(&self, id: MailboxId, began: Time, line: Time, listed_from: Time) -> Result<()> {
-        let sql = "UPDATE mailbox SET first_listed_at = ?2, full_pass_at = ?2, history_line = ?3, watermark = ?3,
-                                      backfill_before = ?4 WHERE id = ?1";
-        self.run(sql, (id, began, line, listed_from))?;
-        self.nudge(Topic::Fetches);
-        Ok(())
-    }
-
-    pub fn set_backfill(&self, id: MailboxId, before: Option<Time>) -> Result<()> {
-        self.nudge(Topic::Deliveries);
-        self.run("UPDATE mailbox SET backfill_before = ? WHERE id = ?", (before, id)).map(drop)
-    }
-
-    /// Ends a complete listing of new mail.
-    pub fn mark_synced(&self, id: MailboxId, began: Time, watermark: Time) -> Result<()> {
-        self.nudge(Topic::Deliveries);
-        self.run("UPDATE mailbox SET synced_at = ?, watermark = ? WHERE id = ?", (began, watermark, id)).map(drop)
-    }
-
-    pub fn mark_full_pass(&self, id: MailboxId) -> Result<()> {
-        self.run("UPDATE mailbox SET full_pass_at = ? WHERE id = ?", (Time::now(), id)).map(drop)
     }
 }

@@ -3,20 +3,20 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rusqlite::Row;
 
-use super::{Db, MailboxId, Mapped, column::json};
+use super::{Db, MailboxId, Mapped, Row};
 use crate::{
+    config::Route,
     mail::{Address, Direction, Summary, trust::Trust},
     time::Time,
 };
 
-/// A message's place in the mirror, which is also its place in time.
+/// A message's row id: its time in milliseconds, or the next free number. Keys therefore sort by time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub i64);
 
 impl Key {
-    /// The furthest that a key lies after its time: 3.6 million messages would have to share one date.
+    /// How far a key can lie after its message's time. To pass it, 3.6 million messages would have to share a date.
     pub(super) const DRIFT: Duration = crate::time::HOUR;
 
     pub(super) fn at(time: Time) -> Key {
@@ -27,17 +27,25 @@ impl Key {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Origin {
-    /// Inbound mail that routes are to see.
-    Owed,
+    /// Inbound mail that goes to the routes.
+    New,
     /// Sent mail, and what had been read before the first listing.
     History,
     Imported,
+}
+
+impl Origin {
+    /// For a message that is not known to be history.
+    pub fn of(summary: &Summary) -> Origin {
+        if summary.direction == Direction::Inbound { Origin::New } else { Origin::History }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Message {
     pub key: Key,
     pub mailbox: MailboxId,
+    /// The mailbox's address.
     pub address: Address,
     pub thread: Key,
     pub origin: Origin,
@@ -48,6 +56,7 @@ pub struct Message {
     pub automated: bool,
     pub attachments: u32,
     pub preview: String,
+    /// When the body of new mail was stored. No two messages have the same.
     pub arrival: Option<Time>,
     /// Whether it says that it answers another message.
     pub is_reply: bool,
@@ -62,9 +71,13 @@ impl Message {
         self.summary.direction == Direction::Inbound
     }
 
-    /// The sender as the caps count them; empty if there is no single one.
-    pub fn counted_sender(&self) -> String {
-        self.summary.sender().map(|sender| sender.to_string()).unwrap_or_default()
+    pub fn matches(&self, route: &Route) -> bool {
+        route.matches(&self.address, &self.summary, self.labels())
+    }
+
+    /// Whether the route's answer to this message would be mailed.
+    pub fn is_answerable_by(&self, route: &Route) -> bool {
+        route.replies() && (!self.automated || route.answers_automated(&self.summary))
     }
 
     /// Whether older mail may belong before it in its thread.
@@ -74,48 +87,50 @@ impl Message {
 }
 
 const SELECT: &str = r#"
-    SELECT key, mailbox, (SELECT address FROM mailbox WHERE mailbox.id = mailbox), thread, origin, id, outbound,
+    SELECT trust, outbound, (SELECT group_concat(name, char(10)) FROM label WHERE label.message = key) AS labels,
+           key, mailbox, (SELECT address FROM mailbox WHERE mailbox.id = mailbox) AS address, thread, origin, id,
            created_at, header_from, envelope_from, verified_domain, "to", cc, reply_to, subject, conversation_id,
-           size_bytes, unread, (SELECT group_concat(name, char(10)) FROM label WHERE label.message = key), deleted_at,
-           flag, sending, trust, automated, attachments, preview, arrival, parent_token IS NOT NULL
+           size_bytes, unread, deleted_at, flag, stage, sending, automated, attachments, preview, arrival,
+           parent_token IS NOT NULL AS is_reply
     FROM message WHERE key = ?"#;
 
 fn message(row: &Row) -> Mapped<Message> {
-    let trust: Option<Trust> = row.get(22)?;
-    let outbound = row.get(6)?;
-    let labels = row.get_ref(18)?.as_str_or_null()?.unwrap_or_default();
+    let trust: Option<Trust> = row.get("trust")?;
+    let outbound = row.get("outbound")?;
+    let labels: String = row.get_or_default("labels")?;
     Ok(Message {
-        key: row.get(0)?,
-        mailbox: row.get(1)?,
-        address: row.get(2)?,
-        thread: row.get(3)?,
-        origin: row.get(4)?,
+        key: row.get("key")?,
+        mailbox: row.get("mailbox")?,
+        address: row.get("address")?,
+        thread: row.get("thread")?,
+        origin: row.get("origin")?,
         summary: Summary {
-            id: row.get(5)?,
+            id: row.get("id")?,
             direction: if outbound { Direction::Outbound } else { Direction::Inbound },
-            created_at: row.get(7)?,
-            header_from: row.get(8)?,
-            envelope_from: row.get(9)?,
-            verified_domain: row.get(10)?,
-            to: json(row, 11)?,
-            cc: json(row, 12)?,
-            reply_to: json(row, 13)?,
-            subject: row.get(14)?,
-            conversation_id: row.get(15)?,
-            size_bytes: row.get::<_, Option<u32>>(16)?.map(u64::from),
-            unread: row.get(17)?,
+            created_at: row.get("created_at")?,
+            header_from: row.get("header_from")?,
+            envelope_from: row.get("envelope_from")?,
+            verified_domain: row.get("verified_domain")?,
+            to: row.json("to")?,
+            cc: row.json("cc")?,
+            reply_to: row.json("reply_to")?,
+            subject: row.get("subject")?,
+            conversation_id: row.get("conversation_id")?,
+            size_bytes: row.get::<Option<u32>>("size_bytes")?.map(u64::from),
+            unread: row.get("unread")?,
             labels: Some(labels.lines().map(str::to_owned).collect()),
-            deleted_at: row.get(19)?,
-            flag: row.get(20)?,
-            sending: json(row, 21)?,
+            deleted_at: row.get("deleted_at")?,
+            flag: row.get("flag")?,
+            stage: row.get("stage")?,
+            sending: row.json("sending")?,
         },
         has_body: trust.is_some(),
         trust: trust.unwrap_or(if outbound { Trust::Own } else { Trust::Unverified }),
-        automated: row.get::<_, Option<bool>>(23)?.unwrap_or_default(),
-        attachments: row.get::<_, Option<u32>>(24)?.unwrap_or_default(),
-        preview: row.get::<_, Option<String>>(25)?.unwrap_or_default(),
-        arrival: row.get(26)?,
-        is_reply: row.get(27)?,
+        automated: row.get_or_default("automated")?,
+        attachments: row.get_or_default("attachments")?,
+        preview: row.get_or_default("preview")?,
+        arrival: row.get("arrival")?,
+        is_reply: row.get("is_reply")?,
     })
 }
 
@@ -138,19 +153,9 @@ impl Db {
         key.map(|key| self.message(key)).transpose()
     }
 
-    /// The oldest sent mail since `since` whose status may still change.
-    pub fn oldest_unsettled(&self, mailbox: MailboxId, since: Time) -> Result<Option<Time>> {
-        let sql = "SELECT created_at FROM message INDEXED BY message_unsettled
-                   WHERE mailbox = ? AND unsettled AND key >= ? ORDER BY key";
-        self.value(sql, (mailbox, Key::at(since)))
-    }
-
-    /// What we take to be in the provider's trash.
-    pub fn trashed(&self, mailbox: MailboxId) -> Result<Vec<(String, Time)>> {
-        let sql = "SELECT id, created_at FROM message INDEXED BY message_trashed
-                   WHERE mailbox = ? AND deleted_at IS NOT NULL AND NOT purged AND origin != 'imported'
-                     AND NOT EXISTS (SELECT 1 FROM change WHERE change.message = key)";
-        self.all(sql, [mailbox], |row| Ok((row.get(0)?, row.get(1)?)))
+    /// The message with this id in each mailbox that has one.
+    pub fn messages_named(&self, id: &str) -> Result<Vec<Message>> {
+        self.messages(self.values("SELECT key FROM message WHERE id = ?", [id])?)
     }
 
     pub fn sent_since(&self, mailbox: MailboxId, since: Time) -> Result<Vec<Message>> {

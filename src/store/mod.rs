@@ -1,4 +1,5 @@
-//! All SQL, a file per noun, behind two doors: `read` and `write`. Each runs a closure off the async threads.
+//! All SQL, a file per noun. Callers go through `Store::read` and `Store::write`, which run a closure off the async
+//! threads.
 //! No transaction spans a network call.
 
 mod caps;
@@ -10,21 +11,29 @@ mod deliveries;
 mod drafts;
 mod failure;
 mod fetches;
+mod file_texts;
 mod find;
 mod fts;
 mod grams;
+mod index;
 mod labels;
+mod listings;
 mod mailboxes;
 mod messages;
 mod migrate;
 mod open;
 mod outbox;
 mod outbox_entry;
-mod reason;
+mod outbox_row;
+mod pending;
+mod replies;
+mod row;
 mod source;
 mod summaries;
 #[cfg(test)]
 pub mod testing;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod upkeep;
 mod writer;
@@ -37,23 +46,27 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use caps::Expected;
+pub use caps::{CapReached, Expected};
 pub use changes::PendingChange;
 pub use column::digest;
 pub use content::{Body, Content};
 pub use controls::Event;
-pub use deliveries::{Delivery, DeliveryState};
+pub use deliveries::{Delivery, DeliveryCounts};
 pub use drafts::Draft;
-pub use fetches::{Fetch, Need};
+pub use failure::StorageState;
+pub use fetches::Fetch;
+pub use file_texts::FileText;
 pub use find::{Order, Selection, TooSlow};
+pub use index::Derived;
 pub use labels::{LabelRule, LabelSummary, RuleTest};
 pub use mailboxes::{Backlog, Mailbox, MailboxId};
 pub use messages::{Key, Message, Origin};
 pub use open::check_file;
-pub use outbox_entry::{Author, NewSend, OutboxEntry, SendState};
+pub use outbox_entry::{Author, NewSend, OutboxEntry};
 use parking_lot::Mutex;
-pub use reason::Reason;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+pub use pending::Waiting;
+use row::Row;
+use rusqlite::{Connection, OptionalExtension, Params};
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
 
@@ -64,14 +77,15 @@ use crate::{
 
 const READERS: usize = 4;
 
-/// What a write can wake. A nudge carries nothing: the table is the queue. The first four are followed, and the
-/// rest are watched.
+/// What a write can wake. A nudge carries no data, since the work itself is in the tables. The queues `follow` the
+/// first five topics; callers `watch` the rest.
 #[derive(Clone, Copy, PartialEq, strum::EnumCount, strum::EnumIter)]
 pub enum Topic {
     Fetches,
     Changes,
     Deliveries,
     Outbox,
+    Index,
     /// Something that a caller may be waiting for: a body, or news of a send.
     Mail,
     /// Something now waits for a person.
@@ -89,9 +103,9 @@ struct Shared {
     path: PathBuf,
     writer: mpsc::Sender<writer::Request>,
     idle_readers: Mutex<Vec<Db>>,
-    reader_turns: Arc<Semaphore>,
+    reader_slots: Arc<Semaphore>,
     topics: Topics,
-    health: Health,
+    monitor: failure::Monitor,
     clock: Clock,
 }
 
@@ -99,15 +113,16 @@ impl Store {
     pub fn open(path: &Path, health: Health, clock: Clock) -> Result<Store> {
         let db = Db { connection: open::for_writing(path)?, clock: clock.clone() };
         let topics = Topics::default();
-        let writer = writer::spawn(db, topics.clone(), health.clone())?;
-        let reader_turns = Arc::new(Semaphore::new(READERS));
+        let monitor = failure::Monitor::new(health);
+        let writer = writer::spawn(db, topics.clone(), monitor.clone())?;
+        let reader_slots = Arc::new(Semaphore::new(READERS));
         Ok(Store(Arc::new(Shared {
             path: path.into(),
             writer,
             idle_readers: Mutex::default(),
-            reader_turns,
+            reader_slots,
             topics,
-            health,
+            monitor,
             clock,
         })))
     }
@@ -116,12 +131,24 @@ impl Store {
         self.0.clock.now()
     }
 
+    pub fn health(&self) -> &Health {
+        &self.0.monitor.health
+    }
+
+    pub fn state(&self) -> StorageState {
+        *self.0.monitor.state.borrow()
+    }
+
+    pub fn watch_state(&self) -> watch::Receiver<StorageState> {
+        self.0.monitor.state.subscribe()
+    }
+
     /// Runs `query` on one snapshot.
     pub async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
-        let turn = self.0.reader_turns.clone().acquire_owned().await?;
+        let slot = self.0.reader_slots.clone().acquire_owned().await?;
         let shared = self.0.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _slot = slot;
             let idle = shared.idle_readers.lock().pop();
             let db = match idle {
                 Some(db) => db,
@@ -134,7 +161,7 @@ impl Store {
             }
             result
         });
-        task.await.context("a read of the mirror panicked")?.map_err(|error| failure::of_read(&self.0.health, error))
+        task.await.context("a read of the mirror panicked")?.map_err(|error| self.0.monitor.read_failed(error))
     }
 
     /// Runs `change` whole or not at all, and returns once it is on disk. Writes that queue up share a commit.
@@ -143,7 +170,7 @@ impl Store {
     }
 
     /// Runs `change` now, and then at the end of every transaction that nudges `topic`, for as long as the results
-    /// are received. Work is thus handed on in the commit that made it.
+    /// are received. A queue thus takes up new work in the same commit that adds it.
     pub fn follow<T: Send + 'static>(
         &self,
         topic: Topic,
@@ -156,7 +183,7 @@ impl Store {
         self.0.topics[topic as usize].subscribe()
     }
 
-    /// For news that comes with no commit.
+    /// Wakes a topic without a write.
     pub fn nudge(&self, topic: Topic) {
         let _ = self.0.writer.send(writer::Request::Nudge(topic));
     }
@@ -166,7 +193,7 @@ impl Store {
         writer::between_commits(&self.0.writer, writer::Request::Checkpoint).await;
     }
 
-    /// Leaves the database as one file.
+    /// Closes the database, which folds its journal into the main file.
     pub async fn close(&self) {
         self.0.idle_readers.lock().clear();
         writer::between_commits(&self.0.writer, writer::Request::Stop).await;
@@ -193,9 +220,22 @@ impl Deref for Tx {
 }
 
 impl Tx {
-    /// Has the topic's followers run before this transaction commits, and wakes its watchers after.
+    /// The topic's followers will run before this transaction commits, and its watchers will wake after it.
     pub fn nudge(&self, topic: Topic) {
         self.nudged.set(self.nudged.get() | 1 << topic as u8);
+    }
+
+    /// Runs `change` so that, if it fails, its writes are undone and the rest of the transaction stands.
+    pub fn isolated<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
+        self.run("SAVEPOINT part", [])?;
+        let result = change();
+        match result {
+            Err(error) if failure::is_of_storage(&error) => return Err(error),
+            Err(_) => drop(self.run("ROLLBACK TO part", [])?),
+            Ok(_) => {}
+        }
+        self.run("RELEASE part", [])?;
+        Ok(result)
     }
 
     fn is_nudged(&self, topic: Topic) -> bool {
@@ -219,20 +259,20 @@ impl Db {
     }
 
     fn first<T>(&self, sql: &str, params: impl Params, map: impl FnOnce(&Row) -> Mapped<T>) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, map).optional()?)
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, |row| map(&Row::new(row))).optional()?)
     }
 
-    fn all<T>(&self, sql: &str, params: impl Params, map: impl FnMut(&Row) -> Mapped<T>) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, map)?.collect::<Mapped<_>>()?)
+    fn all<T>(&self, sql: &str, params: impl Params, mut map: impl FnMut(&Row) -> Mapped<T>) -> Result<Vec<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, |row| map(&Row::new(row)))?.collect::<Mapped<_>>()?)
     }
 
     /// The first column of the first row; `None` for no row or for NULL.
     fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self.first(sql, params, |row| row.get(0))?.flatten())
+        Ok(self.first(sql, params, |row| row.only())?.flatten())
     }
 
     fn values<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
-        self.all(sql, params, |row| row.get(0))
+        self.all(sql, params, |row| row.only())
     }
 
     fn count(&self, sql: &str, params: impl Params) -> Result<u32> {

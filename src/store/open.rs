@@ -14,7 +14,7 @@ const APPLICATION_ID: i64 = 0x7273_7465;
 
 pub fn for_writing(path: &Path) -> Result<Connection> {
     let open = || -> Result<Connection> {
-        // SQLite would create it for all to read, and gives its journals the same mode.
+        // SQLite would create the file readable by all. Its journals get the file's mode.
         OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
         let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         let format = format_of(&connection)?;
@@ -56,7 +56,7 @@ fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {
     let mut connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.progress_handler(10_000, Some(super::find::is_overdue))?;
     connection.set_prepared_statement_cache_capacity(128);
-    // Else SQLite prepares a statement again whenever a bound value might allow another plan.
+    // Without this, SQLite prepares a statement again whenever a bound value might allow another plan.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     // SQLite's own `lower` knows only ASCII.
     connection.create_scalar_function("lower_case", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {

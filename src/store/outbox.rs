@@ -1,78 +1,52 @@
-//! The queue of mail to send. A row's key and request bytes are stored before its first attempt.
+//! The queue of mail to send. `Tx::advance_send` is the only place that changes a send's state.
 
 use anyhow::{Context, Result};
-use rusqlite::{Row, params};
+use rusqlite::{Params, named_params};
 
-use super::{
-    Db, Key, Mailbox, MailboxId, Mapped, NewSend, OutboxEntry, SendState, Topic, Tx,
-    column::{Json, json},
-    outbox_entry::content_digest,
+use super::{Db, Key, Mailbox, MailboxId, NewSend, Origin, OutboxEntry, Topic, Tx, column::Json, outbox_row::from_row};
+use crate::{
+    mail::{Accepted, File, Outgoing},
+    secrets::random_hex,
+    state::send::{self, Effect, Event, Rejection, State, Status, Tries},
+    time::Time,
 };
-use crate::{mail::File, secrets::random_hex, time::Time};
 
-const SELECT: &str = "SELECT number, id, mailbox, key, spent_keys, digest, author, approved, parent,
-                             counted_for IS NOT NULL, state, code, detail, failures, created_at, due_at, held_until,
-                             unclear_since, receipt, mail, caller_key FROM outbox";
 /// Spelt as in the index, or SQLite would not use it.
 const IS_OPEN: &str = "state NOT IN ('sent', 'rejected')";
 
-fn send(row: &Row) -> Mapped<OutboxEntry> {
-    Ok(OutboxEntry {
-        number: row.get(0)?,
-        id: row.get(1)?,
-        mailbox: row.get(2)?,
-        key: row.get(3)?,
-        spent_keys: row.get(4)?,
-        digest: row.get(5)?,
-        author: row.get(6)?,
-        approved: row.get(7)?,
-        parent: row.get(8)?,
-        is_automatic: row.get(9)?,
-        state: row.get(10)?,
-        code: row.get(11)?,
-        detail: row.get(12)?,
-        failures: row.get(13)?,
-        created_at: row.get(14)?,
-        due_at: row.get(15)?,
-        held_until: row.get(16)?,
-        unclear_since: row.get(17)?,
-        receipt: json(row, 18)?,
-        mail: json(row, 19)?,
-        caller_key: row.get(20)?,
-    })
-}
-
 impl Db {
+    pub(super) fn select_sends(&self, condition: &str, params: impl Params) -> Result<Vec<OutboxEntry>> {
+        self.all(&format!("SELECT * FROM outbox WHERE {condition}"), params, from_row)
+    }
+
     pub fn send(&self, number: i64) -> Result<OutboxEntry> {
-        self.first(&format!("{SELECT} WHERE number = ?"), [number], send)?.context("the send is no longer kept")
+        self.select_sends("number = ?", [number])?.pop().context("the send is no longer kept")
     }
 
     /// By our id, or by the one that the provider gave it.
-    pub fn send_named(&self, id: &str) -> Result<Option<OutboxEntry>> {
+    pub fn send_named(&self, mailbox: Option<MailboxId>, id: &str) -> Result<Option<OutboxEntry>> {
         let column = if id.starts_with(OutboxEntry::ID_PREFIX) { "id" } else { "provider_id" };
-        self.first(&format!("{SELECT} WHERE {column} = ?"), [id], send)
+        Ok(self.select_sends(&format!("{column} = ? AND +mailbox = ifnull(?, mailbox)"), (id, mailbox))?.pop())
     }
 
+    /// By its idempotency key, or by that of the tool call that made it.
     pub fn send_keyed(&self, mailbox: MailboxId, key: &str) -> Result<Option<OutboxEntry>> {
-        self.first(&format!("{SELECT} WHERE mailbox = ? AND key = ?"), (mailbox, key), send)
+        let condition = "(mailbox = ?1 AND key = ?2) OR (caller_key = ?2 AND +mailbox = ?1) ORDER BY number";
+        Ok(self.select_sends(condition, (mailbox, key))?.pop())
     }
 
-    pub fn replies(&self, parent: Key) -> Result<Vec<OutboxEntry>> {
-        let mut sends = self.all(&format!("{SELECT} WHERE parent = ? ORDER BY number"), [parent], send)?;
-        sends.retain(OutboxEntry::is_reply);
-        Ok(sends)
+    /// Sends with one status that is not final, oldest first, from the number after `after` on.
+    pub fn sends(&self, status: Status, after: i64, limit: u32) -> Result<Vec<OutboxEntry>> {
+        self.select_sends(
+            &format!("{IS_OPEN} AND state = ? AND number > ? ORDER BY number LIMIT ?"),
+            (status, after, limit),
+        )
     }
 
-    /// Whether a reply to the message has gone out or is on its way, from here or from anywhere else.
-    pub fn is_answered(&self, key: Key) -> Result<bool> {
-        Ok(self.replies(key)?.iter().any(|reply| !reply.is_dropped())
-            || self.sent_replies(key)?.iter().any(|reply| !reply.summary.sending.has_failed()))
-    }
-
-    /// Sends in one open state, oldest first.
-    pub fn sends(&self, state: SendState, after: i64, limit: u32) -> Result<Vec<OutboxEntry>> {
-        let sql = format!("{SELECT} WHERE {IS_OPEN} AND state = ? AND number > ? ORDER BY number LIMIT ?");
-        self.all(&sql, (state, after, limit), send)
+    /// The oldest sends under review that expiry can act on. With `releases`, it cannot act on doubtful ones.
+    pub fn expiring_reviews(&self, releases: bool, limit: u32) -> Result<Vec<OutboxEntry>> {
+        let condition = format!("{IS_OPEN} AND state = 'review' AND (reason = ? OR NOT ?) ORDER BY number LIMIT ?");
+        self.select_sends(&condition, (send::ReviewKind::Routine, releases, limit))
     }
 
     pub fn mailboxes_with_sends(&self) -> Result<Vec<Mailbox>> {
@@ -82,13 +56,18 @@ impl Db {
         self.values(&sql, [])?.into_iter().map(|id| self.mailbox(id)).collect()
     }
 
-    pub fn open_sends(&self) -> Result<Vec<(SendState, u32)>> {
-        let sql = format!("SELECT state, count(*) FROM outbox WHERE {IS_OPEN} GROUP BY state");
-        self.all(&sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
+    /// How many sends have each status that is not final.
+    pub fn open_sends(&self) -> Result<Vec<(Status, u32)>> {
+        let sql = format!("SELECT state, count(*) AS sends FROM outbox WHERE {IS_OPEN} GROUP BY state");
+        self.all(&sql, [], |row| Ok((row.get("state")?, row.get("sends")?)))
+    }
+
+    pub fn has_unsent_notice(&self) -> Result<bool> {
+        self.exists(&format!("SELECT 1 FROM outbox WHERE {IS_OPEN} AND author = 'notice'"), [])
     }
 
     pub fn send_files(&self, number: i64) -> Result<Vec<File>> {
-        let files = self.first("SELECT files FROM outbox_payload WHERE send = ?", [number], |row| json(row, 0))?;
+        let files = self.first("SELECT files FROM outbox_payload WHERE send = ?", [number], |row| row.json("files"))?;
         files.context("the send is over")
     }
 
@@ -98,116 +77,125 @@ impl Db {
 }
 
 impl Tx {
-    pub fn queue_send(&self, new: NewSend) -> Result<OutboxEntry> {
-        let NewSend { mailbox, key, caller_key, author, parent, counted_for, review, mut mail } = new;
-        // An earlier send that never went out gives up its key.
-        let free = "UPDATE outbox SET key = id, caller_key = NULL, state = 'rejected'
-                    WHERE mailbox = ? AND key = ? AND state IN ('failed', 'rejected')";
-        self.run(free, (mailbox, &key))?;
-        let (digest, files) = (content_digest(&mail)?, serde_json::to_string(&mail.files)?);
-        mail.files.iter_mut().for_each(|file| file.data = String::new());
-        let state = if review.is_some() { SendState::Review } else { SendState::Queued };
-        let id = format!("{}{}", OutboxEntry::ID_PREFIX, random_hex::<12>());
+    pub fn queue_send(&self, mut new: NewSend) -> Result<OutboxEntry> {
+        let spent_keys = self.take_over_key(new.mailbox, &new.key)?;
+        let files = serde_json::to_string(&new.mail.files)?;
+        for file in &mut new.mail.files {
+            file.data = String::new();
+        }
+        let state = new.review.map_or(State::Queued(Tries::default()), State::Review);
         self.run(
-            "INSERT INTO outbox (id, mailbox, key, caller_key, digest, author, parent, counted_for, state, detail,
-                                 created_at, mail)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                id,
-                mailbox,
-                key,
-                caller_key,
-                digest,
-                author,
-                parent,
-                counted_for,
-                state,
-                review,
-                Time::now(),
-                Json(&mail)
-            ],
+            "INSERT INTO outbox (id, mailbox, key, caller_key, spent_keys, digest, author, parent, counted_for,
+                                 created_at, state, mail)
+             VALUES (:id, :mailbox, :key, :caller_key, :spent_keys, :digest, :author, :parent, :counted_for,
+                     :created_at, :state, :mail)",
+            named_params! {
+                ":id": format!("{}{}", OutboxEntry::ID_PREFIX, random_hex::<12>()),
+                ":mailbox": new.mailbox,
+                ":key": new.key,
+                ":caller_key": new.caller_key,
+                ":spent_keys": spent_keys,
+                ":digest": new.digest,
+                ":author": new.author,
+                ":parent": new.parent,
+                ":counted_for": new.counted_for,
+                ":created_at": self.now(),
+                ":state": state.status(),
+                ":mail": Json(&new.mail),
+            },
         )?;
         let number = self.connection.last_insert_rowid();
+        self.write_send_state(number, &state)?;
         self.run("INSERT INTO outbox_payload (send, files) VALUES (?, ?)", (number, files))?;
+        for message in new.also_answers {
+            self.run("INSERT INTO also_answers VALUES (?, ?)", (message, number))?;
+        }
         let send = self.send(number)?;
         self.announce(&send)?;
         Ok(send)
     }
 
-    pub fn set_send_request(&self, number: i64, request: Option<&[u8]>) -> Result<()> {
+    /// Takes a key from an earlier send that was dropped. Returns how many of the key's suffixes that send has spent:
+    /// the provider would refuse them again.
+    fn take_over_key(&self, mailbox: MailboxId, key: &str) -> Result<u32> {
+        let earlier = self.select_sends("mailbox = ? AND key = ?", (mailbox, key))?.pop();
+        let Some(mut earlier) = earlier.filter(|send| send.state.is_dropped()) else { return Ok(0) };
+        if let State::Failed { .. } = earlier.state {
+            self.advance_send(&mut earlier, Event::Withdrawn(Rejection::Replaced))?;
+        }
+        self.run("UPDATE outbox SET key = id, caller_key = NULL WHERE number = ?", [earlier.number])?;
+        Ok(earlier.spent_keys)
+    }
+
+    /// Moves a send on. `send` must have been read in this transaction. Fails with [`NotNow`](crate::state::NotNow)
+    /// if the event is not possible in its state.
+    pub fn advance_send(&self, send: &mut OutboxEntry, event: Event) -> Result<()> {
+        let next = send::next(&send.state, event)?;
+        let is_news = (next.state.status(), next.state.detail()) != (send.state.status(), send.state.detail());
+        send.state = next.state;
+        self.write_send_state(send.number, &send.state)?;
+        for effect in next.effects {
+            let sql = match effect {
+                Effect::ForgetRequest => "UPDATE outbox_payload SET request = NULL WHERE send = ?",
+                Effect::DropPayload => "DELETE FROM outbox_payload WHERE send = ?",
+                Effect::ChangeKey => "UPDATE outbox SET spent_keys = spent_keys + 1 WHERE number = ?",
+            };
+            self.run(sql, [send.number])?;
+            send.spent_keys += u32::from(effect == Effect::ChangeKey);
+        }
+        if is_news { self.announce(send) } else { Ok(()) }
+    }
+
+    /// Lets a send go at the owner's word, with `edited` in place of its mail if that is given.
+    pub fn approve_send(&self, send: &mut OutboxEntry, edited: Option<Outgoing>) -> Result<()> {
+        self.advance_send(send, Event::Approved { is_edited: edited.is_some() })?;
+        send.is_approved = true;
+        if let Some(mail) = edited {
+            send.mail = mail;
+        }
+        self.run("UPDATE outbox SET approved = 1, mail = ? WHERE number = ?", (Json(&send.mail), send.number)).map(drop)
+    }
+
+    pub fn store_send_request(&self, number: i64, request: &[u8]) -> Result<()> {
         self.run("UPDATE outbox_payload SET request = ? WHERE send = ?", (request, number)).map(drop)
     }
 
-    /// The next attempt goes out under a new key, and is prepared anew.
-    pub fn spend_key(&self, number: i64) -> Result<()> {
-        self.run("UPDATE outbox SET spent_keys = spent_keys + 1 WHERE number = ?", [number])?;
-        self.set_send_request(number, None)
+    /// Records that the provider took a send, and puts it into the mirror and its thread ahead of any listing.
+    pub fn accept_send(&self, mailbox: &Mailbox, send: &mut OutboxEntry, accepted: Accepted) -> Result<()> {
+        let stage = accepted.stage;
+        self.advance_send(send, Event::Accepted(accepted))?;
+        let parent = send.parent.filter(|_| send.is_reply()).map(|key| self.message(key)).transpose()?;
+        let mut summary = send.summary_at(&mailbox.address, stage);
+        // Our clock may be behind the provider's, and a reply must sort after its parent.
+        summary.created_at =
+            self.now().max(parent.as_ref().map_or(Time::EPOCH, |it| Time(it.summary.created_at.0 + 1000)));
+        if self.message_named(Some(mailbox.id), &summary.id)?.is_none() {
+            self.store_summary(mailbox.id, &summary, Origin::History, self.now())?;
+        }
+        if let (Some(parent), Some(reply)) = (parent, self.message_named(Some(mailbox.id), &summary.id)?) {
+            self.merge_threads(reply.thread, parent.thread)?;
+        }
+        Ok(())
     }
 
-    /// Writes back the fields that change over a send's life.
-    pub fn save_send(&self, send: &OutboxEntry) -> Result<()> {
-        let before = self.send(send.number)?;
-        self.run(
-            "UPDATE outbox SET approved = ?, state = ?, code = ?, detail = ?, failures = ?, due_at = ?, held_until = ?,
-                               unclear_since = ?, provider_id = ?, receipt = ?, mail = ? WHERE number = ?",
-            params![
-                send.approved,
-                send.state,
-                send.code,
-                send.detail,
-                send.failures,
-                send.due_at,
-                send.held_until,
-                send.unclear_since,
-                send.receipt.as_ref().map(|receipt| &receipt.message_id),
-                Json(&send.receipt),
-                Json(&send.mail),
-                send.number,
-            ],
-        )?;
-        if matches!(send.state, SendState::Sent | SendState::Rejected) {
-            self.run("DELETE FROM outbox_payload WHERE send = ?", [send.number])?;
-        }
-        if (before.state, &before.code, before.held_until) != (send.state, &send.code, send.held_until) {
-            self.announce(send)
-        } else {
-            Ok(())
-        }
-    }
-
+    /// Wakes those who wait for news of a send, and adds it to the timeline of each message that it answers.
     fn announce(&self, send: &OutboxEntry) -> Result<()> {
         self.nudge(Topic::Mail);
         self.nudge(Topic::Outbox);
-        if !matches!(send.state, SendState::Queued | SendState::Sent | SendState::Rejected) {
+        if send.state.waits_for_a_person() {
             self.nudge(Topic::Pending);
         }
         let Some(parent) = send.parent else { return Ok(()) };
+        // A move of the parent to the trash may have been waiting for this send.
         self.nudge(Topic::Changes);
-        let detail = send.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
-        self.record(
-            parent,
-            "",
-            &format!("{} {} {}{detail}", if send.is_reply() { "reply" } else { "forward" }, send.id, send.state),
-        )
+        let kind = if send.is_reply() { "reply" } else { "forward" };
+        let detail = send.state.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        let line = format!("{kind} {} {}{detail}", send.id, send.state.status());
+        let others: Vec<Key> = self.values("SELECT message FROM also_answers WHERE send = ?", [send.number])?;
+        others.into_iter().chain([parent]).try_for_each(|key| self.record(key, None, &line))
     }
 
-    /// Puts a send that the provider took into the mirror and its thread, ahead of any listing.
-    pub fn mirror_send(&self, mailbox: &Mailbox, send: &OutboxEntry) -> Result<()> {
-        let parent =
-            send.parent.filter(|_| send.is_reply()).map(|key| self.message_if_kept(key)).transpose()?.flatten();
-        let mut summary = send.summary(&mailbox.address);
-        // Our clock may be behind the provider's, and a reply stands after its parent.
-        summary.created_at =
-            Time::now().max(parent.as_ref().map_or(Time::EPOCH, |p| Time(p.summary.created_at.0 + 1000)));
-        if self.message_named(Some(mailbox.id), &summary.id)?.is_none() {
-            self.store_summary(mailbox, &summary, Time::now())?;
-        }
-        match (parent, self.message_named(Some(mailbox.id), &summary.id)?) {
-            (Some(parent), Some(reply)) => self.merge_threads(reply.thread, parent.thread).map(drop),
-            _ => Ok(()),
-        }
-    }
-
+    /// Ends the backoff of a mailbox's parked sends.
     pub fn retry_parked_sends(&self, mailbox: MailboxId) -> Result<()> {
         let sql = format!("UPDATE outbox SET due_at = 0 WHERE {IS_OPEN} AND state = 'parked' AND mailbox = ?");
         self.run(&sql, [mailbox]).map(drop)

@@ -1,82 +1,68 @@
 //! A send, as it is queued and as it stands in the outbox.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::{Key, MailboxId, Message, column::digest};
 use crate::{
-    mail::{Address, Direction, Outgoing, Purpose, Receipt, Sending, Summary},
+    mail::{Address, Direction, Outgoing, Purpose, Sending, Stage, Summary},
     secrets::random_hex,
+    state::send::{Review, State},
     time::Time,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Author {
-    /// An endpoint's answer.
+    /// A route's answer.
     Route,
     /// A tool call under the agent's grant.
     Agent,
     Owner,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum SendState {
-    Queued,
-    Review,
-    /// Blocked by a quota or by the account's standing, and tried again now and then.
-    Parked,
-    /// It may have gone out, and the provider no longer honours its key.
-    Unknown,
-    Failed,
-    Sent,
-    Rejected,
+    /// restante itself, writing to the owner.
+    Notice,
 }
 
 pub struct NewSend {
     pub mailbox: MailboxId,
     pub key: String,
-    /// The idempotency key of the tool call, which is not `key` if this took an automatic reply's place.
+    /// The idempotency key of the tool call. It differs from `key` if the send took an automatic reply's place.
     pub caller_key: Option<String>,
+    /// Of the mail as the caller gave it, before any signature.
+    pub digest: i64,
     pub author: Author,
     pub parent: Option<Key>,
+    /// The other messages of the parent's turn.
+    pub also_answers: Vec<Key>,
     pub counted_for: Option<String>,
-    /// Why a person must approve it first.
-    pub review: Option<String>,
+    pub review: Option<Review>,
     pub mail: Outgoing,
 }
 
 impl NewSend {
-    /// Starts the keys that we make, and no caller's.
+    /// Starts the keys that we make. A caller's key may not start with it.
     pub const KEY_PREFIX: &str = "restante-";
 
-    pub fn new(mailbox: MailboxId, author: Author, mail: Outgoing) -> NewSend {
-        let key = format!("{}{}", Self::KEY_PREFIX, random_hex::<16>());
-        NewSend { mailbox, key, caller_key: None, author, parent: None, counted_for: None, review: None, mail }
+    pub fn new(mailbox: MailboxId, author: Author, mail: Outgoing) -> Result<NewSend> {
+        Ok(NewSend {
+            mailbox,
+            key: format!("{}{}", Self::KEY_PREFIX, random_hex::<16>()),
+            caller_key: None,
+            digest: digest(&[&serde_json::to_vec(&mail)?]),
+            author,
+            parent: None,
+            also_answers: Vec::new(),
+            counted_for: None,
+            review: None,
+            mail,
+        })
     }
 
     /// Makes this the one automatic reply to `parent`. Any device derives the same key, so only one can send it.
-    pub fn automatic(mut self, parent: &Message) -> NewSend {
+    pub(super) fn make_automatic(&mut self, parent: &Message, correspondent: String) {
         let hash = |part: &[u8]| digest(&[part, parent.address.as_str().as_bytes(), parent.summary.id.as_bytes()]);
         self.key = format!("{}reply-{:016x}{:016x}", Self::KEY_PREFIX, hash(b"0"), hash(b"1"));
         self.parent = Some(parent.key);
-        self.counted_for = Some(parent.counted_sender());
-        self
+        self.counted_for = Some(correspondent);
     }
 }
 
@@ -88,20 +74,12 @@ pub struct OutboxEntry {
     pub key: String,
     pub spent_keys: u32,
     pub digest: i64,
-    pub caller_key: Option<String>,
     pub author: Author,
-    pub approved: bool,
+    pub is_approved: bool,
     pub parent: Option<Key>,
     pub is_automatic: bool,
-    pub state: SendState,
-    pub code: Option<String>,
-    pub detail: Option<String>,
-    pub failures: u32,
     pub created_at: Time,
-    pub due_at: Time,
-    pub held_until: Option<Time>,
-    pub unclear_since: Option<Time>,
-    pub receipt: Option<Receipt>,
+    pub state: State,
     /// Its files have names and no contents.
     pub mail: Outgoing,
 }
@@ -117,44 +95,40 @@ impl OutboxEntry {
         self.parent.is_some() && !matches!(self.mail.purpose, Purpose::Forward(_))
     }
 
-    /// Whether it surely did not go out, and will not by itself.
-    pub fn is_dropped(&self) -> bool {
-        matches!(self.state, SendState::Failed | SendState::Rejected)
-    }
-
-    pub fn has_content(&self, mail: &Outgoing) -> bool {
-        content_digest(mail).is_ok_and(|digest| digest == self.digest)
-    }
-
-    /// How it would be listed, before the provider has listed it.
+    /// How the provider would list the send. The status words are those that callers know from listings.
     pub fn summary(&self, mailbox: &Address) -> Summary {
-        let receipt = self.receipt.clone().unwrap_or_default();
-        let in_review = self.state == SendState::Review || receipt.status == "pending_review";
-        let delivery_status = match self.state {
-            SendState::Failed | SendState::Rejected => "failed",
-            _ if receipt.status == "sent" => "sent",
-            _ => "accepted",
+        let stage = match self.state {
+            State::Review(_) => Stage::InReview,
+            State::Failed { .. } | State::Rejected(_) => Stage::Failed,
+            _ => Stage::UnderWay,
+        };
+        self.summary_at(mailbox, stage)
+    }
+
+    pub(super) fn summary_at(&self, mailbox: &Address, stage: Stage) -> Summary {
+        let receipt = self.state.receipt();
+        let (delivery_status, review_status) = match stage {
+            Stage::InReview => (None, Some("pending_review")),
+            _ if stage.has_failed() => (Some("failed"), None),
+            _ => (Some(receipt.map_or("accepted", |receipt| &receipt.status)), None),
         };
         Summary {
-            id: if receipt.message_id.is_empty() { self.id.clone() } else { receipt.message_id },
+            id: receipt.map_or(&self.id, |receipt| &receipt.message_id).clone(),
             direction: Direction::Outbound,
             created_at: self.created_at,
             header_from: Some(mailbox.to_string()),
             to: self.mail.to.clone(),
             cc: self.mail.cc.clone(),
             subject: self.mail.subject.clone(),
+            stage: Some(stage),
             sending: Sending {
-                delivery_status: (!in_review).then(|| delivery_status.into()),
-                delivery_detail: self.detail.clone(),
-                review_status: in_review.then(|| "pending_review".into()),
-                sent_as: receipt.sent_as,
+                delivery_status: delivery_status.map(str::to_owned),
+                delivery_detail: self.state.detail().map(str::to_owned),
+                review_status: review_status.map(str::to_owned),
+                sent_as: receipt.and_then(|receipt| receipt.sent_as.clone()),
                 scheduled_at: self.mail.send_at,
             },
             ..Summary::default()
         }
     }
-}
-
-pub(super) fn content_digest(mail: &Outgoing) -> Result<i64> {
-    Ok(digest(&[&serde_json::to_vec(mail)?]))
 }

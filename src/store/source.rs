@@ -1,13 +1,8 @@
-//! A message's MIME source: compressed for keeping, and parsed at most once while it is at hand.
+//! A message's MIME source. It is stored compressed, and parsed when it is first needed.
 
-use std::{
-    cell::RefCell,
-    collections::VecDeque,
-    sync::{Arc, OnceLock},
-};
+use std::{cell::RefCell, sync::OnceLock};
 
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
 use zstd::bulk::{Compressor, Decompressor};
 
 use crate::mail::{
@@ -18,12 +13,6 @@ use crate::mail::{
 /// A source this small is parsed in next to no time.
 const QUICK_BYTES: usize = 6 << 10;
 const EXTRACT_BYTES: usize = 64 << 10;
-const FRESH_MESSAGES: usize = 32;
-const FRESH_BYTES: usize = 64 << 10;
-
-/// Mail that has just come is read again at once, by a route or a waiter. It is found by its stored bytes, so what
-/// is kept here cannot go stale.
-static FRESH: Mutex<VecDeque<(Vec<u8>, Arc<Source>)>> = Mutex::new(VecDeque::new());
 
 thread_local! {
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
@@ -36,34 +25,19 @@ pub struct Source {
 }
 
 impl Source {
-    pub(super) fn new(raw: Vec<u8>) -> Arc<Source> {
-        Arc::new(Source { raw, parsed: OnceLock::new() })
+    pub(super) fn new(raw: Vec<u8>) -> Source {
+        Source { raw, parsed: OnceLock::new() }
     }
 
     pub fn parsed(&self) -> &ParsedMail {
         self.parsed.get_or_init(|| parsed::read(&self.raw))
     }
 
-    /// Search snippets come from this where the source is mostly markup or files, which are slow to get past.
+    /// The start of the text, if the source is mostly markup or files. Search snippets use it to avoid a slow parse.
     pub(super) fn extract(&self) -> Option<&str> {
         let text = self.parsed().text.trimmed(false);
         let text = &text[..text.floor_char_boundary(EXTRACT_BYTES)];
         (self.raw.len() > QUICK_BYTES.max(3 * text.len())).then_some(text)
-    }
-
-    pub(super) fn keep_at_hand(self: &Arc<Source>, frame: &[u8]) {
-        if self.raw.len() <= FRESH_BYTES {
-            let mut fresh = FRESH.lock();
-            fresh.truncate(FRESH_MESSAGES - 1);
-            fresh.push_front((frame.to_vec(), self.clone()));
-        }
-    }
-
-    pub(super) fn from_frame(frame: &[u8]) -> Result<Arc<Source>> {
-        if let Some((_, source)) = FRESH.lock().iter().find(|(known, _)| known == frame) {
-            return Ok(source.clone());
-        }
-        decompress(frame).map(Source::new)
     }
 }
 

@@ -1,41 +1,50 @@
-//! Taking in what a provider says of a message, and what is changed about one here.
+//! Writes what a provider says about a message into its row.
 
 use anyhow::Result;
 use rusqlite::params;
 
-use super::{Key, Mailbox, MailboxId, Message, Need, Origin, Topic, Tx, column::Json};
+use super::{Key, MailboxId, Message, Origin, Topic, Tx, column::Json};
 use crate::{
-    mail::{Address, Direction, Summary},
+    mail::{Address, Direction, Summary, listing::Urgency},
+    state::delivery::Event,
     time::Time,
 };
 
+pub(super) struct Upserted {
+    pub key: Key,
+    is_new_row: bool,
+}
+
 impl Tx {
-    /// Takes in what the provider said at `as_of`, and queues the body of a new message for fetching.
-    pub fn store_summary(&self, mailbox: &Mailbox, summary: &Summary, as_of: Time) -> Result<()> {
-        if let Some((key, true)) = self.upsert(mailbox, summary, as_of)? {
-            let is_owed = self.message(key)?.origin == Origin::Owed;
-            self.queue_fetch(mailbox.id, key, if is_owed { Need::Owed } else { Need::History })?;
+    /// Stores what the provider said at `as_of`. A message that was not known gets `origin`, and is queued for a fetch.
+    pub fn store_summary(&self, mailbox: MailboxId, summary: &Summary, origin: Origin, as_of: Time) -> Result<()> {
+        if let Some(Upserted { key, is_new_row: true }) = self.upsert(mailbox, summary, origin, as_of)? {
+            self.queue_fetch(mailbox, key, if origin == Origin::New { Urgency::New } else { Urgency::History })?;
         }
         Ok(())
     }
 
-    /// The message's key and whether it is new; `None` if retention has removed it.
-    pub(super) fn upsert(&self, mailbox: &Mailbox, summary: &Summary, as_of: Time) -> Result<Option<(Key, bool)>> {
-        if summary.direction == Direction::Outbound && !summary.sending.is_in_review() && !summary.sending.has_failed()
-        {
+    /// `None` if retention has removed the message.
+    pub(super) fn upsert(
+        &self,
+        mailbox: MailboxId,
+        summary: &Summary,
+        origin: Origin,
+        as_of: Time,
+    ) -> Result<Option<Upserted>> {
+        if summary.direction == Direction::Outbound && !summary.is_in_review() && !summary.has_failed() {
             for address in summary.recipients().filter_map(|recipient| Address::of(recipient).ok()) {
-                self.run("INSERT OR IGNORE INTO correspondent VALUES (?, ?)", (mailbox.id, &address))?;
+                self.run("INSERT OR IGNORE INTO correspondent VALUES (?, ?)", (mailbox, &address))?;
             }
         }
-        if let Some(known) = self.message_named(Some(mailbox.id), &summary.id)? {
+        if let Some(known) = self.message_named(Some(mailbox), &summary.id)? {
             self.update(&known, summary, as_of)?;
-            return Ok(Some((known.key, false)));
+            return Ok(Some(Upserted { key: known.key, is_new_row: false }));
         }
-        if self.exists("SELECT 1 FROM pruned WHERE mailbox = ? AND id = ?", (mailbox.id, &summary.id))? {
+        if self.exists("SELECT 1 FROM pruned WHERE mailbox = ? AND id = ?", (mailbox, &summary.id))? {
             return Ok(None);
         }
-        let key = self.insert(mailbox.id, summary, origin(mailbox, summary))?;
-        Ok(Some((key, true)))
+        Ok(Some(Upserted { key: self.insert(mailbox, summary, origin)?, is_new_row: true }))
     }
 
     pub(super) fn insert(&self, mailbox: MailboxId, summary: &Summary, origin: Origin) -> Result<Key> {
@@ -44,7 +53,7 @@ impl Tx {
         self.run(
             r#"INSERT INTO message (key, thread, mailbox, origin, outbound, created_at, unread, deleted_at, id,
                    header_from, subject, envelope_from, verified_domain, "to", cc, reply_to, conversation_id,
-                   size_bytes, flag, sending, unsettled)
+                   size_bytes, flag, sending, stage)
                VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"#,
             params![
                 key,
@@ -52,7 +61,7 @@ impl Tx {
                 origin,
                 outbound,
                 summary.created_at,
-                origin == Origin::Owed,
+                origin == Origin::New,
                 summary.deleted_at,
                 summary.id,
                 summary.header_from,
@@ -66,11 +75,11 @@ impl Tx {
                 summary.size_bytes.and_then(|size| u32::try_from(size).ok()),
                 summary.flag,
                 Json(&summary.sending),
-                outbound && origin != Origin::Imported && !summary.sending.is_settled(),
+                summary.stage,
             ],
         )?;
         self.run("UPDATE mailbox SET messages = messages + 1 WHERE id = ?", [mailbox])?;
-        self.index_parts(key)?;
+        self.queue_trigrams(key)?;
         self.add_labels(key, summary.labels.iter().flatten(), false)?;
         self.join_conversation(mailbox, key, summary.conversation_id.as_deref())?;
         Ok(key)
@@ -82,8 +91,9 @@ impl Tx {
         let envelope_differs = (old.created_at, &old.header_from, &old.verified_domain, &old.flag)
             != (summary.created_at, &summary.header_from, &summary.verified_domain, &summary.flag)
             || (&old.to, &old.cc, &old.reply_to) != (&summary.to, &summary.cc, &summary.reply_to);
-        // A frame and the stub of a send say less than a listing, and a listing may say less than a fetch.
-        if envelope_differs && (!known.has_body || old.sending.is_in_review()) {
+        // A listing says more than a hint or our own record of a send. It may say less than a fetch, so it does not
+        // overwrite one.
+        if envelope_differs && (!known.has_body || old.is_in_review()) {
             let sql = r#"UPDATE message SET created_at = ?, header_from = ?, verified_domain = ?, flag = ?, "to" = ?,
                                             cc = ?, reply_to = ?, envelope_from = ? WHERE key = ?"#;
             let Summary { created_at, header_from, verified_domain, flag, to, cc, reply_to, envelope_from, .. } =
@@ -95,13 +105,13 @@ impl Tx {
             self.run("UPDATE message SET conversation_id = ? WHERE key = ?", (&summary.conversation_id, key))?;
             self.join_conversation(known.mailbox, key, summary.conversation_id.as_deref())?;
         }
-        if summary.sending != old.sending {
-            let sql = "UPDATE message SET sending = ?, unsettled = ? WHERE key = ?";
-            self.run(sql, (Json(&summary.sending), !summary.sending.is_settled(), key))?;
+        if (summary.stage, &summary.sending) != (old.stage, &old.sending) {
+            let sql = "UPDATE message SET sending = ?, stage = ? WHERE key = ?";
+            self.run(sql, (Json(&summary.sending), summary.stage, key))?;
             self.nudge(Topic::Mail);
-            if old.sending.is_in_review() && !summary.sending.is_in_review() {
+            if old.is_in_review() && !summary.is_in_review() {
                 // A reviewer may have edited it.
-                self.queue_fetch(known.mailbox, key, Need::History)?;
+                self.queue_fetch(known.mailbox, key, Urgency::History)?;
             }
         }
         match &summary.labels {
@@ -133,28 +143,12 @@ impl Tx {
 
     pub(super) fn set_trashed(&self, key: Key, deleted_at: Option<Time>) -> Result<()> {
         self.run("UPDATE message SET deleted_at = ?, purged = 0 WHERE key = ?", (deleted_at, key))?;
-        if deleted_at.is_none() { self.reopen_restored(key) } else { Ok(()) }
+        if deleted_at.is_none() { self.offer(self.deliveries(key)?, Event::Restored) } else { Ok(()) }
     }
 
-    /// Our copy stays, in the trash.
-    pub fn mark_purged(&self, mailbox: MailboxId, id: &str) -> Result<()> {
-        let sql = "UPDATE message SET purged = 1 WHERE id = ? AND mailbox = ? AND deleted_at IS NOT NULL";
-        self.run(sql, (id, mailbox)).map(drop)
-    }
-
-    /// Whether this changed it.
+    /// Returns whether the read state changed.
     pub fn set_unread(&self, key: Key, unread: bool) -> Result<bool> {
         let sql = "UPDATE message SET unread = ?1 WHERE key = ?2 AND unread != ?1 AND NOT outbound";
         Ok(self.run(sql, (unread, key))? > 0)
     }
-}
-
-fn origin(mailbox: &Mailbox, summary: &Summary) -> Origin {
-    let was_there_at_first = match mailbox.history_line {
-        None => true,
-        Some(line) => summary.created_at <= line && mailbox.backfill_before.is_some(),
-    };
-    let was_dealt_with = !summary.unread || summary.deleted_at.is_some();
-    let is_history = summary.direction == Direction::Outbound || (was_there_at_first && was_dealt_with);
-    if is_history { Origin::History } else { Origin::Owed }
 }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Db, Key, MailboxId, Message, Topic, Tx, column::digest};
 use crate::time::Time;
 
+/// A hash of a Message-ID or a conversation id, within one mailbox.
 #[derive(Clone, Copy)]
 pub(super) struct Token(pub i64);
 
@@ -27,6 +28,15 @@ impl Db {
         Ok(messages)
     }
 
+    /// How many messages of a thread come before `key`.
+    pub fn place_in_thread(&self, thread: Key, key: Key) -> Result<u32> {
+        self.count("SELECT count(*) FROM message WHERE thread = ? AND key < ?", (thread, key))
+    }
+
+    pub fn thread_of(&self, key: Key) -> Result<Key> {
+        Ok(self.value("SELECT thread FROM message WHERE key = ?", [key])?.unwrap_or(key))
+    }
+
     pub fn conversation_thread(&self, mailbox: MailboxId, conversation_id: &str) -> Result<Option<Key>> {
         self.linked_thread(Token::of_conversation(mailbox, conversation_id))
     }
@@ -46,15 +56,15 @@ impl Db {
         self.parent_key(key)?.map(|key| self.message(key)).transpose()
     }
 
-    /// The Message-ID of our own mail is not shown to us, so an answer to it is known by the conversation that the
-    /// provider put it in.
+    /// Whether the mirror has the message that this one answers. A provider may hide the Message-ID of our own mail,
+    /// so an answer to that is known by its conversation id.
     pub fn holds_parent(&self, key: Key) -> Result<bool> {
         let sql = "SELECT 1 FROM message this JOIN message ours INDEXED BY message_thread ON ours.thread = this.thread
                    WHERE this.key = ? AND this.conversation_id IS NOT NULL AND ours.key < this.key AND ours.outbound";
         Ok(self.parent_key(key)?.is_some() || self.exists(sql, [key])?)
     }
 
-    /// Mail of this mailbox that says it answers `parent`, whoever sent it through the provider.
+    /// The mailbox's sent mail that answers `parent`, whether we or another client sent it.
     pub fn sent_replies(&self, parent: Key) -> Result<Vec<Message>> {
         let sql = "SELECT reply.key FROM message parent
                    JOIN message reply INDEXED BY message_thread ON reply.thread = parent.thread
@@ -101,7 +111,7 @@ impl Tx {
         own: Option<Token>,
         named: impl IntoIterator<Item = Token>,
     ) -> Result<Key> {
-        let mut thread = self.value("SELECT thread FROM message WHERE key = ?", [key])?.unwrap_or(key);
+        let mut thread = self.thread_of(key)?;
         for (token, is_own) in own.map(|token| (token, true)).into_iter().chain(named.into_iter().map(|t| (t, false))) {
             let linked = self.linked_thread(token)?;
             if let Some(other) = linked {
@@ -114,7 +124,7 @@ impl Tx {
         Ok(thread)
     }
 
-    /// A message that is alone moves to the other thread, so that a long thread is not rewritten for each arrival.
+    /// Returns the merged thread. A thread of one message joins the other, so a long thread is not rewritten each time.
     pub(super) fn merge_threads(&self, ours: Key, other: Key) -> Result<Key> {
         if ours == other {
             return Ok(ours);

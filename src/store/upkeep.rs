@@ -24,10 +24,11 @@ impl Db {
 }
 
 impl Tx {
-    /// Ends every backoff, and has capped mail looked at again. A start, a wake and a reconnect all do this.
+    /// Ends every backoff, and makes the forwarder check capped mail again. A start, a wake and a reconnect do this.
     pub fn make_everything_due(&self) -> Result<()> {
         for sql in [
             "UPDATE fetch SET due_at = 0 WHERE due_at > 0",
+            "UPDATE file_backlog SET due_at = 0 WHERE due_at > 0",
             "UPDATE change SET due_at = 0 WHERE due_at > 0",
             "UPDATE outbox SET due_at = 0 WHERE state NOT IN ('sent', 'rejected') AND due_at > 0",
             "UPDATE delivery SET due_at = NULL WHERE state = 'waiting' AND due_at IS NOT NULL",
@@ -35,16 +36,18 @@ impl Tx {
         ] {
             self.run(sql, [])?;
         }
-        [Topic::Fetches, Topic::Changes, Topic::Outbox, Topic::Deliveries].into_iter().for_each(|t| self.nudge(t));
+        for topic in [Topic::Fetches, Topic::Changes, Topic::Outbox, Topic::Deliveries, Topic::Index] {
+            self.nudge(topic);
+        }
         Ok(())
     }
 
     /// Removes up to `limit` of the oldest messages from before `before`, while the mirror is over `target_bytes`, and
-    /// returns their keys. Mail that is owed, held, being changed or waiting for its reply to go out stays, and so
-    /// does the mark of a thread that is held.
+    /// returns their keys. A message stays while a route, a change or a reply still needs it, or if it carries a
+    /// thread's mark.
     pub fn prune(&self, before: Time, limit: u32, target_bytes: u64) -> Result<Vec<Key>> {
-        let sql = "SELECT key FROM message WHERE key < ?1 AND NOT (origin = 'owed' AND trust IS NULL)
-                     AND NOT EXISTS (SELECT 1 FROM delivery WHERE message = key AND state IN ('waiting', 'held', 'parked'))
+        let sql = "SELECT key FROM message WHERE key < ?1 AND NOT (origin = 'new' AND trust IS NULL)
+                     AND NOT EXISTS (SELECT 1 FROM delivery WHERE message = key AND state != 'ended')
                      AND NOT EXISTS (SELECT 1 FROM outbox WHERE parent = message.key AND state NOT IN ('sent', 'rejected'))
                      AND NOT EXISTS (SELECT 1 FROM change WHERE message = key)
                      AND NOT EXISTS (SELECT 1 FROM thread_mark WHERE message = key)
@@ -60,12 +63,7 @@ impl Tx {
                 "UPDATE mailbox SET messages = messages - 1 WHERE id = (SELECT mailbox FROM message WHERE key = ?)",
                 "DELETE FROM search WHERE rowid = ?",
                 "DELETE FROM gram WHERE rowid = ?",
-                "DELETE FROM body WHERE message = ?",
-                "DELETE FROM label WHERE message = ?",
-                "DELETE FROM fetch WHERE message = ?",
-                "DELETE FROM delivery WHERE message = ?",
-                "DELETE FROM event WHERE message = ?",
-                "UPDATE outbox SET parent = NULL WHERE parent = ?",
+                // Foreign keys remove the rest.
                 "DELETE FROM message WHERE key = ?",
             ] {
                 self.run(sql, [key])?;
@@ -107,7 +105,7 @@ impl Tx {
         // The caps count the last day's replies, and a repeated tool call must find its key.
         let sends = "DELETE FROM outbox WHERE state IN ('sent', 'rejected') AND created_at < ? AND parent IS NULL
                        AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = provider_id)";
-        self.run(sends, [Time::now() - 2 * DAY])?;
+        self.run(sends, [self.now() - 2 * DAY])?;
         self.run("INSERT INTO search (search) VALUES ('optimize')", [])?;
         self.run("INSERT INTO gram (gram) VALUES ('optimize')", [])?;
         self.all("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)

@@ -13,9 +13,12 @@ use tokio::sync::{
     oneshot,
 };
 
-use super::{Db, Topic, Topics, Tx, failure};
-use crate::health::Health;
+use super::{
+    Db, Topic, Topics, Tx,
+    failure::{self, Monitor},
+};
 
+/// The most requests that share one commit.
 const GROUP: usize = 64;
 
 pub enum Request {
@@ -29,13 +32,13 @@ pub enum Request {
 /// A write that is made at the end of every transaction that nudges its topic.
 pub struct Follower {
     topic: Topic,
-    /// `None` once nobody takes its results.
+    /// Makes the next run of the write; `None` once nobody receives its results.
     next: Box<dyn Fn() -> Option<Box<dyn Job>> + Send>,
 }
 
 pub trait Job: Send {
     fn run(&mut self, tx: &Tx) -> Result<(), &anyhow::Error>;
-    /// Answers the caller, who must hear of success only if the commit held.
+    /// Answers the caller. A job has succeeded only if its commit has too.
     fn finish(self: Box<Self>, commit: &Result<()>);
 }
 
@@ -90,10 +93,10 @@ pub fn follow<T: Send + 'static>(
     results
 }
 
-/// The order is done when its sender is dropped.
-pub async fn between_commits(writer: &mpsc::Sender<Request>, order: fn(oneshot::Sender<()>) -> Request) {
+/// Sends a request that runs outside any transaction, and waits until the writer drops its sender.
+pub async fn between_commits(writer: &mpsc::Sender<Request>, request: fn(oneshot::Sender<()>) -> Request) {
     let (done, finished) = oneshot::channel();
-    let _ = writer.send(order(done));
+    let _ = writer.send(request(done));
     let _ = finished.await;
 }
 
@@ -101,26 +104,26 @@ struct Writer {
     tx: Tx,
     followers: Vec<Follower>,
     topics: Topics,
-    health: Health,
+    monitor: Monitor,
 }
 
-pub fn spawn(db: Db, topics: Topics, health: Health) -> Result<mpsc::Sender<Request>> {
-    let (sender, orders) = mpsc::channel();
-    let writer = Writer { tx: Tx { db, nudged: Cell::new(0) }, followers: Vec::new(), topics, health };
-    // The answer to the stop is dropped last, once the database is closed.
-    std::thread::Builder::new().name("store".into()).spawn(move || drop(writer.run(&orders)))?;
+pub fn spawn(db: Db, topics: Topics, monitor: Monitor) -> Result<mpsc::Sender<Request>> {
+    let (sender, requests) = mpsc::channel();
+    let writer = Writer { tx: Tx { db, nudged: Cell::new(0) }, followers: Vec::new(), topics, monitor };
+    // `run` closes the database before its result, the sender of the stop request, is dropped.
+    std::thread::Builder::new().name("store".into()).spawn(move || drop(writer.run(&requests)))?;
     Ok(sender)
 }
 
 impl Writer {
-    fn run(mut self, orders: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
+    fn run(mut self, requests: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
         let mut stop = None;
         while stop.is_none() {
             let has_work = self.followers.iter().any(|follower| self.tx.is_nudged(follower.topic));
-            let first = if has_work { None } else { Some(orders.recv().ok()?) };
+            let first = if has_work { None } else { Some(requests.recv().ok()?) };
             let mut jobs = Vec::new();
-            for order in first.into_iter().chain(orders.try_iter()).take(GROUP) {
-                match order {
+            for request in first.into_iter().chain(requests.try_iter()).take(GROUP) {
+                match request {
                     Request::Write(job) => jobs.push(job),
                     Request::Nudge(topic) => self.tx.nudge(topic),
                     Request::Follow(follower) => {
@@ -140,23 +143,23 @@ impl Writer {
 
     fn commit(&mut self, mut jobs: Vec<Box<dyn Job>>) {
         let changes_before = self.tx.connection.total_changes();
-        let commit = failure::check_writable(&self.health).and_then(|()| self.transact(&mut jobs));
+        let commit = self.monitor.check_writable().and_then(|()| self.transact(&mut jobs));
         match &commit {
             Ok(()) if self.tx.connection.total_changes() == changes_before => {}
             Ok(()) => {
                 self.tx.nudge(Topic::Anything);
-                failure::note_commit(&self.health);
+                self.monitor.committed();
             }
             Err(error) => {
                 let _ = self.tx.run("ROLLBACK", []);
-                failure::note_failed_commit(&self.health, error);
-                // Those that have not run hear of it too, and ask again later.
-                jobs.extend(self.nudged_followers());
+                self.monitor.commit_failed(error);
+                // Followers that have not run get the error too, so that their queues try again later.
+                jobs.extend(self.take_follower_jobs());
                 self.tx.nudged.set(0);
             }
         }
         for topic in Topic::iter().filter(|&topic| self.tx.is_nudged(topic)) {
-            // A nudge that a follower has made stands for the next transaction.
+            // A followed topic that is still nudged was nudged by a follower, and starts the next transaction.
             if self.followers.iter().all(|follower| follower.topic != topic) {
                 self.tx.forget_nudge(topic);
                 self.topics[topic as usize].send_replace(());
@@ -167,21 +170,28 @@ impl Writer {
         }
     }
 
-    fn nudged_followers(&mut self) -> Vec<Box<dyn Job>> {
+    /// A job for each follower whose topic is nudged. This uses up the nudges, and drops followers that have ended.
+    fn take_follower_jobs(&mut self) -> Vec<Box<dyn Job>> {
         let mut jobs = Vec::new();
-        self.followers.retain(|follower| {
-            !self.tx.is_nudged(follower.topic) || (follower.next)().map(|job| jobs.push(job)).is_some()
-        });
-        self.followers.iter().for_each(|follower| self.tx.forget_nudge(follower.topic));
+        for follower in std::mem::take(&mut self.followers) {
+            if self.tx.is_nudged(follower.topic) {
+                let Some(job) = (follower.next)() else { continue };
+                jobs.push(job);
+            }
+            self.followers.push(follower);
+        }
+        for follower in &self.followers {
+            self.tx.forget_nudge(follower.topic);
+        }
         jobs
     }
 
     fn transact(&mut self, jobs: &mut Vec<Box<dyn Job>>) -> Result<()> {
         self.tx.run("BEGIN IMMEDIATE", [])?;
-        let ordered = jobs.len();
+        let requested = jobs.len();
         self.run_each(jobs, true)?;
-        jobs.extend(self.nudged_followers());
-        self.run_each(&mut jobs[ordered..], ordered == 0)?;
+        jobs.extend(self.take_follower_jobs());
+        self.run_each(&mut jobs[requested..], requested == 0)?;
         self.tx.run("COMMIT", []).map(drop)
     }
 
@@ -197,7 +207,7 @@ impl Writer {
             if let Err(error) = job.run(&self.tx) {
                 // A follower that nudges itself and then fails would otherwise run again at once, for ever.
                 self.tx.nudged.set(nudged);
-                failure::note_damage(&self.health, error);
+                self.monitor.note_any_damage(error);
                 ensure!(!failure::is_of_storage(error) && !self.tx.connection.is_autocommit(), "{error}");
                 self.tx.connection.execute_batch(if is_first {
                     "ROLLBACK; BEGIN IMMEDIATE"

@@ -3,14 +3,26 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+    time::sleep,
+};
+use tokio_util::sync::CancellationToken;
 
-use super::{Syncer, condition_of, listener::Yielded, retry_delay};
+use super::{
+    changes::ChangePusher,
+    context::{SyncedMailbox, Syncer, condition_of, retry_delay},
+    fetcher::Fetcher,
+    hints::{self, GivenUp},
+    lister,
+};
 use crate::{
     config::Account,
     health::Code,
     mail::{Address, Pattern},
     provider::{self, FaultKind, Provider, Session},
+    queue,
     secrets::Secret,
     store::Mailbox,
 };
@@ -33,19 +45,20 @@ impl Syncer {
         let name = account.name.as_str();
         let (mut rechecks, mut wakes) = (self.directory.rechecks(), self.wakes.clone());
         wakes.mark_unchanged();
-        let (mut key, mut failures, yielded) = (None, 0, Yielded::default());
+        let (mut key, mut failures, given_up) = (None, 0, GivenUp::default());
         self.expect_mailboxes(&account).await;
         loop {
-            let turn = async {
+            let serve_once = async {
                 match self.open(&account, &mut key).await {
-                    Ok((claim, mailboxes)) => {
+                    Ok((open, mailboxes)) => {
                         failures = 0;
-                        let _tasks = self.serve(&claim.session, mailboxes, &yielded);
-                        self.until_outdated(&claim.session, &mut key, &mut rechecks).await;
+                        let key_rejected = Arc::default();
+                        let _tasks = self.spawn_tasks(&open.session, mailboxes, &given_up, &key_rejected);
+                        self.until_outdated(&open.session, &mut key, &mut rechecks, &key_rejected).await;
                     }
                     Err(Obstacle(code, error)) => {
                         failures += 1;
-                        self.obstruct(name, Some((code, &error)));
+                        self.report_obstacle(name, Some((code, &error)));
                         tokio::select! {
                             () = sleep(retry_delay(failures, code)) => {}
                             _ = rechecks.changed() => key = None,
@@ -54,8 +67,8 @@ impl Syncer {
                 }
             };
             tokio::select! {
-                () = turn => {}
-                // Connections from before a sleep are dead, and do not know it.
+                () = serve_once => {}
+                // Connections from before a sleep are dead, and would take long to time out.
                 Ok(()) = wakes.changed() => {
                     tracing::info!(account = name, "woke from sleep; reconnecting");
                     failures = 0;
@@ -75,22 +88,31 @@ impl Syncer {
     }
 
     /// `key` is kept between calls, since a keychain may be locked after a sleep.
-    async fn open(&self, account: &Account, key: &mut Option<Secret>) -> Result<(Claim<'_>, Vec<Mailbox>), Obstacle> {
+    async fn open(
+        &self,
+        account: &Account,
+        key: &mut Option<Secret>,
+    ) -> Result<(OpenAccount<'_>, Vec<Mailbox>), Obstacle> {
         let secret = match key {
             Some(secret) => secret.clone(),
             None => key.insert(account.load_key().await.map_err(because(Code::KeyUnavailable))?).clone(),
         };
         let provider = provider::open(account, secret).map_err(because(Code::ProviderUnreachable))?;
-        let identity = provider.identity().await.map_err(|fault| {
-            key.take_if(|_| fault.kind == FaultKind::Unauthorized);
-            Obstacle(condition_of(&fault), anyhow::Error::msg(fault.brief()))
-        })?;
+        let identity = match provider.identity().await {
+            Ok(identity) => identity,
+            Err(fault) => {
+                if fault.kind == FaultKind::Unauthorized {
+                    *key = None;
+                }
+                return Err(Obstacle(condition_of(&fault), anyhow::Error::msg(fault.brief())));
+            }
+        };
         let session =
             Arc::new(self.session(account, provider, identity).await.map_err(because(Code::MailboxUnchosen))?);
 
-        // Claimed before the write, so that no other account takes the same mailboxes meanwhile.
+        // The account enters the directory before the write, so that no other account takes the same mailboxes meanwhile.
         self.directory.insert(session.clone());
-        let claim = Claim { syncer: self, session: session.clone() };
+        let open = OpenAccount { syncer: self, session: session.clone() };
         let assign = self.store.write(move |tx| {
             let owner = session.account.owner.as_ref().or(session.identity.owner.as_ref());
             tx.assign_mailboxes(session.account.name.as_str(), owner, &session.mailboxes)
@@ -99,11 +121,11 @@ impl Syncer {
 
         let name = account.name.as_str();
         self.health.forget(name);
-        if let Some(missing) = claim.session.identity.missing(&account.mailboxes) {
+        if let Some(missing) = open.session.identity.missing(&account.mailboxes) {
             self.health.raise(Code::MailboxNotFound, name, missing);
         }
         tracing::info!(account = name, mailboxes = mailboxes.len(), "account is open");
-        Ok((claim, mailboxes))
+        Ok((open, mailboxes))
     }
 
     async fn session(
@@ -114,7 +136,8 @@ impl Syncer {
     ) -> Result<Session> {
         let mut chosen = account.mailboxes.clone();
         if chosen.is_empty() {
-            // What was taken unasked, or created through us, stays taken when the key comes to see more.
+            // With no choice in the config, the mailboxes that the account already serves stay chosen, even when the key
+            // can now see more.
             let mut taken = self.store.read(|db| db.mailboxes()).await?;
             taken.retain(|m| {
                 m.account.as_deref() == Some(account.name.as_str()) && identity.mailboxes.contains(&m.address)
@@ -129,11 +152,17 @@ impl Syncer {
     }
 
     /// Returns once the account has another key, other mailboxes or another owner.
-    async fn until_outdated(&self, session: &Session, key: &mut Option<Secret>, rechecks: &mut watch::Receiver<()>) {
+    async fn until_outdated(
+        &self,
+        session: &Session,
+        key: &mut Option<Secret>,
+        rechecks: &mut watch::Receiver<()>,
+        key_rejected: &Notify,
+    ) {
         loop {
             let reads_key = tokio::select! {
                 _ = rechecks.changed() => true,
-                () = self.key_stays_rejected(session) => true,
+                () = async { key_rejected.notified().await; sleep(RECHECK_REJECTED).await } => true,
                 () = sleep(RECHECK) => false,
             };
             // A keychain that has locked since is no reason to give up a key that works.
@@ -153,25 +182,43 @@ impl Syncer {
         }
     }
 
-    async fn key_stays_rejected(&self, session: &Session) {
-        let mut changes = self.health.changes();
-        let is_ours = |subject: &str| session.mailboxes.iter().any(|mailbox| mailbox.as_str() == subject);
-        while !self.health.conditions().iter().any(|c| c.code == Code::KeyRejected && is_ours(&c.subject)) {
-            let _ = changes.changed().await;
+    /// The tasks end when the set is dropped. That is as safe as a crash, which they must survive anyway.
+    fn spawn_tasks(
+        &self,
+        session: &Arc<Session>,
+        mailboxes: Vec<Mailbox>,
+        given_up: &GivenUp,
+        key_rejected: &Arc<Notify>,
+    ) -> JoinSet<()> {
+        let checkpoints: Vec<_> = mailboxes.iter().map(|it| Some(it.progress.as_ref()?.checkpoint.clone())).collect();
+        let synced = |mailbox| Arc::new(SyncedMailbox::new(self, session, mailbox, key_rejected));
+        let mailboxes: Vec<_> = mailboxes.into_iter().map(synced).collect();
+        let fetcher = Arc::new(Fetcher::new(self.clone(), session.clone(), &mailboxes));
+        let pusher = Arc::new(ChangePusher { session: session.clone(), directory: self.directory.clone() });
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(queue::run(fetcher.clone(), self.store.clone(), CancellationToken::new()));
+        tasks.spawn(queue::run(pusher, self.store.clone(), CancellationToken::new()));
+        for (mailbox, checkpoint) in mailboxes.into_iter().zip(checkpoints) {
+            tasks.spawn(hints::run(mailbox.clone(), fetcher.clone(), given_up.clone()));
+            tasks.spawn(lister::run(mailbox, fetcher.clone(), checkpoint));
         }
-        sleep(RECHECK_REJECTED).await;
+        tasks
     }
 }
 
-/// Withdraws an open account, however its turn ends.
-struct Claim<'a> {
+/// Takes the account out of the directory when it is dropped.
+struct OpenAccount<'a> {
     syncer: &'a Syncer,
     session: Arc<Session>,
 }
 
-impl Drop for Claim<'_> {
+impl Drop for OpenAccount<'_> {
     fn drop(&mut self) {
         self.syncer.directory.remove(self.session.account.name.as_str());
-        self.session.mailboxes.iter().for_each(|mailbox| self.syncer.health.forget(mailbox.as_str()));
+        for mailbox in &self.session.mailboxes {
+            self.syncer.health.forget(mailbox.as_str());
+            self.syncer.directory.update_reach(mailbox, |reach| *reach = Default::default());
+        }
     }
 }

@@ -5,21 +5,19 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::{
-    health::{Health, Link},
-    provider::{Fault, FaultKind, Session},
+    provider::{Directory, Fault, FaultKind, Session},
     queue::{Batch, Work},
     retry::backoff,
     store::{Key, PendingChange, Topic, Tx},
-    time::Time,
 };
 
 const AT_ONCE: usize = 4;
-/// A 404 may be an outage, so it is believed only after this many.
+/// "Not found" may be an outage, so it is believed only after this many tries.
 const NOT_FOUND_TRIES: u32 = 5;
 
 pub struct ChangePusher {
     pub session: Arc<Session>,
-    pub health: Health,
+    pub directory: Directory,
 }
 
 impl Work for ChangePusher {
@@ -27,10 +25,11 @@ impl Work for ChangePusher {
     type Job = PendingChange;
     type Outcome = (PendingChange, Result<(), Fault>);
 
+    const NAME: &str = "changes";
     const TOPIC: Topic = Topic::Changes;
 
     fn take(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
-        if self.session.mailboxes.iter().all(|mailbox| self.health.link(mailbox.as_str()) == Link::Offline) {
+        if !self.session.mailboxes.iter().any(|mailbox| self.directory.is_online(mailbox)) {
             return Ok(());
         }
         for pending in tx.next_changes(self.session.account.name.as_str(), 2 * AT_ONCE as u32)? {
@@ -44,7 +43,7 @@ impl Work for ChangePusher {
 
     async fn attempt(&self, pending: PendingChange) -> Self::Outcome {
         let message = &pending.message;
-        let result = self.session.provider.apply(&message.address, &message.summary.id, &pending.change).await;
+        let result = self.session.provider.inbox(&message.address).apply(&message.summary.id, &pending.change).await;
         (pending, result)
     }
 
@@ -57,10 +56,10 @@ impl Work for ChangePusher {
         };
         if is_final {
             tracing::warn!(id = pending.message.summary.id, "a change was refused: {}", fault.brief());
-            tx.record(pending.message.key, "", &format!("the provider refused a change: {fault}"))?;
+            tx.record(pending.message.key, None, &format!("the provider refused a change: {fault}"))?;
             return tx.finish_change(pending);
         }
         let wait = backoff(pending.failures + 1).max(fault.retry_after.unwrap_or_default());
-        tx.defer_change(pending.id, Time::now() + wait)
+        tx.defer_change(pending.id, tx.now() + wait)
     }
 }

@@ -1,245 +1,245 @@
-//! Finds new mail by listing: the first listing, the poll, and the sweep for unread mail that turned up late.
+//! Asks a mailbox's inbox for changes and stores them: new mail on a schedule, and history whenever nothing is due.
 
-use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout},
 };
 
-use super::{Mirror, condition_of, fetcher::Fetcher, retry_delay};
+use super::{
+    context::{SyncedMailbox, condition_of, retry_delay},
+    fetcher::Fetcher,
+};
 use crate::{
-    health::{Code, Link},
-    mail::Summary,
-    provider::{Fault, FaultKind, Folder, Listing, Urgency},
+    health::Code,
+    mail::listing::{Changes, Checkpoint},
+    provider::{Depth, Fault, FaultKind, Link, Scan},
     retry::backoff,
-    store::{Mailbox, Tx},
+    store::Tx,
     time::{MINUTE, Time},
 };
 
 const POLL: Duration = MINUTE;
+/// Every so many polls, one is thorough and is followed by a background scan.
 const POLLS_PER_SWEEP: u32 = 3;
-/// Rows are stamped before they commit, so one can appear behind newer ones.
-const OVERLAP: Duration = Duration::from_mins(5);
-const CATCH_UP_OVERLAP: Duration = Duration::from_secs(1);
-/// A mailbox this small is listed whole at once; the rest of a larger one is left to the backfill.
-const FIRST_PAGES: usize = 5;
-/// A listing that has begun asks for a page this often. Were it to start over at each failure, a long one would never
-/// end on a bad link.
-const PAGE_TRIES: u32 = 4;
-/// Listing after the socket opens leaves no gap, so the first round waits a little for it.
-const SOCKET_HEAD_START: Duration = Duration::from_secs(1);
+/// No mail is missed between a listing and the hints if the feed opens first, so the first listing waits for it.
+const FEED_HEAD_START: Duration = Duration::from_secs(1);
+/// The provider may fail a background scan this often in a row before health reports it.
+const TOLERATED_FAILURES: u32 = 3;
 
+/// Why the lister looks for new mail.
 #[derive(Clone, Copy, PartialEq)]
-enum Round {
+enum Trigger {
+    /// A hint may have been lost.
     CatchUp,
-    Poll,
-    /// After a start or a reconnect, which also makes everything due.
-    Fresh,
+    Timer,
+    /// A start, a reconnect or a failure. This also ends every backoff in the queues.
+    Connected,
 }
 
 struct Lister {
-    mirror: Arc<Mirror>,
+    mailbox: Arc<SyncedMailbox>,
     fetcher: Arc<Fetcher>,
     resyncs: watch::Receiver<()>,
+    /// As stored. Only this task writes it.
+    checkpoint: Option<Checkpoint>,
     polled_at: Instant,
     swept_at: Instant,
-    /// When the newest listed mail was first seen.
-    moved_at: Instant,
-    /// The last overlap has been listed long enough after its mail came that nothing can still appear in it.
-    settled: bool,
+    background: Background,
+    background_failures: u32,
 }
 
-pub async fn run(mirror: Arc<Mirror>, fetcher: Arc<Fetcher>) {
-    let name = mirror.address.as_str();
-    let _ = timeout(SOCKET_HEAD_START, mirror.link_changed.notified()).await;
-    let (now, resyncs) = (Instant::now(), mirror.syncer.directory.resyncs());
+enum Background {
+    Idle,
+    DueAt(Instant),
+    Running(Box<dyn Scan>),
+}
+
+pub async fn run(mailbox: Arc<SyncedMailbox>, fetcher: Arc<Fetcher>, checkpoint: Option<Checkpoint>) {
+    let _ = timeout(FEED_HEAD_START, mailbox.feed_changed.notified()).await;
     let mut lister = Lister {
-        mirror: mirror.clone(),
+        resyncs: mailbox.syncer.directory.resyncs(),
+        mailbox,
         fetcher,
-        resyncs,
-        polled_at: now,
-        swept_at: now,
-        moved_at: now,
-        settled: false,
+        checkpoint,
+        polled_at: Instant::now(),
+        swept_at: Instant::now(),
+        background: Background::Idle,
+        background_failures: 0,
     };
-    let (mut round, mut failures) = (Round::Fresh, 0);
+    let (mut trigger, mut failures) = (Trigger::Connected, 0);
     loop {
-        let Err(error) = lister.list(round).await else {
-            if failures > 0 {
-                mirror.syncer.obstruct(name, None);
-                mirror.revived.notify_waiters();
+        match lister.list_new_mail(trigger).await {
+            Ok(()) => {
+                if failures > 0 {
+                    lister.report_recovery();
+                }
+                failures = 0;
+                trigger = lister.list_history_until_due().await;
             }
-            (round, failures) = (lister.next_round().await, 0);
-            continue;
-        };
-        (round, failures) = (Round::Fresh, failures + 1);
-        let Some(fault) = error.downcast_ref::<Fault>() else {
-            // The store tells of its own trouble.
-            sleep(retry_delay(failures, Code::StorageFailing)).await;
-            continue;
-        };
-        let code = condition_of(fault);
-        mirror.syncer.health.set_listing(name, false);
-        mirror.syncer.obstruct(name, Some((code, &fault.brief())));
-        let not_before = Instant::now() + fault.retry_after.unwrap_or_default();
-        let _ = timeout(retry_delay(failures, code), mirror.link_changed.notified()).await;
-        sleep_until(not_before).await;
+            Err(error) => {
+                failures += 1;
+                lister.report_and_wait(&error, failures).await;
+                trigger = Trigger::Connected;
+            }
+        }
     }
 }
 
 impl Lister {
-    async fn next_round(&mut self) -> Round {
-        let mirror = self.mirror.clone();
-        let (mut waiters, mut health) = (mirror.syncer.directory.waiters(), mirror.syncer.health.changes());
-        loop {
-            // Hints are lost while nothing can be stored, so the round is tried until it can.
-            if mirror.syncer.health.has(Code::StorageFailing) {
-                return Round::Poll;
-            }
-            let waiting = *waiters.borrow_and_update();
-            let is_deaf = mirror.syncer.health.link(mirror.address.as_str()) != Link::Live;
-            let hurried = waiting.for_sends > 0 || (waiting.for_mail > 0 && is_deaf);
-            let every = if hurried { mirror.session.provider.capabilities().quickest_poll } else { POLL };
-            let poll_at = self.polled_at + self.stretched(every);
-            tokio::select! {
-                Ok(()) = self.resyncs.changed() => return Round::Fresh,
-                () = mirror.link_changed.notified() => return Round::Fresh,
-                () = mirror.catch_up.notified() => return Round::CatchUp,
-                () = sleep_until(poll_at) => return Round::Poll,
-                Ok(()) = waiters.changed() => {}
-                Ok(()) = health.changed() => {}
-            }
-        }
-    }
-
-    fn stretched(&self, every: Duration) -> Duration {
-        let session = &self.mirror.session;
-        every.max(session.provider.budget().poll_spacing(session.mailboxes.len()))
-    }
-
-    async fn list(&mut self, round: Round) -> Result<()> {
-        let mirror = self.mirror.clone();
-        let (mailbox, began) = (mirror.mailbox().await?, Instant::now());
-        let is_first = mailbox.history_line.is_none();
-        let (watermark, overlap) = match round {
-            _ if is_first => (self.first_listing().await?, Duration::ZERO),
-            Round::CatchUp => (mailbox.watermark.unwrap_or_default(), CATCH_UP_OVERLAP),
-            Round::Poll if self.settled => (mailbox.watermark.unwrap_or_default(), Duration::ZERO),
-            Round::Poll | Round::Fresh => (mailbox.watermark.unwrap_or_default(), OVERLAP),
+    async fn list_new_mail(&mut self, trigger: Trigger) -> Result<()> {
+        let (started, store) = (Instant::now(), self.mailbox.syncer.store.clone());
+        let is_sweep_due = started >= self.swept_at + self.spaced(POLL) * POLLS_PER_SWEEP;
+        let depth = match trigger {
+            Trigger::CatchUp => Depth::Latest,
+            Trigger::Timer if !is_sweep_due => Depth::Poll,
+            Trigger::Timer | Trigger::Connected => Depth::Thorough,
         };
-        self.poll(watermark, overlap).await?;
-        mirror.syncer.health.set_listing(mirror.address.as_str(), true);
-        if round == Round::CatchUp {
-            return Ok(());
-        }
-        self.polled_at = began;
-        self.settled = began > self.moved_at + OVERLAP;
-
-        if round == Round::Fresh {
-            self.fetcher.breaker.succeeded();
-            mirror.syncer.store.write(Tx::make_everything_due).await?;
-        }
-        if round == Round::Fresh || began >= self.swept_at + self.stretched(POLL) * POLLS_PER_SWEEP {
-            if !is_first {
-                // Mail that is released from review appears at its old place, with no frame.
-                mirror.list_all(Listing { folder: Folder::Unread, ..Listing::default() }, Urgency::Owed).await?;
+        let is_sweep = matches!(depth, Depth::Thorough);
+        let (mut scan, began) = (self.mailbox.inbox.clone().scan(depth), store.now());
+        while let Some(changes) = scan.changes(self.checkpoint.as_ref()).await? {
+            let is_caught_up = changes.is_caught_up;
+            self.store(changes, began).await?;
+            if is_caught_up {
+                self.go_online(trigger).await?;
             }
-            self.swept_at = began;
-            mirror.sweep_history.notify_one();
+        }
+        if trigger != Trigger::CatchUp {
+            self.polled_at = started;
+        }
+        if is_sweep {
+            self.swept_at = started;
+            if let Background::Idle = self.background {
+                self.background = Background::DueAt(started);
+            }
         }
         Ok(())
     }
 
-    /// Tells history from owed mail while the provider's read flags still mean something. Returns the line.
-    async fn first_listing(&self) -> Result<Time> {
-        let (mirror, began) = (&self.mirror, Time::now());
-        let (mut pages, mut line, mut oldest) = (0, Time::EPOCH, Time(i64::MAX));
-        let is_whole = mirror
-            .list(Listing::default(), Urgency::Wanted, |page| {
-                for summary in page {
-                    (line, oldest) = (line.max(summary.created_at), oldest.min(summary.created_at));
-                }
-                pages += 1;
-                if pages < FIRST_PAGES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })
-            .await?;
-        let listed_from = if is_whole { Time::EPOCH } else { oldest + Duration::from_micros(1) };
-        if !is_whole {
-            let unread = Listing { folder: Folder::Unread, until: Some(listed_from), since: None };
-            mirror.list_all(unread, Urgency::Wanted).await?;
+    async fn go_online(&self, trigger: Trigger) -> Result<()> {
+        let SyncedMailbox { syncer, address, .. } = &*self.mailbox;
+        let was_online = syncer.directory.is_online(address);
+        syncer.directory.update_reach(address, |reach| reach.listing = true);
+        if trigger == Trigger::Connected || !was_online {
+            self.fetcher.breaker.succeeded();
+            syncer.store.write(Tx::make_everything_due).await?;
         }
-        let id = mirror.id;
-        mirror.syncer.store.write(move |tx| tx.draw_history_line(id, began, line, listed_from)).await?;
-        Ok(line)
+        Ok(())
     }
 
-    /// The watermark moves only after a complete pass, and only to a time that the provider has listed.
-    async fn poll(&mut self, watermark: Time, overlap: Duration) -> Result<()> {
-        let (began, mut newest) = (Time::now(), watermark);
-        // One row from the future must not hide all that come after it.
-        let since = Some(watermark.min(began) - overlap).filter(|&since| since > Time::EPOCH);
-        self.mirror
-            .list(Listing { since, ..Listing::default() }, Urgency::Wanted, |page| {
-                newest = page.iter().map(|summary| summary.created_at).fold(newest, Time::max);
-                ControlFlow::Continue(())
-            })
-            .await?;
-        if newest > watermark {
-            (self.moved_at, self.settled) = (Instant::now(), false);
-        }
-        let id = self.mirror.id;
-        self.mirror.syncer.store.write(move |tx| tx.mark_synced(id, began, newest)).await
-    }
-}
-
-impl Mirror {
-    pub(super) async fn mailbox(&self) -> Result<Mailbox> {
-        let id = self.id;
-        self.syncer.store.read(move |db| db.mailbox(id)).await
+    /// Commits one page with its checkpoint. `as_of` is a time before the provider was asked for the page.
+    async fn store(&mut self, changes: Changes, as_of: Time) -> Result<()> {
+        let (id, checkpoint) = (self.mailbox.id, changes.progress.as_ref().map(|it| it.checkpoint.clone()));
+        self.mailbox.syncer.store.write(move |tx| tx.store_changes(id, changes, as_of)).await?;
+        self.checkpoint = checkpoint;
+        Ok(())
     }
 
-    /// Stores each page and shows it to `seen`. Returns whether the listing came to its end.
-    pub(super) async fn list(
-        &self,
-        listing: Listing,
-        urgency: Urgency,
-        mut seen: impl FnMut(&[Summary]) -> ControlFlow<()>,
-    ) -> Result<bool> {
-        let (provider, id) = (&self.session.provider, self.id);
-        let (mut cursor, mut tries) = (None, 1);
+    /// Works on the background scan, page by page, until it is time to look for new mail.
+    async fn list_history_until_due(&mut self) -> Trigger {
+        let (mailbox, syncer) = (self.mailbox.clone(), self.mailbox.syncer.clone());
+        let (mut waiters, mut storage) = (syncer.directory.waiters(), syncer.store.watch_state());
         loop {
-            provider.budget().wait(urgency).await;
-            let as_of = Time::now();
-            let mut page = match provider.list(&self.address, &listing, cursor.as_deref()).await {
-                // The budget has heard, and says how long to wait.
-                Err(fault) if fault.kind == FaultKind::Throttled => continue,
-                Err(fault) if fault.is_transient() && cursor.is_some() && tries < PAGE_TRIES => {
-                    sleep(backoff(tries)).await;
-                    tries += 1;
-                    continue;
-                }
-                page => page?,
-            };
-            tries = 1;
-            let flow = seen(&page.summaries);
-            page.summaries.sort_by_key(|summary| summary.created_at);
-            let store = move |tx: &Tx| {
-                let mailbox = tx.mailbox(id)?;
-                page.summaries.iter().try_for_each(|summary| tx.store_summary(&mailbox, summary, as_of))
-            };
-            self.syncer.store.write(store).await?;
-            match page.next {
-                None => return Ok(true),
-                Some(_) if flow.is_break() => return Ok(false),
-                next if next == cursor => return Err(Fault::malformed("a page names itself as the next").into()),
-                next => cursor = next,
+            // Hints are lost while nothing can be stored, so listing is tried until storing works again.
+            if !storage.borrow_and_update().is_working() {
+                return Trigger::Timer;
+            }
+            let waiting = *waiters.borrow_and_update();
+            let gets_hints = syncer.directory.link(&mailbox.address) == Link::Live;
+            let is_hurried = waiting.for_sends > 0 || (waiting.for_mail > 0 && !gets_hints);
+            let interval = if is_hurried { mailbox.session.capabilities().quickest_poll } else { POLL };
+            let (poll_at, as_of) = (self.polled_at + self.spaced(interval), syncer.store.now());
+            tokio::select! {
+                biased;
+                Ok(()) = self.resyncs.changed() => return Trigger::Connected,
+                () = mailbox.feed_changed.notified() => return Trigger::Connected,
+                () = sleep_until(poll_at) => return Trigger::Timer,
+                () = mailbox.catch_up.notified() => return Trigger::CatchUp,
+                page = self.background.next_page(&mailbox, self.checkpoint.as_ref()) => self.store_history(page, as_of).await,
+                Ok(()) = waiters.changed() => {}
+                Ok(()) = storage.changed() => {}
             }
         }
     }
 
-    pub(super) async fn list_all(&self, listing: Listing, urgency: Urgency) -> Result<()> {
-        self.list(listing, urgency, |_| ControlFlow::Continue(())).await.map(drop)
+    async fn store_history(&mut self, page: Result<Option<Changes>>, as_of: Time) {
+        let error = match page {
+            Ok(None) => {
+                (self.background, self.background_failures) = (Background::Idle, 0);
+                return self.mailbox.syncer.health.clear(Code::SyncFailing, self.mailbox.address.as_str());
+            }
+            Ok(Some(changes)) => match self.store(changes, as_of).await {
+                Ok(()) => return,
+                Err(error) => error,
+            },
+            Err(error) => error,
+        };
+        self.background_failures += 1;
+        self.background = Background::DueAt(Instant::now() + backoff(self.background_failures));
+        match error.downcast_ref::<Fault>() {
+            Some(fault) if self.background_failures <= TOLERATED_FAILURES => {
+                tracing::info!(mailbox = self.mailbox.address.as_str(), "cannot list older mail: {}", fault.brief());
+            }
+            Some(fault) => self.report_failing(format_args!("cannot list older mail: {}", fault.brief())),
+            None => self.report_failing(format_args!("cannot store older mail: {error:#}")),
+        }
+    }
+
+    /// Raises `sync_failing`, unless the store has already reported the cause.
+    fn report_failing(&self, cause: std::fmt::Arguments) {
+        let SyncedMailbox { syncer, address, .. } = &*self.mailbox;
+        if syncer.store.state().is_working() {
+            syncer.health.raise(Code::SyncFailing, address.as_str(), cause);
+        }
+    }
+
+    fn report_recovery(&self) {
+        let SyncedMailbox { syncer, address, back_online, .. } = &*self.mailbox;
+        syncer.report_obstacle(address.as_str(), None);
+        syncer.health.clear(Code::SyncFailing, address.as_str());
+        back_online.notify_waiters();
+    }
+
+    async fn report_and_wait(&self, error: &anyhow::Error, failures: u32) {
+        let SyncedMailbox { syncer, address, feed_changed, key_rejected, .. } = &*self.mailbox;
+        let fault = error.downcast_ref::<Fault>();
+        let code = fault.map_or(Code::SyncFailing, condition_of);
+        match fault {
+            Some(fault) => syncer.report_obstacle(address.as_str(), Some((code, &fault.brief()))),
+            None => self.report_failing(format_args!("cannot store new mail: {error:#}")),
+        }
+        syncer.directory.update_reach(address, |reach| reach.listing = false);
+        if fault.is_some_and(|fault| fault.kind == FaultKind::Unauthorized) {
+            key_rejected.notify_one();
+        }
+        let not_before = Instant::now() + fault.and_then(|fault| fault.retry_after).unwrap_or_default();
+        let _ = timeout(retry_delay(failures, code), feed_changed.notified()).await;
+        sleep_until(not_before).await;
+    }
+
+    /// `interval`, or longer if the account has so many mailboxes that their polls would use up its rate limit.
+    fn spaced(&self, interval: Duration) -> Duration {
+        let session = &self.mailbox.session;
+        interval.max(session.provider.budget().poll_spacing(session.mailboxes.len()))
+    }
+}
+
+impl Background {
+    /// Never returns while no scan is due. Dropping the future loses nothing.
+    async fn next_page(&mut self, mailbox: &SyncedMailbox, from: Option<&Checkpoint>) -> Result<Option<Changes>> {
+        loop {
+            match self {
+                Background::Idle => pending().await,
+                Background::DueAt(time) => {
+                    sleep_until(*time).await;
+                    let id = mailbox.id;
+                    let watched = mailbox.syncer.store.read(move |db| db.watched(id)).await?;
+                    *self = Background::Running(mailbox.inbox.clone().scan(Depth::Background(watched)));
+                }
+                Background::Running(scan) => return Ok(scan.changes(from).await?),
+            }
+        }
     }
 }

@@ -69,7 +69,7 @@ impl ToolError {
     }
 }
 
-/// For our own codes and the providers'.
+/// What to do about an error code, whether it is ours or a provider's.
 pub fn remedy_for(code: &str) -> &'static str {
     match code {
         "invalid_request" | "invalid_filter" | "invalid_recipient" | "invalid_attachment" => "Correct the arguments.",
@@ -88,6 +88,7 @@ pub fn remedy_for(code: &str) -> &'static str {
         "recipient_suppressed" => "Leave that recipient out, or lift the suppression at the provider.",
         "idempotency_key_reuse" => "Use a new idempotency key for new content.",
         "unknown_outcome" => "Ask the recipient. `restante approve` sends it again, and `restante reject` drops it.",
+        "failed" => "Check the address. `restante approve` sends it again, and `restante reject` dismisses it.",
         "internal_error" => "Run `restante doctor`.",
         _ => "See the message; `restante status` shows the state of the link.",
     }

@@ -1,4 +1,4 @@
-//! What a caller may do. The grant comes from the door; a client can narrow it and never widen it.
+//! What a caller may do. The grant comes from the socket or token by which it connected. A client can narrow it and never widen it.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ impl Effect {
     }
 }
 
-/// Toolsets keep the default list short. They are a convenience, and the effect is the boundary.
+/// Toolsets keep the default list of tools short. What a caller may do depends on a tool's `Effect`, not on these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -64,7 +64,7 @@ pub struct Grant {
     pub toolsets: Vec<Toolset>,
 }
 
-/// What a client asks for itself.
+/// The limits that a client asks to have put on itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Narrowing {
@@ -83,7 +83,7 @@ impl Grant {
         Grant { owner: true, toolsets: vec![Toolset::All], ..Grant::default() }
     }
 
-    /// What has been given up stays given up.
+    /// A limit that the grant already has cannot be lifted.
     pub fn narrowed(&self, narrowing: Narrowing) -> Grant {
         Grant {
             owner: self.owner,

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     attachments::Attachments,
     config::{Config, Live, Overrides, Places},
-    health::{Health, Link},
+    health::Health,
     mail::Address,
     provider::Directory,
     store::Store,
@@ -102,7 +102,7 @@ impl Tool {
         Tool { idempotent: true, ..self }
     }
 
-    /// Its results are marked as untrusted, and say when the mirror is stale.
+    /// Marks a tool that returns what senders wrote. Its results are labelled as untrusted, and say when the mirror is stale.
     fn showing_mail(self) -> Tool {
         Tool { shows_mail: true, ..self }
     }
@@ -116,7 +116,7 @@ impl Tool {
 #[serde(deny_unknown_fields)]
 struct Nothing {}
 
-/// For flattened arguments, whose errors would otherwise not name them.
+/// Deserializes flattened arguments so that an error names the argument.
 fn named<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
     serde_path_to_error::deserialize(deserializer).map_err(serde::de::Error::custom)
 }
@@ -127,14 +127,13 @@ pub struct Tools {
     pub health: Health,
     pub directory: Directory,
     pub config: Live,
-    /// Sending here reloads the config.
+    /// A change to this value, or a mere `send_modify`, reloads the config.
     pub overrides: watch::Sender<Overrides>,
     pub places: Places,
     /// Where the HTTP listener is, if there is one.
     pub http: parking_lot::Mutex<Option<std::net::SocketAddr>>,
     pub console: owner::console::Console,
     pub started_at: Time,
-    pub probe: owner::diagnosis::Probe,
 }
 
 /// One call: who makes it, and what it may work on.
@@ -201,7 +200,7 @@ impl Tools {
     }
 
     fn is_online(&self, mailbox: &Address) -> bool {
-        self.health.link(mailbox.as_str()) != Link::Offline
+        self.directory.is_online(mailbox)
     }
 
     /// Whether every mailbox is connected.

@@ -9,7 +9,7 @@ use crate::{
     store::{Db, Mailbox, MailboxId, Message, Origin, OutboxEntry},
 };
 
-/// One mailbox, or all.
+/// The mailboxes that a call may touch: one, or all.
 #[derive(Clone)]
 pub struct Scope {
     call: Call,
@@ -31,7 +31,7 @@ impl Call {
         Ok(Scope { call: self.clone(), only: email.or_else(|| self.grant.mailbox.clone()) })
     }
 
-    /// Those of the provider that holds this message, if one does.
+    /// The capabilities of this message's provider; `None` for imported mail.
     pub(super) fn capabilities(&self, db: &Db, message: &Message) -> Result<Option<&'static Capabilities>> {
         let account = db.mailbox(message.mailbox)?.account.filter(|_| message.origin != Origin::Imported);
         Ok(account.and_then(|name| Some(Capabilities::of(self.config().account(&name)?.provider))))
@@ -97,9 +97,9 @@ impl Scope {
         if let Some(message) = db.message_named(only, id)? {
             return Ok(Named::Message(Box::new(message)));
         }
-        let send = db.send_named(id)?.filter(|send| only.is_none_or(|only| only == send.mailbox));
+        let send = db.send_named(only, id)?;
         let send = send.ok_or_else(|| ToolError::not_found("message", id))?;
-        let mirrored = send.receipt.as_ref().map(|receipt| db.message_named(Some(send.mailbox), &receipt.message_id));
+        let mirrored = send.state.receipt().map(|receipt| db.message_named(Some(send.mailbox), &receipt.message_id));
         Ok(match (mirrored.transpose()?.flatten(), db.mailbox(send.mailbox)?) {
             (Some(message), _) => Named::Message(Box::new(message)),
             (None, mailbox) => Named::Unsent(Box::new(send), mailbox),
@@ -110,9 +110,14 @@ impl Scope {
         match self.find(db, id)? {
             Named::Message(message) => Ok(*message),
             Named::Unsent(send, _) => {
-                let error =
-                    ToolError::new("message_not_yet_delivered", format!("{id} has not gone out; it is {}", send.state));
-                bail!(ToolError { retryable: !send.is_dropped(), ..error.remedy("Try again once it has been sent.") })
+                let error = ToolError::new(
+                    "message_not_yet_delivered",
+                    format!("{id} has not gone out; it is {}", send.state.status()),
+                );
+                bail!(ToolError {
+                    retryable: !send.state.is_dropped(),
+                    ..error.remedy("Try again once it has been sent.")
+                })
             }
         }
     }

@@ -13,7 +13,8 @@ use crate::{
         trust::{Authentication, Trust},
         with_cut_marked,
     },
-    store::{Db, Key, Message, OutboxEntry, SendState},
+    state::send,
+    store::{Db, Key, Message, OutboxEntry},
     time::Time,
 };
 
@@ -146,11 +147,13 @@ pub struct Shown {
     pub hidden_text_removed: bool,
     /// Why the message is shown only in part.
     pub malformed: Option<String>,
+    /// Why its text cannot be read at all.
+    pub unreadable: Option<String>,
     pub html: Option<String>,
     pub attachments: Vec<Attachment>,
     pub answered: Option<bool>,
     /// For mail that has not left this machine.
-    pub outbox_state: Option<SendState>,
+    pub outbox_state: Option<send::Status>,
 }
 
 /// Which part of a message to show.
@@ -174,21 +177,28 @@ impl Shown {
         let answered = (message.is_inbound() && db.is_answered(key)?).then_some(true);
         let Some(body) = body else {
             // What we sent ourselves can be shown before it has been fetched back.
-            let parsed = db.send_named(&message.summary.id)?.map(|send| parsed_form(&send)).unwrap_or_default();
-            return Ok(Shown { answered, ..Shown::new(message.into(), &parsed, true, excerpt) });
+            let parsed = db
+                .send_named(Some(message.mailbox), &message.summary.id)?
+                .map(|send| parsed_form(&send))
+                .unwrap_or_default();
+            return Ok(Shown { answered, ..Shown::new(message.into(), &parsed, parsed.text.whole(), excerpt) });
         };
         let html = excerpt.html.then(|| parsed::html(&body.raw)).flatten().map(|html| markup::sanitize(&html));
-        let shown = Shown::new(message.into(), body.parsed(), db.holds_parent(key)?, excerpt);
+        let trimmed = db.text_for_reader(&message, body.parsed(), db.holds_parent(key)?)?;
+        let shown = Shown::new(message.into(), body.parsed(), &trimmed, excerpt);
         Ok(Shown { authentication: body.evidence.authentication, html, answered, ..shown })
     }
 
     pub fn unsent(send: &OutboxEntry, mailbox: Address, excerpt: Excerpt) -> Shown {
         let listed = Listed::of(send.summary(&mailbox), mailbox, Trust::Own);
-        Shown { outbox_state: Some(send.state), ..Shown::new(listed, &parsed_form(send), true, excerpt) }
+        Shown {
+            outbox_state: Some(send.state.status()),
+            ..Shown::new(listed, &parsed_form(send), &send.mail.text, excerpt)
+        }
     }
 
-    fn new(listed: Listed, parsed: &ParsedMail, parent_held: bool, excerpt: Excerpt) -> Shown {
-        let text = if excerpt.untrimmed { parsed.text.whole() } else { parsed.text.trimmed(parent_held) };
+    fn new(listed: Listed, parsed: &ParsedMail, trimmed: &str, excerpt: Excerpt) -> Shown {
+        let text = if excerpt.untrimmed { parsed.text.whole() } else { trimmed };
         let window = plain::window(text, excerpt.offset, excerpt.max_chars);
         Shown {
             received_at: listed.created_at,
@@ -202,6 +212,7 @@ impl Shown {
             from_name: parsed.from.as_ref().and_then(|party| party.name.clone()),
             hidden_text_removed: parsed.hidden_text,
             malformed: parsed.flaw.as_ref().map(ToString::to_string),
+            unreadable: parsed.unreadable.as_ref().map(ToString::to_string),
             html: None,
             attachments: parsed.attachments.clone(),
             answered: None,

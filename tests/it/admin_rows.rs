@@ -1,6 +1,6 @@
 //! The administration rows and their executor, below the tools: what is refused, what is sent, what comes back.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{Router, body::Bytes, extract::State, http::request::Parts};
 use parking_lot::Mutex;
@@ -28,7 +28,8 @@ async fn exchange(vendor: Vendor, name: &str, arguments: Value, answer: Value) -
     let provider = contract::open(vendor, &format!("http://{}", listener.local_addr().unwrap()), "key");
     let router = Router::new().fallback(serve).with_state(seen.clone());
     tokio::spawn(axum::serve(listener, router).into_future());
-    let result = provider.administer(request(vendor, name, arguments).unwrap()).await.unwrap();
+    let result =
+        provider.administration().unwrap().administer(request(vendor, name, arguments).unwrap()).await.unwrap();
     (std::mem::take(&mut seen.lock()), result)
 }
 
@@ -167,9 +168,9 @@ fn the_docs_map_every_name_of_both_vendors() {
 }
 
 #[test]
+#[ignore = "needs e2a's OpenAPI file, named in TEST_E2A_OPENAPI"]
 fn the_e2a_rows_match_the_openapi_file() {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/reference/e2a-openapi.yaml");
-    let Ok(text) = std::fs::read_to_string(&file) else { return eprintln!("skipped: no {}", file.display()) };
+    let text = std::fs::read_to_string(std::env::var_os("TEST_E2A_OPENAPI").expect("set TEST_E2A_OPENAPI")).unwrap();
     let api = Api(serde_saphyr::from_str(&text).unwrap());
     for operation in admin::operations(E2a) {
         match api.route(operation) {

@@ -6,7 +6,6 @@ use serde_json::json;
 use crate::support::*;
 
 const FRIEND: &str = "friend@example.org";
-const STRANGER: &str = "stranger@example.net";
 
 fn unsigned(from: &str, dmarc: Dmarc, dkim: Option<&str>) -> Incoming {
     Incoming { dmarc, dkim_domain: dkim.map(str::to_owned), ..mail(from, "Hi", "x") }
@@ -55,7 +54,7 @@ fn a_star_hears_anyone_and_a_webhook_can_be_narrowed() {
     let routes = world.route("agent", "/v1/responses", "allow = '*'") + &world.route("hook", "/hook", "allow = []");
     world.configure(&routes);
     world.start();
-    assert_eq!(world.decide(unsigned(STRANGER, Dmarc::Fail, None)).1, "held/unverified answered");
+    assert_eq!(world.decide(unsigned(STRANGER, Dmarc::None, None)).1, "held/unverified answered");
     assert!(world.agent.request(0).latest().contains("NOT verified"));
 }
 
@@ -79,7 +78,7 @@ fn our_own_mail_and_second_copies_wake_nobody() {
     assert_eq!(world.outcome(own["message"]["id"].as_str().unwrap()), "declined/own_mail");
 
     let copy = |dmarc, body| Incoming { dmarc, ..raw_mail(OWNER, &["Message-ID: <same@test>"], body) };
-    let outcomes = [(Dmarc::Fail, "a"), (Dmarc::Pass, "a"), (Dmarc::Pass, "a"), (Dmarc::Pass, "b")];
+    let outcomes = [(Dmarc::None, "a"), (Dmarc::Pass, "a"), (Dmarc::Pass, "a"), (Dmarc::Pass, "b")];
     let outcomes = outcomes.map(|(dmarc, body)| world.decide(copy(dmarc, body)).1);
     assert_eq!(outcomes, ["answered", "answered", "declined/duplicate", "answered"]);
 }
@@ -167,7 +166,7 @@ fn a_tool_reply_during_the_turn_takes_the_automatic_replys_place_key_and_count()
         (world.mcp().call("reply_to_message", reply.clone()), world.mcp().call("reply_to_message", reply));
     assert_eq!(first["local_id"], again["local_id"]);
     world.agent.release();
-    until("the turn to end", || world.why(&id).to_string().contains("nothing more was mailed"));
+    until("the turn to end", || world.why(&id).to_string().contains("not mailed: I have replied."));
 
     assert_eq!(world.outcome(&id), "answered/answered_by_tool");
     assert_eq!(world.decide(mail(OWNER, "Again", "x")).1, "held/sender_cap");

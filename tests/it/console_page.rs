@@ -7,8 +7,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-const STRANGER: &str = "stranger@example.net";
-
 fn open(world: &World) -> (Browser, String) {
     let (browser, link) = (Browser::start(), world.ok(&["console", "--no-open"]).trim().to_owned());
     browser.open(&link);

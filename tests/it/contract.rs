@@ -1,4 +1,4 @@
-//! What the `Provider` trait promises, held against every provider by one suite.
+//! What the provider traits promise, held against every provider by one suite.
 //!
 //! The `real_e2a` cases are ignored unless asked for; `docs/providers.md` says how to name a server for them.
 
@@ -8,8 +8,17 @@ use futures_util::StreamExt;
 use mail_builder::MessageBuilder;
 use restante::{
     config::{Account, Vendor},
-    mail::{Address, Change, Direction, File, Outgoing, Receipt, Summary, parsed},
-    provider::{self, Fault, FaultKind, Folder, Listing, Provider, Urgency, admin},
+    mail::{
+        Address, Change, Direction, File, Outgoing, Receipt, Summary,
+        listing::{Checkpoint, Urgency, Watched},
+        parsed,
+    },
+    provider::{
+        self, Capabilities, Depth, Fault, FaultKind, Fetched, Inbox, Prepared, Provider, admin,
+        e2a::E2a,
+        paged::{Folder, Listing, Page, Pages},
+        sendhq::SendHq,
+    },
     sandbox::Sandbox,
 };
 use serde_json::{Value, json};
@@ -30,6 +39,7 @@ pub struct Rig {
     pub url: String,
     pub key: String,
     vendor: Vendor,
+    pages: Arc<dyn Pages>,
     inlet: Inlet,
 }
 
@@ -66,7 +76,8 @@ impl Rig {
     async fn at_e2a(url: String, key: String, smtp: String, domain: &str) -> Rig {
         let mailbox = format!("contract-{:08x}@{domain}", fastrand::u32(..)).parse().unwrap();
         let (provider, inlet) = (open(Vendor::E2a, &url, &key), Inlet::Smtp(smtp));
-        let rig = Rig { provider, mailbox, url, key, vendor: Vendor::E2a, inlet };
+        let pages = E2a::new(Some(&url.parse().unwrap()), key.parse().unwrap()).unwrap().mailbox(&mailbox);
+        let rig = Rig { provider, mailbox, url, key, pages, vendor: Vendor::E2a, inlet };
         rig.administer("create_agent", json!({ "email": rig.mailbox })).await.unwrap();
         rig
     }
@@ -76,13 +87,18 @@ impl Rig {
     }
 
     pub fn at_sendhq(fake: &FakeSendHq) -> Rig {
-        let (url, key, mailbox) = (fake.url.clone(), fake_sendhq::KEY.to_owned(), fake_sendhq::INBOX.parse().unwrap());
+        Rig::at_sendhq_inbox(fake, fake_sendhq::INBOX)
+    }
+
+    pub fn at_sendhq_inbox(fake: &FakeSendHq, inbox: &str) -> Rig {
+        let (url, key, mailbox) = (fake.url.clone(), fake_sendhq::KEY.to_owned(), inbox.parse().unwrap());
         let (provider, inlet) = (open(Vendor::Sendhq, &url, &key), Inlet::Fake(fake.clone()));
-        Rig { provider, mailbox, url, key, vendor: Vendor::Sendhq, inlet }
+        let pages = SendHq::new(Some(&url.parse().unwrap()), key.parse().unwrap()).unwrap().mailbox(&mailbox);
+        Rig { provider, mailbox, url, key, pages, vendor: Vendor::Sendhq, inlet }
     }
 
     pub async fn administer(&self, name: &str, arguments: Value) -> Result<Value, Fault> {
-        self.provider.administer(request(self.vendor, name, arguments).unwrap()).await
+        self.provider.administration().unwrap().administer(request(self.vendor, name, arguments).unwrap()).await
     }
 
     pub async fn deliver(&self, mail: MessageBuilder<'_>) {
@@ -101,16 +117,16 @@ impl Rig {
     async fn remove(&self, id: &str) {
         match &self.inlet {
             Inlet::Fake(fake) => fake.lock().emails.retain(|email| email["id"] != id),
-            Inlet::Smtp(_) => self.provider.apply(&self.mailbox, id, &Change::Trash).await.unwrap(),
+            Inlet::Smtp(_) => self.inbox().apply(id, &Change::Trash).await.unwrap(),
         }
     }
 
-    async fn page(&self, listing: &Listing, cursor: Option<&str>) -> provider::Page {
-        self.provider.budget().wait(Urgency::Wanted).await;
-        self.provider.list(&self.mailbox, listing, cursor).await.unwrap()
+    async fn page(&self, listing: &Listing, cursor: Option<&str>) -> Page {
+        self.pages.budget().wait(Urgency::Requested).await;
+        self.pages.page(listing, cursor).await.unwrap()
     }
 
-    async fn follow(&self, listing: &Listing, mut page: provider::Page) -> Vec<Summary> {
+    async fn follow(&self, listing: &Listing, mut page: Page) -> Vec<Summary> {
         let mut summaries = page.summaries;
         while let Some(cursor) = page.next {
             page = self.page(listing, Some(&cursor)).await;
@@ -128,8 +144,27 @@ impl Rig {
     }
 
     pub async fn send(&self, mail: &Outgoing, key: &str) -> Result<Receipt, Fault> {
-        let request = self.provider.prepare(&self.mailbox, mail).await?;
-        self.provider.send(&self.mailbox, &mail.purpose, request, &format!("{}:{key}", self.mailbox)).await
+        let (transport, idempotency_key) = (self.provider.transport(&self.mailbox), format!("{}:{key}", self.mailbox));
+        let request = transport.prepare(mail).await?;
+        Ok(transport.send(Prepared { purpose: mail.purpose.clone(), idempotency_key, request }).await?.receipt)
+    }
+
+    fn inbox(&self) -> Arc<dyn Inbox> {
+        self.provider.inbox(&self.mailbox)
+    }
+
+    pub async fn fetch(&self, id: &str) -> Result<Fetched, Fault> {
+        self.inbox().fetch(id).await
+    }
+
+    /// Follows a scan to its end, moving `checkpoint`. Returns each subject, and whether that mail is history.
+    async fn scan(&self, depth: Depth, checkpoint: &mut Option<Checkpoint>) -> HashSet<(String, bool)> {
+        let (mut scan, mut found) = (self.inbox().scan(depth), HashSet::new());
+        while let Some(changes) = scan.changes(checkpoint.as_ref()).await.unwrap() {
+            found.extend(changes.messages.into_iter().map(|listed| (listed.summary.subject, listed.is_history)));
+            *checkpoint = changes.progress.map(|progress| progress.checkpoint);
+        }
+        found
     }
 }
 
@@ -209,6 +244,23 @@ async fn a_listing_stays_whole_while_mail_arrives_and_is_deleted(rig: Rig) {
     }
 }
 
+async fn scans_tell_history_from_new_mail_and_go_on_from_their_checkpoint(rig: Rig) {
+    let read_elsewhere = async |subject| {
+        let id = rig.receive(subject).await.id;
+        rig.fetch(&id).await.unwrap();
+        rig.inbox().apply(&id, &Change::Read(true)).await.unwrap();
+    };
+    read_elsewhere("Read").await;
+    rig.receive("Unread").await;
+    let mut checkpoint = None;
+    let first = rig.scan(Depth::Thorough, &mut checkpoint).await;
+    assert_eq!(first, HashSet::from([("Read".into(), true), ("Unread".into(), false)]));
+    rig.scan(Depth::Background(Watched::default()), &mut checkpoint).await;
+
+    read_elsewhere("Later").await;
+    assert!(rig.scan(Depth::Poll, &mut checkpoint).await.contains(&("Later".into(), false)));
+}
+
 async fn a_fetch_gives_whole_mime(rig: Rig) {
     let (first, second) = (noise(300_000), noise(300_000));
     let mail = mail(rig.mailbox.as_str(), "Zwei Anhänge").reply_to("desk@example.com");
@@ -216,9 +268,9 @@ async fn a_fetch_gives_whole_mime(rig: Rig) {
     rig.deliver(mail.attachment("application/pdf", "b.pdf", second.clone())).await;
     let id = &rig.list(Folder::All).await[0].id;
 
-    let fetched = rig.provider.fetch(&rig.mailbox, id).await.unwrap();
+    let fetched = rig.fetch(id).await.unwrap();
     assert_eq!(fetched.summary.reply_to, ["desk@example.com"]);
-    assert_eq!(fetched.evidence.authentication.is_some(), rig.provider.capabilities().verifies_senders);
+    assert_eq!(fetched.evidence.authentication.is_some(), Capabilities::of(rig.vendor).verifies_senders);
     let parsed = parsed::read(&fetched.raw);
     assert_eq!((parsed.subject.as_str(), parsed.text.whole().trim()), ("Zwei Anhänge", "Grüße from outside."));
     assert_eq!(parsed.from.unwrap().name.as_deref(), Some("The Owner"));
@@ -226,7 +278,7 @@ async fn a_fetch_gives_whole_mime(rig: Rig) {
     assert!(files.eq([("a.pdf".to_owned(), first), ("b.pdf".to_owned(), second)]));
     drop(fetched);
 
-    let missing = rig.provider.fetch(&rig.mailbox, "msg_0").await.err().unwrap();
+    let missing = rig.fetch("msg_0").await.err().unwrap();
     assert_eq!(missing.kind, FaultKind::NotFound);
 }
 
@@ -243,7 +295,7 @@ async fn a_reply_carries_its_files_to_the_sender(rig: Rig) {
     let files = vec![File::new("answer.bin".into(), "application/octet-stream".into(), &bytes)];
     let receipt = rig.send(&Outgoing { files, ..Outgoing::reply(&parent, "Answer.".into()) }, "reply").await.unwrap();
 
-    let sent = rig.provider.fetch(&rig.mailbox, &receipt.message_id).await.unwrap();
+    let sent = rig.fetch(&receipt.message_id).await.unwrap();
     assert_eq!((sent.summary.direction, sent.summary.subject.as_str()), (Direction::Outbound, "Re: Question"));
     assert_eq!(sent.summary.to, [SENDER]);
     assert_eq!(parsed::contents(&sent.raw)[0].1, bytes);
@@ -261,18 +313,18 @@ async fn the_changes_that_it_keeps_show_in_listings_and_may_be_repeated(rig: Rig
         (Change::Trash, Folder::Trash, 1),
         (Change::Restore, Folder::Trash, 0),
     ];
-    for (change, folder, count) in changes.iter().filter(|(change, ..)| rig.provider.capabilities().keeps(change)) {
+    for (change, folder, count) in changes.iter().filter(|(change, ..)| Capabilities::of(rig.vendor).keeps(change)) {
         for _ in 0..2 {
-            rig.provider.apply(&rig.mailbox, &id, change).await.unwrap();
+            rig.inbox().apply(&id, change).await.unwrap();
         }
         assert_eq!(rig.list(*folder).await.len(), *count, "{change:?}");
     }
-    let labels = rig.provider.capabilities().files_mail.then(|| vec!["urgent".to_owned()]);
+    let labels = Capabilities::of(rig.vendor).files_mail.then(|| vec!["urgent".to_owned()]);
     assert_eq!(rig.list(Folder::All).await[0].labels, labels);
 }
 
 async fn a_feed_if_there_is_one_hints_at_new_mail(rig: Rig) {
-    let feed = rig.provider.listen(&rig.mailbox).await.unwrap();
+    let feed = rig.inbox().watch().await.unwrap();
     assert_eq!(feed.is_some(), rig.vendor == Vendor::E2a);
     if let Some(mut feed) = feed {
         let id = rig.receive("Live").await.id;
@@ -288,6 +340,7 @@ macro_rules! suite {
                 folders_list_newest_first_and_change_nothing
                 since_is_inclusive_and_until_exclusive
                 a_listing_stays_whole_while_mail_arrives_and_is_deleted
+                scans_tell_history_from_new_mail_and_go_on_from_their_checkpoint
                 a_fetch_gives_whole_mime
                 a_key_sends_once
                 a_reply_carries_its_files_to_the_sender

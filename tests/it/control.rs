@@ -7,8 +7,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const STRANGER: &str = "stranger@example.net";
-
 fn send(world: &World, to: &str) -> Value {
     world.mcp().call("send_message", json!({"to": [to], "subject": "Hi", "text": "By the agent."}))
 }

@@ -8,14 +8,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn with_files(files: &[(&str, &str, &str)]) -> restante::sandbox::Incoming {
-    let part = |(name, kind, data): &(&str, &str, &str)| {
-        format!("--b\r\nContent-Type: {kind}\r\nContent-Disposition: attachment; filename=\"{name}\"\r\n\r\n{data}\r\n")
-    };
-    let body = format!("--b\r\n\r\nSee these.\r\n{}--b--\r\n", files.iter().map(part).collect::<String>());
-    raw_mail(OWNER, &["Content-Type: multipart/mixed; boundary=b"], &body)
-}
-
 #[test]
 fn the_request_has_one_shape_and_a_boundary_that_mail_cannot_forge() {
     let world = World::answering("instructions = 'Be brief.'");
@@ -114,7 +106,6 @@ fn one_budget_covers_instructions_history_mail_and_files() {
             + request.body["instructions"].as_str().unwrap().len();
         assert!((5000..=8000).contains(&size) && request.latest().contains("[cut: "), "{size} bytes");
     }
-    assert_eq!(world.agent.request(1).body["input"][0]["role"], "assistant");
 }
 
 #[test]

@@ -7,12 +7,13 @@ use std::{
     path::Path,
 };
 
-const RANKS: [&[&str]; 9] = [
+const RANKS: [&[&str]; 10] = [
     &["time", "files", "json", "retry"],
     &["mail", "net", "secrets", "health"],
-    &["config", "attachments", "extract"],
-    &["store", "provider"],
-    &["queue", "payload"],
+    &["config", "attachments", "extract", "state"],
+    &["store", "provider", "agent"],
+    &["queue", "e2a_format"],
+    &["indexer"],
     &["sync", "forward", "outbox", "tools"],
     &["server"],
     &["daemon"],
@@ -20,7 +21,7 @@ const RANKS: [&[&str]; 9] = [
 ];
 
 /// The folders under `src/` that may hold no import circle, at any depth.
-const WITHOUT_CIRCLES: &[&str] = &["cli", "server"];
+const WITHOUT_CIRCLES: &[&str] = &["agent", "cli", "forward", "outbox", "server", "state", "sync"];
 
 /// A module's path from the crate's root, such as `["cli", "shared", "print"]`.
 type Module = Vec<String>;

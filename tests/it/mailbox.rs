@@ -22,7 +22,7 @@ fn with_file(subject: &str, name: &str, data: &str) -> Incoming {
 fn the_agent_reads_what_a_person_would_see_in_tools_forwards_and_the_index() {
     let world = World::answering("");
     let html = "<style>.x{display:none}</style><p>Caf\u{e9} at <a href='https://example.org/map'>ten</a>.</p><p class=x>HIDDEN</p>\
-                <div class=gmail_quote>On Monday, A wrote:<blockquote>LATEST<blockquote>STALE</blockquote></blockquote></div>";
+                <div class=gmail_quote>On Monday, agent@sandbox.test wrote:<blockquote>LATEST<blockquote>STALE</blockquote></blockquote></div>";
     let headers =
         ["Subject: =?gb2312?B?xOO6ww==?=", "Content-Type: text/html; charset=utf-8", "In-Reply-To: <gone@test>"];
     let (id, _) = world.decide(raw_mail(OWNER, &headers, html));
@@ -63,14 +63,24 @@ fn a_long_text_is_cut_and_the_rest_is_reached_by_offset() {
     assert_eq!(rest["text"], "é ".repeat(2000) + "END");
 }
 
-/// The cases are not ours to keep, so this runs only beside a folder that holds them.
 #[test]
+#[ignore = "needs a folder of mail with an expected.json, named in TEST_MAIL_CASES"]
 fn the_shared_cases_have_their_right_values() {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/mail");
-    let Ok(expected) = std::fs::read(folder.join("expected.json")) else { return };
-    let world = World::running();
+    let folder = std::path::PathBuf::from(std::env::var_os("TEST_MAIL_CASES").expect("set TEST_MAIL_CASES"));
+    let expected = std::fs::read(folder.join("expected.json")).unwrap();
     for (name, case) in serde_json::from_slice::<Value>(&expected).unwrap().as_object().unwrap() {
-        let shown = world.json(&["show", &world.receive(Incoming::raw(std::fs::read(folder.join(name)).unwrap()))]);
+        let raw = std::fs::read(folder.join(name)).unwrap();
+        // Each case is read as the mailbox in its To. An mbox is a case for the importer.
+        let Some(to) = restante::mail::parsed::read(&raw).to.into_iter().next().filter(|_| name.ends_with(".eml"))
+        else {
+            continue;
+        };
+        let mut world = World::with(restante::sandbox::Options { mailboxes: vec![to.address], ..Default::default() });
+        world.start();
+        if let Some(parent) = case["import_first"].as_str() {
+            world.ok(&["import", folder.join(parent).to_str().unwrap()]);
+        }
+        let shown = world.json(&["show", &world.receive(Incoming::raw(raw))]);
         let has = |part: &Value| shown["text"].as_str().unwrap().contains(part.as_str().unwrap());
         assert!(
             case["text_contains"].as_array().unwrap().iter().all(has)

@@ -4,8 +4,6 @@ use restante::sandbox::{Faults, Refusal};
 
 use crate::support::*;
 
-const STRANGER: &str = "stranger@example.net";
-
 /// Its command writes a line for each notice, after any digest has been queued.
 fn world(notify: &str) -> World {
     let mut world = World::new();

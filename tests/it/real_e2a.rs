@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use restante::{
     config::Vendor,
-    provider::{Fault, Folder, admin},
+    provider::{Fault, admin, paged::Folder},
 };
 use serde_json::{Value, json};
 
@@ -61,7 +61,7 @@ impl Tour {
 
         let mail = json!({"to": [SENDER], "template": {"id": id, "data": {"name": "you"}}});
         let receipt = self.rig.send(&serde_json::from_value(mail).unwrap(), "template").await.unwrap();
-        let sent = self.rig.provider.fetch(&self.rig.mailbox, &receipt.message_id).await.unwrap();
+        let sent = self.rig.fetch(&receipt.message_id).await.unwrap();
         assert_eq!(sent.summary.subject, "Hi you");
         self.run("delete_template", json!({"id": id, "confirm": true})).await;
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     contract::mail,
     fake_sendhq::{FakeSendHq, INBOX, KEY},
-    support::{Agent, Home, OWNER, Process, RUNTIME, each, eventually, until},
+    support::{Agent, Home, OWNER, Process, RUNTIME, Reaction, each, until},
 };
 
 pub struct Workspace {
@@ -36,7 +36,9 @@ impl Workspace {
 
     #[track_caller]
     pub fn sent(&self, count: usize) -> Vec<serde_json::Value> {
-        let sent = eventually("mail to go out", || Some(self.fake.lock().sent.clone()).filter(|s| s.len() >= count));
+        until("mail to go out", || self.fake.lock().sent.len() >= count);
+        self.home.until_idle();
+        let sent = self.fake.lock().sent.clone();
         assert_eq!(sent.len(), count);
         sent
     }
@@ -136,5 +138,21 @@ fn scheduled_mail_waits_in_the_outbox() {
     let queued = mcp.call("send_message", later);
     assert_eq!(queued["queued"], true);
     mcp.call("send_message", json!({"to": [OWNER], "subject": "Now", "text": "At once."}));
+    mcp.call("delete_message", json!({"message_id": queued["local_id"], "confirm": true}));
     assert_eq!(world.sent(1)[0]["subject"], "Now");
+}
+
+#[test]
+fn a_replay_after_a_refusal_is_sent() {
+    let (mut world, agent) = (Workspace::new(), Agent::start());
+    let id = world.deliver(mail(INBOX, "Question"));
+    world.fake.lock().refusal = Some((422, "On the suppression list"));
+    world.restart(&["--forward", &format!("{}/v1/responses", agent.url), "--allow", "*"]);
+    until("the refusal", || each(&world.home.pending(), "kind") == ["failed_send"]);
+
+    world.fake.lock().refusal = None;
+    agent.always(Reaction::say("Another answer."));
+    world.home.ok(&["replay", &id]);
+    assert_eq!(world.sent(1)[0]["text"], "Another answer.");
+    assert_eq!(world.home.pending(), json!([]));
 }

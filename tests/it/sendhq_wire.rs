@@ -2,7 +2,7 @@
 
 use restante::{
     mail::{Outgoing, parsed},
-    provider::{FaultKind, Folder},
+    provider::{FaultKind, paged::Folder},
 };
 use serde_json::json;
 
@@ -28,7 +28,7 @@ async fn only_a_certain_refusal_spends_the_key() {
         (423, "Sending is paused", FaultKind::Blocked, true),
         (429, "Over the plan usage limit", FaultKind::Blocked, true),
         (429, "The workspace is too new to send more", FaultKind::Blocked, true),
-        (429, "Too many requests", FaultKind::Throttled, false),
+        (429, "Too many requests", FaultKind::RateLimited, false),
         (500, "The plan usage limit could not be read", FaultKind::Unclear, false),
     ];
     for (status, wording, kind, spends_key) in cases {
@@ -43,8 +43,7 @@ async fn a_mailbox_lists_only_its_own_part_of_the_workspace() {
     let (fake, rig) = start().await;
     let other = format!("other-{INBOX}");
     fake.lock().add_inbox(&other);
-    let mut neighbour = Rig::at_sendhq(&fake);
-    neighbour.mailbox = other.parse().unwrap();
+    let neighbour = Rig::at_sendhq_inbox(&fake, &other);
     neighbour.receive("Theirs").await;
     neighbour.send(&note("Theirs"), "key").await.unwrap();
     rig.receive("Ours").await;
@@ -70,7 +69,7 @@ async fn the_source_lends_its_headers_and_fields_cannot_add_any() {
     let automatic = mail_builder::headers::raw::Raw::new("auto-replied");
     rig.deliver(mail(INBOX, "Hello").message_id("one@example.com").header("Auto-Submitted", automatic)).await;
     let id = rig.list(Folder::All).await.remove(0).id;
-    let read = async || parsed::read(&rig.provider.fetch(&rig.mailbox, &id).await.unwrap().raw);
+    let read = async || parsed::read(&rig.fetch(&id).await.unwrap().raw);
     let parsed = read().await;
     assert_eq!((parsed.message_id.as_deref(), parsed.automated), (Some("one@example.com"), true));
 
@@ -86,7 +85,7 @@ async fn an_attachment_that_is_gone_leaves_a_note() {
     let (fake, rig) = start().await;
     rig.deliver(mail(INBOX, "Report").attachment("application/pdf", "report.pdf", &b"%PDF"[..])).await;
     fake.lock().files.clear();
-    let fetched = rig.provider.fetch(&rig.mailbox, &rig.list(Folder::All).await[0].id).await.unwrap();
+    let fetched = rig.fetch(&rig.list(Folder::All).await[0].id).await.unwrap();
     assert_eq!(parsed::read(&fetched.raw).attachments[0].filename.as_deref(), Some("report.pdf.unavailable.txt"));
 }
 

@@ -6,8 +6,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-const STRANGER: &str = "stranger@example.net";
-
 fn fixture(format: u32) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}.db.zst"))
 }

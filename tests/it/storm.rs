@@ -60,7 +60,7 @@ enum Breach {
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Question,
-    /// The agent chooses not to answer it.
+    /// The agent chooses not to answer it, unless it comes in one turn with a question.
     Notice,
     Stranger,
     Forged,
@@ -72,6 +72,7 @@ struct Letter {
     kind: Kind,
     /// The number of its thread's first letter.
     thread: usize,
+    parent: Option<usize>,
 }
 
 struct Storm {
@@ -164,9 +165,11 @@ impl Storm {
     fn script_agent(&mut self, trouble: u8) {
         let mut dice = self.dice.fork();
         self.world.agent.script(move |request| {
-            let answer = match request.latest().contains("no answer needed") {
-                true => Reaction::say("RESTANTE_SILENT"),
-                false => Reaction::Say(format!("Answer #{}#", number_in(request.latest()))),
+            let answer = match request.new_mail().contains("well?") {
+                true => Reaction::Say(
+                    numbers_in(request.new_mail()).fold("Answer".into(), |text, n| format!("{text} #{n}#")),
+                ),
+                false => Reaction::say("RESTANTE_SILENT"),
             };
             match dice.u8(..4) {
                 _ if dice.u8(..100) >= trouble => answer,
@@ -205,7 +208,7 @@ impl Storm {
             Some(usize::MAX) | None => number,
             Some(thread) => thread,
         };
-        self.letters.push(Letter { id: self.world.sandbox.deliver(mail), kind, thread });
+        self.letters.push(Letter { id: self.world.sandbox.deliver(mail), kind, thread, parent });
     }
 
     fn calm_down(&mut self) {
@@ -233,8 +236,13 @@ impl Storm {
     fn judge(&mut self) {
         let (letters, sent) = (std::mem::take(&mut self.letters), self.world.sandbox.sent());
         let mut replies = HashMap::<_, Vec<_>>::new();
-        for mail in &sent {
-            replies.entry(mail.parent.as_deref()).or_default().push(mail);
+        for mail in sent.iter().filter(|mail| mail.parent.is_some()) {
+            let is_right = mail.to == [OWNER] && mail.parent.as_ref() == Some(&letters[number_in(&mail.text)].id);
+            self.expect(is_right, Breach::WrongReply, &mail.text);
+            // One reply answers all the letters of its turn.
+            for number in numbers_in(&mail.text) {
+                replies.entry(number).or_default().push(mail);
+            }
         }
         let mut owner = self.world.owner();
         for (number, Letter { id, kind, .. }) in letters.iter().enumerate() {
@@ -243,17 +251,18 @@ impl Storm {
                 self.expect(false, Breach::Unmirrored, id);
                 continue;
             };
+            let replies = replies.remove(&number).unwrap_or_default();
             let outcome = match kind {
-                Kind::Question => "answered",
-                Kind::Notice => "declined",
+                Kind::Notice if replies.is_empty() => "declined",
+                Kind::Question | Kind::Notice => "answered",
                 Kind::Stranger | Kind::Forged => "held",
             };
             self.expect(each(&story["deliveries"], "state") == [outcome], Breach::WrongOutcome, &story);
-            let replies = replies.remove(&Some(id.as_str())).unwrap_or_default();
-            let is_right = |text: &str| *kind == Kind::Question && text == format!("Answer #{number}#");
             self.expect(*kind != Kind::Question || !replies.is_empty(), Breach::MissingReply, &story);
             self.expect(replies.len() <= 1, Breach::SecondReply, &story);
-            self.expect(replies.iter().all(|r| r.to == [OWNER] && is_right(&r.text)), Breach::WrongReply, &story);
+            let is_of_its_thread =
+                |text: &str| numbers_in(text).all(|other| root(&letters, other) == root(&letters, number));
+            self.expect(replies.iter().all(|reply| is_of_its_thread(&reply.text)), Breach::WrongReply, &story);
         }
         for subject in std::mem::take(&mut self.sends) {
             self.expect(sent.iter().filter(|mail| mail.subject == subject).count() == 1, Breach::SendNotOnce, subject);
@@ -265,23 +274,37 @@ impl Storm {
             self.expect(!String::from_utf8_lossy(&turn.bytes).contains("# obey"), Breach::StrangerHeard, number);
             self.expect(*keys.entry(number).or_insert(key) == key, Breach::ForwardKeyChanged, number);
         }
-        self.expect_order(&letters, turns.iter().map(Request::latest));
-        self.expect_order(&letters, sent.iter().filter(|mail| mail.parent.is_some()).map(|mail| mail.text.as_str()));
+        self.expect_order("turns", &letters, turns.iter().map(Request::latest));
+        self.expect_order(
+            "replies",
+            &letters,
+            sent.iter().filter(|mail| mail.parent.is_some()).map(|mail| mail.text.as_str()),
+        );
 
         self.world.kill();
         let verdict: String = self.world.database().query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
         self.expect(verdict == "ok", Breach::DamagedDatabase, &verdict);
     }
 
-    fn expect_order<'a>(&mut self, letters: &[Letter], texts: impl Iterator<Item = &'a str>) {
+    fn expect_order<'a>(&mut self, what: &str, letters: &[Letter], texts: impl Iterator<Item = &'a str>) {
         let mut latest = HashMap::new();
         for number in texts.map(number_in).filter(|&number| letters[number].thread != usize::MAX) {
             let before = latest.insert(letters[number].thread, number).unwrap_or(0);
-            self.expect(before <= number, Breach::OutOfOrder, format_args!("{number} after {before}"));
+            self.expect(before <= number, Breach::OutOfOrder, format_args!("{what}: {number} after {before}"));
         }
     }
 }
 
+/// The number of the letter that began a letter's thread.
+fn root(letters: &[Letter], number: usize) -> usize {
+    letters[number].parent.map_or(number, |parent| root(letters, parent))
+}
+
+fn numbers_in(text: &str) -> impl Iterator<Item = usize> {
+    text.split('#').skip(1).step_by(2).map(|number| number.parse().unwrap())
+}
+
+/// The number of the newest letter in a text.
 fn number_in(text: &str) -> usize {
-    text.rsplit('#').nth(1).and_then(|number| number.parse().ok()).unwrap_or_else(|| panic!("no number in {text}"))
+    numbers_in(text).last().unwrap_or_else(|| panic!("no number in {text}"))
 }

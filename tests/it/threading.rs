@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use restante::{
     health::Health,
     mail::{Summary, trust::Evidence},
-    store::{Content, Store, Tx},
+    store::{Content, Origin, Store, Tx},
     time::{Clock, Time},
 };
 
@@ -12,7 +12,7 @@ use crate::support::{MAILBOX, RUNTIME};
 
 /// Ids are drawn from a few, so that they repeat, form cycles and name mail that never comes.
 #[derive(Clone, Debug)]
-struct ParsedMail {
+struct Letter {
     message_id: Option<u8>,
     references: Vec<u8>,
     in_reply_to: Option<u8>,
@@ -20,12 +20,12 @@ struct ParsedMail {
     millisecond: i64,
 }
 
-impl ParsedMail {
+impl Letter {
     fn ids(&self) -> impl Iterator<Item = &u8> {
         self.message_id.iter().chain(&self.references).chain(&self.in_reply_to)
     }
 
-    fn touches(&self, other: &ParsedMail) -> bool {
+    fn touches(&self, other: &Letter) -> bool {
         self.ids().any(|id| other.ids().any(|other| id == other))
             || (self.conversation.is_some() && self.conversation == other.conversation)
     }
@@ -42,10 +42,10 @@ impl ParsedMail {
     }
 }
 
-fn letter() -> impl Strategy<Value = ParsedMail> {
+fn letter() -> impl Strategy<Value = Letter> {
     use prop::{collection::vec, option::weighted};
     (weighted(0.9, 0..30u8), vec(0..30u8, 0..3), weighted(0.3, 0..30u8), weighted(0.2, 0..3u8), 0..5i64).prop_map(
-        |(message_id, references, in_reply_to, conversation, millisecond)| ParsedMail {
+        |(message_id, references, in_reply_to, conversation, millisecond)| Letter {
             message_id,
             references,
             in_reply_to,
@@ -56,7 +56,7 @@ fn letter() -> impl Strategy<Value = ParsedMail> {
 }
 
 /// Letters, and an order in which each is listed once and fetched twice.
-fn arrivals() -> impl Strategy<Value = (Vec<ParsedMail>, Vec<(usize, bool)>)> {
+fn arrivals() -> impl Strategy<Value = (Vec<Letter>, Vec<(usize, bool)>)> {
     prop::collection::vec(letter(), 1..12).prop_flat_map(|letters| {
         let steps: Vec<_> =
             (0..letters.len()).flat_map(|index| [(index, false), (index, true), (index, true)]).collect();
@@ -65,7 +65,7 @@ fn arrivals() -> impl Strategy<Value = (Vec<ParsedMail>, Vec<(usize, bool)>)> {
 }
 
 /// For each letter, the first one that is in its thread.
-fn stored_threads(tx: &Tx, letters: &[ParsedMail], steps: &[(usize, bool)]) -> anyhow::Result<Vec<usize>> {
+fn stored_threads(tx: &Tx, letters: &[Letter], steps: &[(usize, bool)]) -> anyhow::Result<Vec<usize>> {
     let mailbox = tx.add_mailbox(&format!("{}{MAILBOX}", tx.mailboxes()?.len()).parse()?)?;
     for &(index, is_fetch) in steps {
         let letter = &letters[index];
@@ -79,7 +79,7 @@ fn stored_threads(tx: &Tx, letters: &[ParsedMail], steps: &[(usize, bool)]) -> a
             let content = Content::of(letter.raw().into_bytes())?;
             tx.store_fetched(&mailbox, &summary, &Evidence::default(), &content, Time::now())?;
         } else {
-            tx.store_summary(&mailbox, &summary, Time::now())?;
+            tx.store_summary(mailbox.id, &summary, Origin::New, Time::now())?;
         }
     }
     let thread = |index: usize| tx.message_named(Some(mailbox.id), &index.to_string()).unwrap().unwrap().thread;
@@ -90,7 +90,7 @@ fn stored_threads(tx: &Tx, letters: &[ParsedMail], steps: &[(usize, bool)]) -> a
     Ok(threads.iter().map(|thread| threads.iter().position(|other| other == thread).unwrap()).collect())
 }
 
-fn expected_threads(letters: &[ParsedMail]) -> Vec<usize> {
+fn expected_threads(letters: &[Letter]) -> Vec<usize> {
     let mut first: Vec<_> = (0..letters.len()).collect();
     for _ in letters {
         for (index, letter) in letters.iter().enumerate() {

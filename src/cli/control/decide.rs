@@ -12,7 +12,11 @@ use crate::{
         print::{self, BOLD, DIM, Output, PLAIN, YELLOW},
     },
     mail::Address,
-    tools::owner::{control::Done, deciding::Decided, pending::Pending},
+    tools::owner::{
+        control::Done,
+        deciding::Decided,
+        pending::{Item, Pending},
+    },
 };
 
 pub async fn pending(client: &Client, output: Output) -> Result<Exit> {
@@ -51,6 +55,9 @@ struct Selection {
     /// Everything from this address or @domain
     #[arg(long, value_name = "PATTERN")]
     from: Option<String>,
+    /// Only in this mailbox
+    #[arg(long, value_name = "ADDRESS")]
+    mailbox: Option<Address>,
 }
 
 impl Selection {
@@ -59,6 +66,7 @@ impl Selection {
             return Err(usage("give ids from `restante pending`, --from PATTERN or --all"));
         }
         (arguments["ids"], arguments["all"], arguments["from"]) = (self.ids.into(), self.all.into(), self.from.into());
+        arguments["email"] = json!(self.mailbox);
         output.show(client.call(tool, arguments).await?, |Decided { decided, notes }| {
             let verb = if tool == "approve" { "approved" } else { "rejected" };
             for id in &decided {
@@ -67,7 +75,7 @@ impl Selection {
             for note in &notes {
                 print::out(print::line(note));
             }
-            if decided.is_empty() {
+            if decided.is_empty() && notes.is_empty() {
                 print::note("Nothing of that kind waits for you.");
             }
         })
@@ -95,21 +103,26 @@ pub async fn approve(
     if let (true, Some(text)) = (selection.ids.is_empty(), &mut edit) {
         selection.ids.extend(text.take());
     }
-    let text = match (edit, &selection.ids[..]) {
-        (Some(None), [id]) => Some(edit_in_editor(&held_text(client, id).await?)?),
+    let (text, version) = match (edit, &mut selection.ids[..]) {
+        (Some(None), [id]) => {
+            let held = held_send(client, id).await?;
+            // The edit applies only to the send that the editor showed.
+            *id = held.id;
+            (Some(edit_in_editor(&held.text.unwrap_or_default())?), Some(held.version))
+        }
         (Some(None), _) => return Err(usage("--edit is for exactly one id")),
-        (edit, _) => edit.flatten(),
+        (edit, _) => (edit.flatten(), None),
     };
-    selection.decide(client, "approve", json!({"text": text, "always": always}), output).await
+    selection.decide(client, "approve", json!({"text": text, "always": always, "version": version}), output).await
 }
 
-async fn held_text(client: &Client, id: &str) -> Result<String> {
-    let pending: Pending = print::typed(client.call("list_pending", json!({"local_only": true})).await?)?;
-    let item = pending.pending.into_iter().find(|item| item.id == id || item.in_reply_to.as_deref() == Some(id));
-    item.and_then(|item| item.text).ok_or_else(|| usage(format_args!("{id} has no held text to edit")))
+/// The pending send that has this id, or that answers the message with this id.
+async fn held_send(client: &Client, id: &str) -> Result<Item> {
+    let Pending { pending, .. } = print::typed(client.call("list_pending", json!({"local_only": true})).await?)?;
+    let is_meant = |item: &Item| item.text.is_some() && (item.id == id || item.in_reply_to.as_deref() == Some(id));
+    pending.into_iter().find(is_meant).ok_or_else(|| usage(format_args!("{id} has no held text to edit")))
 }
 
-/// Opens `text` in the user's editor and returns what they saved.
 fn edit_in_editor(text: &str) -> Result<String> {
     let file = tempfile::Builder::new().prefix("restante-").suffix(".md").tempfile()?;
     std::fs::write(file.path(), text)?;

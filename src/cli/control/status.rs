@@ -9,7 +9,7 @@ use crate::{
         exit::Exit,
         print::{self, BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW},
     },
-    health::Link,
+    provider::Link,
     tools::owner::status::{MailboxStatus, RouteStatus, Status},
 };
 

@@ -18,10 +18,9 @@ pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
         print::out(format_args!("{BOLD}{}{BOLD:#}\nfrom {}", print::line(&story.message.subject), print::line(sender)));
         print::out(format_args!("{}\n", print::line(&story.verdict)));
         print::table(
-            story
-                .timeline
-                .into_iter()
-                .map(|event| [(DIM, print::when(event.at)), (DIM, event.route), (PLAIN, event.what)]),
+            story.timeline.into_iter().map(|event| {
+                [(DIM, print::when(event.at)), (DIM, event.route.unwrap_or_default()), (PLAIN, event.what)]
+            }),
         );
         let print_outcome = |subject: String, state: String, detail: Option<String>, remedy: Option<String>| {
             let detail = detail.map(|detail| format!(": {}", print::line(&detail))).unwrap_or_default();

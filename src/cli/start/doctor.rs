@@ -4,7 +4,6 @@ use std::{os::unix::fs::PermissionsExt, time::Duration};
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::service::{LINGER, Manager};
@@ -15,7 +14,6 @@ use crate::{
         print::{self, BOLD, DIM, GREEN, Output, RED, YELLOW},
     },
     config::{self, Overrides, Places},
-    forward,
     health::Code,
     provider::{self, Directory},
     store,
@@ -48,8 +46,7 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
             checks.extend(daemon_checks);
         }
         (Ok(Err(error)), Ok(config)) if error.code == DAEMON_DOWN => {
-            let probe = |route, secret| forward::probe(route, secret).boxed();
-            checks.extend(diagnosis::examine(&config, places, &Directory::default(), probe).await);
+            checks.extend(diagnosis::examine(&config, places, &Directory::default()).await);
         }
         (Ok(Err(error)), Err(_)) if error.code == DAEMON_DOWN => {}
         (Ok(Err(error)), _) => checks.push(Check::fail("daemon", error, RESTART)),

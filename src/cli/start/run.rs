@@ -14,9 +14,8 @@ use crate::{
         exit::{Exit, usage},
         print::Output,
     },
-    config::{self, Overrides, Places, Route},
+    config::{self, Allowed, Overrides, Places, Route},
     daemon::Daemon,
-    mail::Pattern,
     provider,
     secrets::Secret,
 };
@@ -32,9 +31,9 @@ pub struct Flags {
     /// The model or agent to ask for; needed only where the endpoint lists several
     #[arg(long)]
     pub model: Option<String>,
-    /// Senders allowed besides the owner: an address, @domain, or '*' for anyone, verified or not
+    /// Senders allowed besides the owner: an address, @domain, 'verified' for any proven sender, or '*' for anyone
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
-    pub allow: Vec<Pattern>,
+    pub allow: Vec<Allowed>,
     /// Serve MCP, health and metrics over HTTP on this loopback address or port
     #[arg(long, value_name = "ADDR", value_parser = loopback_address)]
     pub http: Option<SocketAddr>,

@@ -9,11 +9,9 @@ use super::Notice;
 use crate::{
     config::Config,
     mail::{Address, Outgoing},
-    secrets::random_hex,
     store::{Author, Mailbox, NewSend, Store},
 };
 
-pub const DIGEST_KEY: &str = "restante-digest-";
 pub const DIGEST_SUBJECT: &str = "restante needs your attention";
 const COMMAND_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -83,12 +81,10 @@ async fn mail(owner: Address, text: String, config: Arc<Config>, store: &Store) 
         let is_served =
             |mailbox: &&Mailbox| mailbox.account.as_ref().is_some_and(|name| config.account(name).is_some());
         let sender = mailboxes.iter().find(is_served).context("there is no mailbox to send it from")?;
-        ensure!(!tx.has_open_send(DIGEST_KEY)?, "the last one has not gone out; see `restante pending`");
+        ensure!(!tx.has_unsent_notice()?, "the last one has not gone out; see `restante pending`");
         let mail =
             Outgoing { to: vec![owner.to_string()], subject: DIGEST_SUBJECT.into(), text, ..Outgoing::default() };
-        let key = format!("{DIGEST_KEY}{}", random_hex::<16>());
-        // As the owner's own mail it would let its recipient drive the agent.
-        tx.queue_send(NewSend { key, ..NewSend::new(sender.id, Author::Agent, mail) }).map(drop)
+        tx.queue_send(NewSend::new(sender.id, Author::Notice, mail)?).map(drop)
     });
     queue.await
 }

@@ -20,7 +20,7 @@ use crate::{
 const GATHER: Duration = Duration::from_secs(1);
 
 struct Notice {
-    pending: usize,
+    pending: u32,
     broken: Vec<Condition>,
     /// All that is new may be an answer to our last digest, or its failure. To mail another could start a loop.
     is_echo: bool,
@@ -43,6 +43,7 @@ impl fmt::Display for Notice {
 #[derive(Default, Serialize, Deserialize)]
 struct Told {
     at: Time,
+    /// One for each condition that the owner knows of. The mirror itself marks the pending items that they know of.
     marks: HashSet<String>,
 }
 
@@ -68,28 +69,28 @@ pub async fn run(store: Store, health: Health, mut live: Live, record: PathBuf) 
             channel::tell(&notice, &config, &store).await;
             continue;
         }
-        let ripens = |condition: &Condition| (condition.since + config.notify.after.0).since(Time::now());
-        let next_to_ripen = health.conditions().iter().filter_map(ripens).min();
+        let due_in = |condition: &Condition| (condition.since + config.notify.after.0).since(Time::now());
+        let next_due = health.conditions().iter().filter_map(due_in).min();
         tokio::select! {
             Ok(()) = pending.changed() => {}
             Ok(()) = conditions.changed() => {}
             Ok(()) = live.changed() => {}
-            () = sleep(next_to_ripen.unwrap_or(DAY)) => {}
+            () = sleep(next_due.unwrap_or(DAY)) => {}
         }
         sleep(GATHER).await;
     }
 }
 
-/// A notice of all that stands, if any of it is not in `told`.
+/// A notice of all that waits or is broken, if any of it is new. What it covers is marked as told.
 async fn news(store: &Store, health: &Health, config: &Config, told: &mut HashSet<String>) -> Option<Notice> {
-    let marks = store.read(|db| db.pending_marks(channel::DIGEST_KEY, channel::DIGEST_SUBJECT));
-    // A mirror that cannot be read is one of the things to tell of.
-    let mut standing = marks.await.unwrap_or_default();
-    let (pending, mut broken) = (standing.len(), health.conditions());
+    let pending = store.write(|tx| Ok((tx.pending_count()?, tx.notice_pending(channel::DIGEST_SUBJECT)?)));
+    // A mirror that cannot be written is itself a condition, which the owner must still be told of.
+    let (pending, new_items) = pending.await.unwrap_or_default();
+    let mut broken = health.conditions();
     broken.retain(|condition| !condition.code.is_mild() && condition.since.age() >= config.notify.after.0);
-    standing.extend(broken.iter().map(|it| (format!("{} {} {}", it.code, it.subject, it.since), false)));
-
-    let echoes: Vec<bool> = standing.iter().filter(|(mark, _)| !told.contains(mark)).map(|&(_, echo)| echo).collect();
-    *told = standing.into_iter().map(|(mark, _)| mark).collect();
-    (!echoes.is_empty()).then(|| Notice { pending, broken, is_echo: !echoes.contains(&false) })
+    let marks: HashSet<_> = broken.iter().map(|it| format!("{} {} {}", it.code, it.subject, it.since)).collect();
+    let has_new_condition = !marks.is_subset(told);
+    *told = marks;
+    let is_echo = !has_new_condition && !new_items.contains(&false);
+    (has_new_condition || !new_items.is_empty()).then_some(Notice { pending, broken, is_echo })
 }

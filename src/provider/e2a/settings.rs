@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::{
     config::{Account, Vendor},
     files,
-    provider::{setting, url_from_env},
+    provider::setting::setting,
     secrets::Secret,
 };
 
@@ -17,9 +17,13 @@ pub fn account_from_env() -> anyhow::Result<Option<Account>> {
     Ok(Some(Account { key: Some(key), ..from_env("e2a-env")? }))
 }
 
+pub fn url_from_env() -> anyhow::Result<Option<url::Url>> {
+    setting(&["E2A_API_URL", "E2A_URL"])
+}
+
 fn from_env(name: &str) -> anyhow::Result<Account> {
     Ok(Account {
-        url: url_from_env(Vendor::E2a)?,
+        url: url_from_env()?,
         allow_http: setting::<String>(&["RESTANTE_ALLOW_HTTP"])?.is_some_and(|value| value == "1"),
         mailboxes: setting(&["E2A_AGENT_EMAIL"])?.into_iter().collect(),
         ..Account::new(name.parse()?, Vendor::E2a)

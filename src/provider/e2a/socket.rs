@@ -18,18 +18,18 @@ use super::wire;
 use crate::{
     mail::{Address, Summary},
     net,
-    provider::{Closed, Fault, Feed, rest::Rest},
+    provider::{Closed, Fault, Hints, rest::Rest},
 };
 
-/// Together, the longest that a dead link goes unnoticed.
+/// A dead link goes unnoticed for at most this long plus `PONG_WITHIN`.
 const PING_AFTER: Duration = Duration::from_secs(20);
-/// The server reads nothing during its drain, which may take 10 s.
+/// The server reads nothing while it announces queued mail after a connect, which may take 10 s.
 const PONG_WITHIN: Duration = Duration::from_secs(15);
 const MAX_FRAME_BYTES: usize = 1 << 20;
 
 type Socket = WebSocketStream<Upgraded>;
 
-pub async fn connect(rest: &Rest, mailbox: &Address) -> Result<Feed, Fault> {
+pub async fn connect(rest: &Rest, mailbox: &Address) -> Result<Hints, Fault> {
     let key = generate_key();
     let request = rest
         .request(Method::GET, &["agents", mailbox.as_str(), "ws"])

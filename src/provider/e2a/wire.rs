@@ -7,15 +7,14 @@ use mail_builder::MessageBuilder;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 use serde_with::{As, DefaultOnError, skip_serializing_none};
-use tokio::sync::SemaphorePermit;
 
 use crate::{
     mail::{
-        Address, Direction, File, Outgoing, Purpose, Sending, Summary,
+        Address, Direction, File, Outgoing, Purpose, Sending, Stage, Summary,
         plain::one_line,
         trust::{Authentication, Evidence},
     },
-    provider::{self, Fault, Fetched},
+    provider::{self, DownloadSlot, Fault, Fetched},
     time::Time,
 };
 
@@ -28,7 +27,7 @@ pub struct Page<T> {
     pub next_cursor: Option<String>,
 }
 
-/// A list item that, if it cannot be read, does not take its page with it.
+/// A list item that is skipped if it cannot be read, so that the rest of its page still counts.
 pub struct Lenient<T>(pub Option<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lenient<T> {
@@ -164,11 +163,12 @@ impl Message<'_> {
             labels: self.labels,
             deleted_at: self.deleted_at,
             flag: (self.flagged == Some(true)).then(|| self.flag_reason.unwrap_or_default()),
+            stage: outbound.then(|| stage(delivery_status.iter().chain(&review_status).map(String::as_str))),
             sending: Sending { delivery_status, delivery_detail, review_status, sent_as, scheduled_at },
         }
     }
 
-    pub fn fetched(mut self, mailbox: &Address, turn: Option<SemaphorePermit<'static>>) -> Result<Fetched, Fault> {
+    pub fn fetched(mut self, mailbox: &Address, slot: Option<DownloadSlot>) -> Result<Fetched, Fault> {
         let (encoded, body, authentication) = (self.raw_message.take(), self.body.take(), self.authentication.take());
         let summary = self.summary();
         let raw = match encoded.filter(|encoded| !encoded.0.is_empty()) {
@@ -182,8 +182,21 @@ impl Message<'_> {
             authentication,
             released: false,
         };
-        Ok(Fetched { summary, evidence, raw, turn })
+        Ok(Fetched { summary, evidence, raw, slot })
     }
+}
+
+/// The stage that the first telling word among a message's statuses means. e2a may add words at any time.
+pub fn stage<'a>(statuses: impl IntoIterator<Item = &'a str>) -> Stage {
+    let meaning = |status| match status {
+        "pending_review" => Some(Stage::InReview),
+        "review_rejected" | "review_expired_rejected" => Some(Stage::Rejected),
+        "delivered" | "complained" => Some(Stage::Delivered),
+        "bounced" => Some(Stage::Bounced),
+        "failed" => Some(Stage::Failed),
+        _ => None,
+    };
+    statuses.into_iter().find_map(meaning).unwrap_or(Stage::UnderWay)
 }
 
 /// A draft that is held for review has no MIME form yet.
@@ -200,7 +213,8 @@ fn draft_as_mime(summary: &Summary, body: Option<Body>) -> Result<Vec<u8>, Fault
     builder.write_to_vec().map_err(Fault::malformed)
 }
 
-/// The relay writes `"… via e2a" <agent@relay>`. No API names a self-hosted relay's domain, so the form has to do.
+/// Whether e2a's shared relay sent the message. No API names a self-hosted relay's domain, so the relay is known by
+/// the From header that it writes: `"… via e2a" <agent@relay>`.
 fn is_relayed(summary: &Summary, raw: &[u8]) -> bool {
     let Some(sender) = summary.sender().filter(|sender| sender.as_str().starts_with("agent@")) else { return false };
     let headers = mail_parser::MessageParser::new().parse_headers(&raw[..raw.len().min(64 << 10)]);

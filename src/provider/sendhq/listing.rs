@@ -2,7 +2,7 @@
 //!
 //! An arrival moves rows to higher offsets and a deletion to lower ones. So a cursor holds the last row read as well
 //! as its offset, and a page counts only if it reaches back to that row. Received and sent mail take different
-//! filters, so each is a lane of its own, and the two are merged by time.
+//! filters, so each is read as a separate list, here called a lane, and the two are merged by time.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -12,7 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::wire;
 use crate::{
     mail::{Address, Direction, Summary},
-    provider::{Fault, FaultKind, Folder, Listing, Page, rest::Rest},
+    provider::{
+        Fault, FaultKind,
+        paged::{Folder, Listing, Page},
+        rest::Rest,
+    },
     time::Time,
 };
 
@@ -45,23 +49,25 @@ impl Place {
 struct Lane {
     place: Place,
     rows: VecDeque<Summary>,
+    /// The provider's clock, if this lane made a request.
+    clock: Option<Time>,
 }
 
 impl Lane {
     /// Reads the rows that follow `place`. The page size may be capped, so only finding none ends a lane.
     async fn read(rest: &Rest, filter: &[(&str, &str)], listing: &Listing, mut place: Place) -> Result<Lane, Fault> {
         if place.ended {
-            return Ok(Lane { place, rows: VecDeque::new() });
+            return Ok(Lane { place, rows: VecDeque::new(), clock: None });
         }
         let (mut offset, mut stride) = (place.offset.saturating_sub(1), PAGE_ROWS / 2);
         for _ in 0..MAX_SEEKS {
-            let mut rows = rows(rest, filter, listing, offset).await?;
+            let (mut rows, clock) = rows(rest, filter, listing, offset).await?;
             match place.passed(&rows) {
                 0 if offset > 0 => (offset, stride) = (offset.saturating_sub(stride), stride.saturating_mul(2)),
                 passed if passed == rows.len() && passed > 1 => offset += passed - 1,
                 passed => {
                     (place.offset, place.ended) = (offset + passed, passed == rows.len());
-                    return Ok(Lane { place, rows: rows.split_off(passed).into() });
+                    return Ok(Lane { place, rows: rows.split_off(passed).into(), clock });
                 }
             }
         }
@@ -76,7 +82,12 @@ impl Lane {
     }
 }
 
-async fn rows(rest: &Rest, filter: &[(&str, &str)], listing: &Listing, offset: usize) -> Result<Vec<Summary>, Fault> {
+async fn rows(
+    rest: &Rest,
+    filter: &[(&str, &str)],
+    listing: &Listing,
+    offset: usize,
+) -> Result<(Vec<Summary>, Option<Time>), Fault> {
     let bound = |time: Time| format!("{:.3}", time.timestamp());
     let request = rest
         .request(Method::GET, &["emails"])
@@ -84,9 +95,13 @@ async fn rows(rest: &Rest, filter: &[(&str, &str)], listing: &Listing, offset: u
         .query(&[("after", listing.since.map(|since| bound(since - MARGIN)))])
         .query(&[("before", listing.until.map(|until| bound(until + MARGIN)))])
         .query(&[("limit", PAGE_ROWS), ("offset", offset)]);
-    let list: wire::List<wire::Email> = rest.read(request).await?.json()?;
+    let answer = rest.read(request).await?;
+    let list: wire::List<wire::Email> = answer.json()?;
     let unreadable = || Summary { created_at: Time::now(), ..Summary::default() };
-    Ok(list.data.iter().map(|row| row.as_ref().map_or_else(unreadable, wire::Email::summary)).collect())
+    Ok((
+        list.data.iter().map(|row| row.as_ref().map_or_else(unreadable, wire::Email::summary)).collect(),
+        answer.date(),
+    ))
 }
 
 pub async fn page(
@@ -120,9 +135,10 @@ pub async fn page(
             && (row.direction == Direction::Inbound || row.sender().as_ref() == Some(mailbox))
     };
     let summaries = std::iter::from_fn(|| newest(&mut lanes)).filter(is_wanted).collect();
+    let clock = lanes.iter().filter_map(|lane| lane.clock).max().unwrap_or_else(Time::now);
     let places: Vec<_> = lanes.into_iter().map(|lane| lane.place).collect();
     let next = places.iter().any(|place| !place.ended).then(|| serde_json::json!(places).to_string());
-    Ok(Page { summaries, next })
+    Ok(Page { summaries, next, clock })
 }
 
 /// The next row of the merge, unless a lane has to read on first.

@@ -11,8 +11,8 @@ use super::wire::{Attachment, Email};
 use crate::{
     mail::{Address, MAX_MESSAGE_BYTES, Summary, plain::one_line, trust::Evidence},
     provider::{
-        Fault, Fetched,
-        rest::{Answer, Rest, Turn},
+        DownloadSlot, Fault, Fetched,
+        rest::{Answer, Rest},
     },
 };
 
@@ -23,16 +23,13 @@ const COMPOSED_HEADERS: &[&str] = &["from", "to", "cc", "reply-to", "subject", "
 
 pub async fn fetch(rest: &Rest, id: &str) -> Result<Fetched, Fault> {
     let mut answer = rest.read(rest.request(Method::GET, &["emails", id])).await?;
-    let (email, mut turn) = (answer.json::<Email>()?, answer.turn.take());
+    let (email, mut slot) = (answer.json::<Email>()?, answer.slot.take());
     drop(answer);
-    if email.id != id {
-        return Err(Fault::malformed("it is another message than the one asked for"));
-    }
     let summary = email.summary();
     let (mut message, mut room) = (compose(&email, &summary), MAX_ATTACHED_BYTES);
     for attachment in &email.attachments {
         let name = one_line(attachment.filename.as_deref().unwrap_or("attachment"));
-        message = match download(rest, attachment, &mut turn).await?.filter(|bytes| bytes.len() <= room) {
+        message = match download(rest, attachment, &mut slot).await?.filter(|bytes| bytes.len() <= room) {
             Some(bytes) => {
                 room -= bytes.len();
                 let content_type = attachment.content_type.as_deref().unwrap_or("application/octet-stream");
@@ -45,19 +42,23 @@ pub async fn fetch(rest: &Rest, id: &str) -> Result<Fetched, Fault> {
         };
     }
     let raw = message.write_to_vec().map_err(Fault::malformed)?;
-    Ok(Fetched { summary, evidence: Evidence::default(), raw, turn })
+    Ok(Fetched { summary, evidence: Evidence::default(), raw, slot })
 }
 
 /// `None` if the provider will not give it, which must not keep the rest of the message from its reader.
-async fn download(rest: &Rest, attachment: &Attachment, turn: &mut Turn) -> Result<Option<Vec<u8>>, Fault> {
+async fn download(
+    rest: &Rest,
+    attachment: &Attachment,
+    slot: &mut Option<DownloadSlot>,
+) -> Result<Option<Vec<u8>>, Fault> {
     let Some(id) = &attachment.id else { return Ok(None) };
-    match rest.read_in_turn(rest.request(Method::GET, &["attachments", id]), turn.take()).await {
-        Ok(Answer { headers, body, turn: held }) => {
+    match rest.read_holding(rest.request(Method::GET, &["attachments", id]), slot.take()).await {
+        Ok(Answer { headers, body, slot: held }) => {
             let is_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
             if is_page && attachment.size_bytes.is_some_and(|size| size != body.len()) {
                 return Err(Fault::malformed("it is a web page, not the attachment"));
             }
-            *turn = held;
+            *slot = held;
             Ok(Some(body))
         }
         Err(Fault { status: Some(300..400 | 402..=404 | 410), .. }) => Ok(None),
@@ -76,8 +77,8 @@ fn compose<'a>(email: &'a Email, summary: &'a Summary) -> MessageBuilder<'a> {
         }
     }
 
-    // Nothing says that `raw` is there or whole, so it gives only the headers that no field does. Threading and the
-    // detection of automated mail go by them.
+    // SendHQ does not promise that `raw` is present or complete, so only the headers that no field carries are taken
+    // from it. Threading and the detection of automated mail need those.
     let source = email.raw.as_deref().and_then(|raw| MessageParser::new().parse_headers(raw));
     for (name, value) in source.iter().flat_map(Message::headers_raw).filter(|(name, _)| is_kept(name)) {
         message = message.header(name.to_owned(), Raw::new(one_line(value.trim()).into_owned()));

@@ -1,35 +1,36 @@
 //! SendHQ: polled over REST. A key sees a whole workspace, and a mailbox is one of its inboxes.
 
 mod listing;
+mod mailbox;
 mod message;
 mod sending;
 mod wire;
+mod workspace;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use reqwest::Method;
-use serde::de::IgnoredAny;
-use serde_json::{Map, Value, json};
+pub use mailbox::Mailbox;
+use serde_json::Value;
 use url::Url;
 
+use self::workspace::Workspace;
 use super::{
-    Budget, Capabilities, Fault, FaultKind, Feed, Fetched, Identity, Listing, Page, Provider, Review, admin,
-    rest::Rest, setting,
+    Administration, Budget, Capabilities, Fault, FaultKind, Identity, Inbox, Provider, Transport, admin, rest::Rest,
+    setting::setting,
 };
 use crate::{
     config::{Account, Vendor},
-    mail::{Address, Change, Outgoing, Purpose, Receipt},
+    mail::Address,
     secrets::Secret,
     time::{HOUR, MINUTE},
 };
 
 const HOSTED: &str = "https://sendhq.cc/api/v1";
 
-pub const CAPABILITIES: Capabilities = Capabilities {
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
     verifies_senders: false,
-    // Its delete cannot be undone, and its label routes are not published.
+    // SendHQ's delete cannot be undone, and its label API is not published.
     files_mail: false,
     marks_read: true,
     forwards: false,
@@ -38,17 +39,19 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     quickest_poll: MINUTE,
 };
 
-pub fn account_from_env() -> anyhow::Result<Option<Account>> {
+pub(super) fn url_from_env() -> anyhow::Result<Option<Url>> {
+    setting(&["SENDHQ_BASE_URL"])
+}
+
+pub(super) fn account_from_env() -> anyhow::Result<Option<Account>> {
     let Some(key) = Secret::from_env("SENDHQ_API_KEY")? else { return Ok(None) };
-    let url = setting(&["SENDHQ_BASE_URL"])?;
+    let url = url_from_env()?;
     let mailboxes = setting(&["SENDHQ_FROM_EMAIL"])?.into_iter().collect();
     Ok(Some(Account { key: Some(key), url, mailboxes, ..Account::new("sendhq-env".parse()?, Vendor::Sendhq) }))
 }
 
 pub struct SendHq {
-    rest: Rest,
-    /// Mail is listed by the id of its inbox.
-    inbox_ids: Mutex<BTreeMap<Address, String>>,
+    workspace: Arc<Workspace>,
 }
 
 impl SendHq {
@@ -57,75 +60,41 @@ impl SendHq {
         if base.path() == "/" {
             base.set_path("/api/v1");
         }
-        Ok(SendHq { rest: Rest::new(base, key, classify)?, inbox_ids: Mutex::default() })
+        Ok(SendHq { workspace: Arc::new(Workspace::new(Rest::new(base, key, classify)?)) })
     }
 
-    async fn inbox_id(&self, mailbox: &Address) -> Result<String, Fault> {
-        if !self.inbox_ids.lock().contains_key(mailbox) {
-            self.identity().await?;
-        }
-        let id = self.inbox_ids.lock().get(mailbox).cloned();
-        id.ok_or_else(|| Fault::new(FaultKind::NotFound, "not_found", format!("the workspace has no inbox {mailbox}")))
+    pub fn mailbox(&self, address: &Address) -> Arc<Mailbox> {
+        Arc::new(Mailbox { workspace: self.workspace.clone(), address: address.clone() })
     }
 }
 
 #[async_trait]
 impl Provider for SendHq {
-    fn capabilities(&self) -> &'static Capabilities {
-        &CAPABILITIES
+    async fn identity(&self) -> Result<Identity, Fault> {
+        self.workspace.identity().await
+    }
+
+    fn inbox(&self, mailbox: &Address) -> Arc<dyn Inbox> {
+        self.mailbox(mailbox)
+    }
+
+    fn transport(&self, mailbox: &Address) -> Arc<dyn Transport> {
+        self.mailbox(mailbox)
     }
 
     fn budget(&self) -> &Budget {
-        &self.rest.budget
+        &self.workspace.rest.budget
     }
 
-    /// The profile wants a browser's cookie, so the owner and the quotas stay unknown.
-    async fn identity(&self) -> Result<Identity, Fault> {
-        let answer = self.rest.call(self.rest.request(Method::GET, &["inboxes"])).await?;
-        let inboxes = answer.json::<wire::List<wire::Inbox>>()?.data.into_iter().flatten();
-        let ids: BTreeMap<_, _> = inboxes.map(|inbox| (inbox.address, inbox.id)).collect();
-        let mailboxes = ids.keys().cloned().collect();
-        *self.inbox_ids.lock() = ids;
-        let account = Map::from_iter([("scope".to_owned(), "account".into())]);
-        Ok(Identity { mailboxes, administers: true, clock: answer.date(), account, ..Identity::default() })
+    fn administration(&self) -> Option<&dyn Administration> {
+        Some(self)
     }
+}
 
-    async fn list(&self, mailbox: &Address, listing: &Listing, cursor: Option<&str>) -> Result<Page, Fault> {
-        listing::page(&self.rest, mailbox, &self.inbox_id(mailbox).await?, listing, cursor).await
-    }
-
-    async fn fetch(&self, _: &Address, id: &str) -> Result<Fetched, Fault> {
-        message::fetch(&self.rest, id).await
-    }
-
-    async fn listen(&self, _: &Address) -> Result<Option<Feed>, Fault> {
-        Ok(None)
-    }
-
-    async fn prepare(&self, mailbox: &Address, mail: &Outgoing) -> Result<Vec<u8>, Fault> {
-        sending::prepare(&self.rest, mailbox, mail).await
-    }
-
-    async fn send(&self, _: &Address, _: &Purpose, request: Vec<u8>, key: &str) -> Result<Receipt, Fault> {
-        sending::send(&self.rest, request, key).await
-    }
-
-    async fn apply(&self, _: &Address, id: &str, change: &Change) -> Result<(), Fault> {
-        let Change::Read(read) = change else { return Ok(()) };
-        let request = self.rest.request(Method::PATCH, &["emails", id]).json(&json!({ "read": read }));
-        self.rest.call(request).await?.json::<IgnoredAny>().map(drop)
-    }
-
-    async fn reviews(&self) -> Result<Vec<Review>, Fault> {
-        Ok(Vec::new())
-    }
-
-    async fn decide(&self, _: &str, _: bool) -> Result<(), Fault> {
-        Err(Fault::new(FaultKind::NotFound, "not_found", "this provider has no review queue"))
-    }
-
+#[async_trait]
+impl Administration for SendHq {
     async fn administer(&self, request: admin::Request) -> Result<Value, Fault> {
-        admin::execute(&self.rest, request).await
+        admin::execute(&self.workspace.rest, request).await
     }
 }
 
@@ -143,7 +112,7 @@ fn classify(fault: &mut Fault, error: &Value) {
         422 if is("recipient_suppressed", &["suppression list"]) => (FaultKind::Refused, "recipient_suppressed"),
         423 => (FaultKind::Blocked, "sender_paused"),
         429 if is("quota_exhausted", &["usage limit", "trial", "too new"]) => (FaultKind::Blocked, "quota_exhausted"),
-        429 => (FaultKind::Throttled, "rate_limited"),
+        429 => (FaultKind::RateLimited, "rate_limited"),
         _ => (fault.kind, ""),
     };
     fault.kind = kind;
@@ -151,10 +120,11 @@ fn classify(fault: &mut Fault, error: &Value) {
         fault.code = code.to_owned();
     }
     fault.retry_after = fault.retry_after.or(error["retry_after_seconds"].as_u64().map(Duration::from_secs));
-    // A failure is stored under its key and replayed. A bad key, a rate limit and a conflict come before that.
+    // SendHQ stores a failure under its idempotency key and replays it. It checks the API key, the rate limit and
+    // conflicts first, so those failures are not stored.
     fault.spends_key = match kind {
-        FaultKind::Refused | FaultKind::Blocked | FaultKind::NotFound => status != 409,
-        FaultKind::Throttled => error["idempotent_replayed"] == true,
+        FaultKind::Refused | FaultKind::Forbidden | FaultKind::Blocked | FaultKind::NotFound => status != 409,
+        FaultKind::RateLimited => error["idempotent_replayed"] == true,
         _ => false,
     };
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::wire;
 use crate::{
-    mail::{Address, File, Outgoing, Purpose, Receipt, Template},
+    mail::{Accepted, Address, File, Outgoing, Purpose, Receipt, Stage, Template},
     provider::{Fault, FaultKind, rest::Rest},
 };
 
@@ -43,7 +43,7 @@ pub async fn prepare(rest: &Rest, mailbox: &Address, mail: &Outgoing) -> Result<
     serde_json::to_vec(&request).map_err(Fault::malformed)
 }
 
-pub async fn send(rest: &Rest, request: Vec<u8>, key: &str) -> Result<Receipt, Fault> {
+pub async fn send(rest: &Rest, request: Vec<u8>, key: &str) -> Result<Accepted, Fault> {
     let post = rest.request(Method::POST, &["emails"]).header(CONTENT_TYPE, "application/json");
     let answer = rest.call(post.header("Idempotency-Key", key).body(request)).await.map_err(|fault| match fault {
         // The first try may still be running, and the wording of that answer is not published.
@@ -51,7 +51,8 @@ pub async fn send(rest: &Rest, request: Vec<u8>, key: &str) -> Result<Receipt, F
         fault => fault,
     })?;
     let wire::Created { id, provider_message_id } = answer.json()?;
-    Ok(Receipt { status: "accepted".into(), message_id: id, provider_message_id, ..Receipt::default() })
+    let receipt = Receipt { status: "accepted".into(), message_id: id, provider_message_id, ..Receipt::default() };
+    Ok(Accepted { stage: Stage::UnderWay, receipt })
 }
 
 /// A send names its template by key, never by id.

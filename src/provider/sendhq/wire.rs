@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use serde_with::{As, DefaultOnError, skip_serializing_none};
 
 use crate::{
-    mail::{Address, Direction, Sending, Summary, plain::one_line},
+    mail::{Address, Direction, Sending, Stage, Summary, plain::one_line},
     time::Time,
 };
 
@@ -74,6 +74,12 @@ impl Email {
             subject: one_line(self.subject.as_deref().unwrap_or_default()).into_owned(),
             conversation_id: self.thread_id.clone().filter(|id| !id.is_empty()),
             unread: !outbound && self.unread != Some(false),
+            stage: outbound.then_some(match self.status.as_deref() {
+                Some("delivered" | "complained") => Stage::Delivered,
+                Some("bounced") => Stage::Bounced,
+                Some("failed") => Stage::Failed,
+                _ => Stage::UnderWay,
+            }),
             sending: Sending {
                 delivery_status: self.status.clone().filter(|_| outbound),
                 delivery_detail: self.error.clone().filter(|_| outbound),

@@ -196,6 +196,8 @@ impl Outcome {
             Self { status: "pending_review", method: None, approval_expires_at, ..base }
         } else if message.draft.is_some() {
             Self { status: "scheduled", scheduled_at: row.scheduled_at, ..base }
+        } else if row.delivery_status.as_deref() == Some("failed") {
+            Self { status: "failed", ..base }
         } else if row.sent_as == Some("own_address") {
             Self { status: "sent", sent_as: row.sent_as, method: Some("loopback"), ..base }
         } else if waited {

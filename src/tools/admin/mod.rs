@@ -31,11 +31,11 @@ static BY_VENDOR: LazyLock<BTreeMap<Vendor, Vec<Tool>>> = LazyLock::new(|| {
     Vendor::iter().map(|vendor| (vendor, tools(vendor))).collect()
 });
 
-/// What the grant's accounts have and their keys may do. Providers share some names, and each is listed once.
+/// The tools that the grant's accounts have and that their keys may use. Providers share some names, and each is listed once.
 pub fn tools(tools: &Tools, grant: &Grant) -> Vec<&'static Tool> {
     let (config, mut names) = (tools.config(), HashSet::new());
     let accounts = config.accounts.iter().filter(|account| is_meant(account, grant));
-    accounts.flat_map(|account| tools.open_to(account)).filter(|tool| names.insert(tool.name)).collect()
+    accounts.flat_map(|account| tools.usable_by(account)).filter(|tool| names.insert(tool.name)).collect()
 }
 
 /// Any provider's tool of this name. Calling one that is not offered then says why it is not.
@@ -80,12 +80,12 @@ fn tool(operation: &'static Operation) -> Tool {
 
 async fn run(operation: &'static Operation, call: Call, mut arguments: Arguments) -> Result<Value> {
     let account = match operation.mailbox_argument() {
-        Some(argument) => call.settle_mailbox(operation.name, argument, &mut arguments).await?,
+        Some(argument) => call.fill_in_mailbox(operation.name, argument, &mut arguments).await?,
         None => call.account_for(operation.name)?,
     };
     let mut result = call.administer(&account, operation, arguments).await?;
     if let Some(mailbox) = operation.new_mailbox(&result) {
-        result["mirrored"] = call.take_on(&account, mailbox).await.into();
+        result["mirrored"] = call.start_mirroring(&account, mailbox).await.into();
     }
     if operation.changes_mailboxes {
         call.directory.recheck();
@@ -95,7 +95,7 @@ async fn run(operation: &'static Operation, call: Call, mut arguments: Arguments
 
 impl Tools {
     /// While an account is not open its key's scope is unknown, and the provider is left to refuse.
-    fn open_to(&self, account: &Account) -> impl Iterator<Item = &'static Tool> + use<> {
+    fn usable_by(&self, account: &Account) -> impl Iterator<Item = &'static Tool> + use<> {
         let administers = self.directory.account(account.name.as_str()).is_none_or(|open| open.identity.administers);
         BY_VENDOR[&account.provider].iter().filter(move |tool| administers || tool.toolset != Toolset::Admin)
     }
@@ -118,11 +118,13 @@ impl Tools {
         arguments: Arguments,
     ) -> Result<Value> {
         let request = operation.request(arguments).map_err(ToolError::invalid)?;
-        Ok(self.provider(account).await?.administer(request).await?)
+        let provider = self.provider(account).await?;
+        Ok(provider.administration().ok_or_else(|| unsupported(operation.name))?.administer(request).await?)
     }
 
-    /// Whether a new mailbox will be mirrored. It joins the list in the config; one in the environment is not ours.
-    async fn take_on(&self, account: &Account, mailbox: Address) -> bool {
+    /// Adds a new mailbox to those that are mirrored, and returns whether that worked. It cannot if the environment
+    /// lists the account's mailboxes.
+    async fn start_mirroring(&self, account: &Account, mailbox: Address) -> bool {
         if account.mailboxes.iter().any(|choice| choice.matches(&mailbox)) {
             return true;
         }
@@ -153,7 +155,7 @@ impl Call {
         if accounts.is_empty() {
             bail!(unsupported(tool));
         }
-        accounts.retain(|account| self.open_to(account).any(|open| open.name == tool));
+        accounts.retain(|account| self.usable_by(account).any(|open| open.name == tool));
         match accounts[..] {
             [account] => Ok(account.clone()),
             [] => {
@@ -170,7 +172,7 @@ impl Call {
 
     /// Fills in the mailbox that is meant, and returns its account. An agent reaches only those that are mirrored,
     /// whatever else the key can see.
-    async fn settle_mailbox(&self, tool: &str, argument: &str, arguments: &mut Arguments) -> Result<Account> {
+    async fn fill_in_mailbox(&self, tool: &str, argument: &str, arguments: &mut Arguments) -> Result<Account> {
         let given = serde_json::from_value::<Option<Address>>(arguments.get(argument).cloned().unwrap_or_default());
         let given = given.map_err(|error| ToolError::invalid(format!("`{argument}`: {error}")))?;
         let may_reach_past = given.is_some() && self.grant.owner && self.grant.mailbox.is_none();

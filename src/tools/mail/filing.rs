@@ -1,4 +1,4 @@
-//! Labels, read state and the trash, one message at a time. A change holds here at once and reaches the provider later.
+//! Labels, read state and the trash, one message at a time. A change is made in the mirror at once, and at the provider later.
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     mail::{Address, Change, Label},
-    store::{Message, OutboxEntry, SendState, Tx},
+    state::{
+        NotNow,
+        send::{Event, Rejection, State},
+    },
+    store::{Message, OutboxEntry, Tx},
     tools::{Call, Effect, Tool, ToolError, scope::Named, view::Listed},
 };
 
@@ -140,29 +144,29 @@ async fn delete(call: Call, input: Delete) -> Result<Deleted> {
             Named::Message(message) if message.summary.deleted_at.is_some() => {}
             Named::Message(message) => call.change(tx, &message, &Change::Trash)?,
             // What waits for the owner is theirs to decide, and what may have left cannot be called back.
-            Named::Unsent(send, _) if send.state == SendState::Review => {
+            Named::Unsent(send, _) if matches!(send.state, State::Review(_)) => {
                 bail!(ToolError::new("message_held", "it is held for review").remedy("The owner can reject it."));
             }
-            Named::Unsent(send, _) => withdraw(tx, *send, "it was cancelled")?,
+            Named::Unsent(send, _) if matches!(send.state, State::Rejected(_)) => {}
+            Named::Unsent(send, _) => withdraw(tx, *send, Rejection::Cancelled)?,
         }
         Ok(Deleted { deleted: true, id })
     });
     write.await
 }
 
-pub(in crate::tools) fn withdraw(tx: &Tx, send: OutboxEntry, why: &str) -> Result<()> {
-    let may_be_out = send.unclear_since.is_some() && send.state != SendState::Unknown;
-    if may_be_out || send.state == SendState::Sent {
-        let error =
-            ToolError::new("send_in_progress", "it may have gone out already").remedy("Look again in a moment.");
-        bail!(error.retryable());
+/// Takes a send out of the outbox, unless an attempt may have gone out.
+pub(in crate::tools) fn withdraw(tx: &Tx, mut send: OutboxEntry, why: Rejection) -> Result<()> {
+    match tx.advance_send(&mut send, Event::Withdrawn(why)) {
+        Err(error) if error.is::<NotNow>() => {
+            bail!(
+                ToolError::new("send_in_progress", "it may have gone out already")
+                    .remedy("Look again in a moment.")
+                    .retryable()
+            )
+        }
+        result => result,
     }
-    tx.save_send(&OutboxEntry {
-        state: SendState::Rejected,
-        code: Some("rejected".into()),
-        detail: Some(why.into()),
-        ..send
-    })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -42,7 +42,7 @@ impl Call {
         Ok(db.label_rules()?.into_iter().filter(is_visible).collect())
     }
 
-    /// A label's settings hold for every mailbox.
+    /// A label's settings apply to every mailbox, so a grant for one mailbox may not change them.
     fn check_reaches_all(&self) -> Result<()> {
         if self.grant.mailbox.is_some() {
             let error = ToolError::new("forbidden", "this would change other mailboxes too");
@@ -147,7 +147,7 @@ async fn create_rule(call: Call, input: CreateRule) -> Result<Created> {
     });
     let rule = add.await?;
 
-    // In stretches, so that arriving mail never waits long for the writer.
+    // In batches, so that arriving mail never waits long for the writer.
     let (mut applied_to, mut next) = (0, apply_to_existing.then_some(Key(-1)));
     while let Some(after) = next {
         let rule = rule.clone();

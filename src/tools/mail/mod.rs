@@ -6,6 +6,7 @@ pub(super) mod filing;
 mod labels;
 pub mod listing;
 pub mod reading;
+mod replying;
 pub mod sending;
 pub(super) mod submit;
 pub mod threads;

@@ -94,7 +94,7 @@ async fn reply(call: Call, input: Reply) -> Result<Sent> {
     let mut mail = Outgoing::reply(&parent.summary, input.text);
     input.common.fill(&call, &mut mail).await?;
     if input.reply_all {
-        mail.add_everyone(&parent.summary, &parent.address);
+        mail.copy_to(parent.summary.others_addressed(&parent.address));
     }
     if input.quote_history && !mail.text.trim().is_empty() {
         let (_, body) = call.whole_message(&scope, &input.message_id).await?;

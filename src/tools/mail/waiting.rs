@@ -14,7 +14,8 @@ use crate::{
         Address,
         query::{Clause, Term},
     },
-    store::{Db, Key, Order, Selection, SendState, Topic},
+    state::send::State,
+    store::{Db, Key, Order, Selection, Topic},
     time::{HOUR, Time},
     tools::{
         Call, Effect, Tool, ToolError,
@@ -86,7 +87,7 @@ pub struct Waited {
 struct Watch {
     scope: Scope,
     wanted: Vec<Clause>,
-    /// Holds besides for mail that was there before the call.
+    /// An extra filter, applied only to mail that arrived before the call.
     wanted_if_earlier: Vec<Clause>,
     in_reply_to: Option<String>,
     /// All that arrived up to here has been looked at.
@@ -104,7 +105,7 @@ async fn wait(call: Call, input: Wait) -> Result<Waited> {
         bail!(ToolError::invalid(format!("`timeout_seconds` is 0 to {MAX_SECONDS}")));
     }
     let busy = |_| ToolError::new("too_many_waiters", format!("{MAX_WAITERS} calls are waiting already")).retryable();
-    let _turn = WAITERS.try_acquire().map_err(busy)?;
+    let _slot = WAITERS.try_acquire().map_err(busy)?;
     let _waiting = call.directory.wait(input.in_reply_to.is_some());
     let (peek, mut watch) = (input.peek, Watch::new(&call, input)?);
 
@@ -158,12 +159,12 @@ impl Watch {
             let sent = match self.scope.find(db, id)? {
                 Named::Message(sent) => *sent,
                 Named::Unsent(send, mailbox) => {
-                    let is_over = send.is_dropped() || send.state == SendState::Unknown;
+                    let is_over = send.state.is_dropped() || send.state == State::Unknown;
                     return Ok(is_over
                         .then(|| Found::Failure(Box::new(Shown::unsent(&send, mailbox.address, Excerpt::default())))));
                 }
             };
-            if sent.summary.sending.has_failed() {
+            if sent.summary.has_failed() {
                 return Ok(Some(Found::Failure(Box::new(Shown::of(db, sent, Excerpt::default())?))));
             }
             selection.thread = Some(sent.thread);

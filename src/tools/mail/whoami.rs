@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    health::Link,
     mail::Address,
+    provider::Link,
     store::Mailbox,
     time::Time,
     tools::{Call, Effect, Nothing, Tool},
@@ -43,12 +43,12 @@ async fn whoami(call: Call, _: Nothing) -> Result<Identity> {
     if let Some(only) = only {
         account.insert("agent_email".into(), only.address.as_str().into());
     }
-    // The key may administer, but this connection cannot.
+    // The key may be able to administer the account, but an agent's connection cannot.
     if !call.grant.owner || !account.contains_key("scope") {
         account.insert("scope".into(), "agent".into());
     }
     let usable = |mailbox: Mailbox| Usable {
-        link: call.health.link(mailbox.address.as_str()),
+        link: call.directory.link(&mailbox.address),
         email: mailbox.address,
         owner: mailbox.owner,
         last_sync: mailbox.synced_at,

@@ -92,7 +92,8 @@ async fn import(call: Call, Import { email, messages }: Import) -> Result<Import
     Ok(Imported { imported, already_there: total - imported })
 }
 
-/// In steps, so that arriving mail never waits long for the writer. Mail that keeps arriving would keep it going.
+/// Merges in steps, so that arriving mail never waits long for the writer. The steps are limited, since mail that
+/// keeps arriving would give it work for ever.
 async fn merge(call: Call, _: Nothing) -> Result<Done> {
     let steps = call.store.read(Db::size_bytes).await? >> 20;
     for _ in 0..=steps {

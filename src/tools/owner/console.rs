@@ -29,7 +29,7 @@ pub struct Console {
     listeners: mpsc::Sender<ListenerRequest>,
 }
 
-/// Asks the server where the console is served, which has it listen if it does not yet.
+/// Asks the server for the console's address. The server starts to listen if it does not yet.
 pub struct ListenerRequest {
     pub port: Option<u16>,
     pub answer: oneshot::Sender<Result<SocketAddr>>,

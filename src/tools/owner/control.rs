@@ -1,4 +1,4 @@
-//! The owner's levers: replay, pause and resume, and reload.
+//! `replay`, `pause`, `resume`, `forget_sender` and `reload`.
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
@@ -10,12 +10,16 @@ use crate::{
         Address,
         query::{Clause, Term},
     },
-    store::{DeliveryState, Message, Order, Origin, Reason, Selection, Tx},
+    state::{
+        delivery::Event,
+        reasons::{Ending, Hold},
+    },
+    store::{Message, Order, Origin, Selection, Tx},
     time::Time,
     tools::{Call, Effect, Nothing, Tool, ToolError},
 };
 
-const REPLAY_STRETCH: u32 = 500;
+const REPLAY_BATCH: u32 = 500;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -93,15 +97,15 @@ async fn replay(call: Call, input: Replay) -> Result<Replayed> {
             let (mut replayed, mut after) = (0, None);
             loop {
                 let (scope, config, routes) = (scope.clone(), config.clone(), routes.clone());
-                let stretch = call.store.write(move |tx| {
+                let batch = call.store.write(move |tx| {
                     let clauses = [Term::Inbound, Term::After(since.timestamp())].map(Clause::Term).into();
                     let found =
-                        tx.find(&Selection::new(scope.ids(tx)?, clauses, Order::Oldest(after), REPLAY_STRETCH))?;
-                    let owed = found.iter().filter(|message| message.origin == Origin::Owed && message.has_body);
-                    let count = owed.map(|message| replay_one(tx, &config, &routes, message, false).map(u32::from));
+                        tx.find(&Selection::new(scope.ids(tx)?, clauses, Order::Oldest(after), REPLAY_BATCH))?;
+                    let new = found.iter().filter(|message| message.origin == Origin::New && message.has_body);
+                    let count = new.map(|message| replay_one(tx, &config, &routes, message, false).map(u32::from));
                     Ok((count.sum::<Result<u32>>()?, found.last().map(|message| message.key)))
                 });
-                let (count, last) = stretch.await?;
+                let (count, last) = batch.await?;
                 (replayed, after) = (replayed + count, last);
                 if after.is_none() {
                     return Ok(Replayed { replayed });
@@ -112,26 +116,27 @@ async fn replay(call: Call, input: Replay) -> Result<Replayed> {
     }
 }
 
-/// Whether any route will get it.
-fn replay_one(tx: &Tx, config: &Config, routes: &[String], message: &Message, by_name: bool) -> Result<bool> {
-    let (key, before) = (message.key, tx.deliveries(message.key)?);
-    if !by_name && before.iter().any(|delivery| delivery.reason == Some(Reason::Rejected)) {
+/// Returns whether any route will get the message. One that a person rejected is replayed only if it is named.
+fn replay_one(tx: &Tx, config: &Config, chosen: &[String], message: &Message, is_named: bool) -> Result<bool> {
+    let before = tx.deliveries(message.key)?;
+    if !is_named && before.iter().any(|delivery| delivery.state.ending() == Some(Ending::Rejected)) {
         return Ok(false);
     }
-    let mut goes = false;
-    for route in tx.owe(message, &config.routes, |route| routes.iter().any(|name| name == route.name.as_str()))? {
-        match before.iter().find(|delivery| delivery.route == route) {
-            Some(delivery) if delivery.rank.is_some() && tx.is_answered(key)? => continue,
-            Some(delivery) if delivery.state != DeliveryState::Waiting => tx.reopen_delivery(key, &route, false)?,
-            _ => {}
+    let is_chosen = |name: &str| chosen.iter().any(|chosen| chosen == name);
+    let mut is_replayed = false;
+    for route in config.routes.iter().filter(|it| is_chosen(it.name.as_str()) && !it.on_request && message.matches(it))
+    {
+        match tx.delivery(message.key, route.name.as_str())? {
+            Some(delivery) if delivery.rank.is_some() && tx.is_answered(message.key)? => continue,
+            Some(delivery) => tx.offer([delivery], Event::Replayed)?,
+            None => tx.add_delivery(message, route, &config.routes)?,
         }
-        goes = true;
+        is_replayed = true;
     }
-    for orphan in before.iter().filter(|delivery| goes && delivery.reason == Some(Reason::RouteGone)) {
-        let moved = Some("replayed to another route");
-        tx.settle_delivery(key, &orphan.route, DeliveryState::Declined, None, moved, None)?;
+    if is_replayed {
+        tx.offer(tx.deliveries(message.key)?, Event::Rerouted)?;
     }
-    Ok(goes)
+    Ok(is_replayed)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -166,9 +171,9 @@ async fn set_paused(call: Call, target: Target, paused: bool) -> Result<Done> {
             .map(|thread| tx.thread(thread, None, 1))
             .transpose()?;
         let message = latest.and_then(|mut one| one.pop()).map_or_else(|| scope.message(tx, &id), Ok)?;
-        tx.record(message.key, "", &format!("its thread was {verb} by the owner"))?;
+        tx.record(message.key, None, &format!("its thread was {verb} by the owner"))?;
         if paused {
-            tx.hold_thread(message.key, Reason::Paused)?
+            tx.hold_thread(message.key, Hold::Paused)?
         } else {
             tx.resume_thread(message.key, message.thread)?
         }

@@ -6,17 +6,17 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::pending::{Item, Kind, STOPPED_SENDS, local_items};
+use super::decision::{self, Decision, Target};
 use crate::{
-    mail::{
-        Address, Pattern,
-        markup::markdown_to_html,
-        trust::{self},
-    },
+    mail::{Address, Pattern},
     provider::Session,
-    store::{Db, Delivery, DeliveryState, Message, OutboxEntry, Reason, SendState, Tx},
-    time::Time,
-    tools::{Call, Effect, Tool, ToolError, mail::filing::withdraw, scope::Named},
+    state::{
+        delivery,
+        reasons::Hold,
+        send::{Review, ReviewKind, State},
+    },
+    store::{Db, Message, Tx, Waiting},
+    tools::{Call, Effect, Tool, ToolError, scope::Scope},
 };
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -35,12 +35,17 @@ pub(super) fn tools() -> Vec<Tool> {
 struct Choice {
     #[serde(default)]
     ids: Vec<String>,
-    /// Everything that is held or parked here. Approving skips failed and unknown sends, which must be named.
+    /// Everything that is held or parked here. Approving skips what must be looked at and named: failed and unknown
+    /// sends, doubtful answers, hand-overs and unreadable mail.
     #[serde(default)]
     all: bool,
     /// Everything from this address or @domain.
     #[schemars(with = "Option<String>")]
     from: Option<Pattern>,
+    /// Only in this mailbox.
+    email: Option<Address>,
+    /// With one id: decide only if the item still has this `version` from `list_pending`.
+    version: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -62,17 +67,11 @@ struct Reject {
     choice: Choice,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Decided {
     pub decided: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-}
-
-#[derive(Clone)]
-enum Decision {
-    Approve { text: Option<String>, always: bool },
-    Reject,
 }
 
 async fn approve(call: Call, Approve { choice, text, always }: Approve) -> Result<Decided> {
@@ -86,57 +85,78 @@ async fn reject(call: Call, input: Reject) -> Result<Decided> {
     decide(call, input.choice, Decision::Reject).await
 }
 
-/// All that is local is decided in one transaction, so one wrong id changes nothing.
+/// One wrong id changes nothing. In a bulk decision, an item that cannot be decided is skipped with a note.
 async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decided> {
     if choice.ids.is_empty() && !choice.all && choice.from.is_none() {
         bail!(ToolError::invalid("give `ids`, `from` or `all`"));
     }
-    let (approves, named) = (matches!(decision, Decision::Approve { .. }), choice.ids.clone());
-    let unknown = call.store.read({
-        let scope = call.scope(None)?;
-        move |db| Ok(named.into_iter().filter(|id| is_the_providers(scope.find(db, id).ok())).collect::<Vec<_>>())
-    });
-    let mut remote = Vec::new();
-    for id in unknown.await? {
-        remote.push((provider_holding(&call, &id).await?, id));
+    if choice.version.is_some() && choice.ids.len() != 1 {
+        bail!(ToolError::invalid("`version` is for exactly one id"));
+    }
+    let (scope, mut seen) = (call.scope(choice.email.clone())?, HashSet::new());
+    let ids: Vec<_> = choice.ids.iter().map(|id| id.trim().to_owned()).filter(|id| seen.insert(id.clone())).collect();
+    let finder = scope.clone();
+    let find = move |db: &Db| ids.into_iter().map(|id| Ok((find(db, &finder, &id)?, id))).collect::<Result<Vec<_>>>();
+    let (mut local, mut remote) = (Vec::new(), Vec::new());
+    for (target, id) in call.store.read(find).await? {
+        match target {
+            Some(target) => local.push((target, id)),
+            None => remote.push((provider_holding(&call, &id).await?, id)),
+        }
     }
     if !remote.is_empty() && matches!(decision, Decision::Approve { text: Some(_), .. }) {
         bail!(ToolError::invalid("mail in the provider's queue is edited there").remedy("Use `approve_review`."));
     }
 
-    let (scope, skipped) = (call.scope(None)?, remote.iter().map(|(_, id)| id.clone()).collect::<Vec<_>>());
-    let local = call.store.write(move |tx| {
-        let mut outcome = Decided { decided: choice.expand(tx, approves)?, notes: Vec::new() };
-        outcome.decided.retain(|id| !skipped.contains(id));
-        for id in &outcome.decided {
-            match scope.find(tx, id)? {
-                Named::Unsent(send, _) => decide_send(tx, *send, &decision)?,
-                Named::Message(message) => outcome.notes.extend(decide_message(tx, &message, &decision)?),
-            }
+    let approves = decision.approves();
+    let write = call.store.write(move |tx| {
+        // Listed first, so that nothing which the named decisions bring about is decided unseen.
+        let bulk = if choice.all || choice.from.is_some() { tx.pending(u32::MAX)? } else { Vec::new() };
+        let mut outcome = Decided::default();
+        for (target, id) in local {
+            outcome.notes.extend(decision::apply(tx, &target, &decision, choice.version.as_deref())?);
+            outcome.decided.push(id);
         }
+        decide_in_bulk(tx, bulk, &scope, choice.from.as_ref(), &decision, &mut outcome)?;
         outcome.notes.dedup();
         Ok(outcome)
     });
-    let mut outcome = local.await?;
+    let mut outcome = write.await?;
     for (session, id) in remote {
-        session.provider.decide(&id, approves).await?;
-        call.directory.resync();
-        outcome.decided.push(id);
+        if let Some(queue) = session.provider.review_queue() {
+            queue.decide(&id, approves).await?;
+            call.directory.resync();
+            outcome.decided.push(id);
+        }
     }
     Ok(outcome)
 }
 
-fn is_the_providers(found: Option<Named>) -> bool {
-    match found {
-        Some(Named::Message(message)) => message.summary.sending.is_in_review(),
-        Some(Named::Unsent(..)) => false,
-        None => true,
+/// What an id names here; `None` if it can only be in the provider's own review queue.
+fn find(db: &Db, scope: &Scope, id: &str) -> Result<Option<Target>> {
+    let mailboxes = scope.ids(db)?;
+    if let Some(send) = db.send_named(None, id)?.filter(|send| mailboxes.contains(&send.mailbox)) {
+        let mirrored = send.state.receipt().map(|receipt| db.message_named(Some(send.mailbox), &receipt.message_id));
+        let is_at_provider = mirrored.transpose()?.flatten().is_some_and(|message| message.summary.is_in_review());
+        return Ok((!is_at_provider).then_some(Target::Send(send.number)));
     }
+    let mut messages = db.messages_named(id)?;
+    messages.retain(|message| mailboxes.contains(&message.mailbox) && !message.summary.is_in_review());
+    let mut waiting = Vec::new();
+    for message in &messages {
+        waiting.extend(decision::waits_for_a_person(db, message)?.then_some(message));
+    }
+    if let [first, second, ..] = waiting[..] {
+        let error = ToolError::invalid(format!("{id} is pending in both {} and {}", first.address, second.address));
+        bail!(error.remedy("Name the mailbox in `email`, or with --mailbox."));
+    }
+    Ok(waiting.pop().or(messages.first()).map(|message| Target::Mail { key: message.key, route: None }))
 }
 
 async fn provider_holding(call: &Call, id: &str) -> Result<Arc<Session>> {
     for session in call.directory.sessions().into_iter().filter(|session| session.identity.administers) {
-        if session.provider.reviews().await?.iter().any(|review| review.summary.id == id) {
+        let Some(queue) = session.provider.review_queue() else { continue };
+        if queue.reviews().await?.iter().any(|review| review.summary.id == id) {
             return Ok(session);
         }
     }
@@ -146,115 +166,61 @@ async fn provider_holding(call: &Call, id: &str) -> Result<Arc<Session>> {
     )
 }
 
-impl Choice {
-    fn expand(self, db: &Db, approves: bool) -> Result<Vec<String>> {
-        let mut ids = self.ids;
-        if self.all || self.from.is_some() {
-            let is_from = |item: &Item| {
-                let sender = item.from.as_deref().and_then(|from| Address::of(from).ok());
-                self.from.as_ref().is_none_or(|pattern| sender.is_some_and(|sender| pattern.matches(&sender)))
-            };
-            let is_risky = |item: &Item| {
-                approves && (matches!(item.kind, Kind::UnknownSend | Kind::FailedSend) || item.reason == "unfetchable")
-            };
-            ids.extend(
-                local_items(db, u32::MAX)?
-                    .into_iter()
-                    .filter(|item| is_from(item) && !is_risky(item))
-                    .map(|item| item.id),
-            );
-        }
-        let mut seen = HashSet::new();
-        ids.retain(|id| seen.insert(id.clone()));
-        Ok(ids)
-    }
-}
-
-fn nothing_pending(id: &str) -> ToolError {
-    ToolError::new("message_not_pending", format!("nothing about {id} is pending"))
-        .remedy(format!("See `restante why {id}`."))
-}
-
-fn decide_send(tx: &Tx, mut send: OutboxEntry, decision: &Decision) -> Result<()> {
-    let Decision::Approve { text, .. } = decision else {
-        return if send.state == SendState::Rejected {
-            bail!(nothing_pending(&send.id))
-        } else {
-            withdraw(tx, send, "the owner rejected it")
+fn decide_in_bulk(
+    tx: &Tx,
+    items: Vec<Waiting>,
+    scope: &Scope,
+    from: Option<&Pattern>,
+    decision: &Decision,
+    outcome: &mut Decided,
+) -> Result<()> {
+    let (mailboxes, named, mut skipped) = (scope.ids(tx)?, outcome.decided.clone(), 0);
+    let mut listed = HashSet::new();
+    for item in items {
+        let of_mail = |message: &Message, route: Option<&String>| {
+            let target = Target::Mail { key: message.key, route: route.cloned() };
+            (target, message.mailbox, message.summary.id.clone(), message.summary.sender())
         };
-    };
-    if !STOPPED_SENDS.contains(&send.state) || send.receipt.is_some() {
-        bail!(nothing_pending(&send.id));
-    }
-    if let Some(text) = text {
-        if send.unclear_since.is_some() && send.state != SendState::Unknown {
-            bail!(ToolError::invalid("an attempt may have gone out, so it cannot be edited now"));
+        let (target, mailbox, id, sender) = match &item {
+            Waiting::Send(send) => {
+                (Target::Send(send.number), send.mailbox, send.id.clone(), Some(tx.mailbox(send.mailbox)?.address))
+            }
+            Waiting::Delivery(delivery, message) => of_mail(message, Some(&delivery.route)),
+            Waiting::Unfetchable(message, _) => of_mail(message, None),
+        };
+        let is_from = from.is_none_or(|pattern| sender.is_some_and(|sender| pattern.matches(&sender)));
+        if !is_from || !mailboxes.contains(&mailbox) || named.contains(&id) {
+            continue;
         }
-        (send.mail.html, send.mail.text) = (markdown_to_html(text), text.clone());
-        send.mail.check().map_err(ToolError::invalid)?;
-        tx.set_send_request(send.number, None)?;
-    }
-    // A person who approves a send of unknown outcome has chosen to risk a second copy.
-    let unclear_since = send.unclear_since.filter(|_| send.state != SendState::Unknown);
-    let (state, due_at) = (SendState::Queued, Time::EPOCH);
-    tx.save_send(&OutboxEntry {
-        state,
-        approved: true,
-        code: None,
-        detail: None,
-        failures: 0,
-        due_at,
-        unclear_since,
-        ..send
-    })
-}
-
-/// A message's id stands for its stopped deliveries, and for its answer under review. Returns a note for the owner.
-fn decide_message(tx: &Tx, message: &Message, decision: &Decision) -> Result<Option<String>> {
-    let (key, id) = (message.key, &message.summary.id);
-    let (mut deliveries, mut answers) = (tx.deliveries(key)?, tx.replies(key)?);
-    let rejects = matches!(decision, Decision::Reject);
-    deliveries.retain(|delivery| if rejects { delivery.state.is_open() } else { delivery.state.is_stopped() });
-    answers.retain(|answer| answer.state == SendState::Review);
-    if deliveries.is_empty() && answers.is_empty() {
-        bail!(nothing_pending(id));
-    }
-    if answers.is_empty() && matches!(decision, Decision::Approve { text: Some(_), .. }) {
-        bail!(ToolError::invalid(format!("{id} has no answer to edit")).remedy("Approve it without an edit."));
-    }
-    answers.into_iter().try_for_each(|answer| decide_send(tx, answer, decision))?;
-    let mut note = None;
-    for Delivery { route, reason, .. } in &deliveries {
-        match decision {
-            Decision::Reject => {
-                tx.settle_delivery(key, route, DeliveryState::Declined, Some(Reason::Rejected), None, None)?
+        if decision.approves() && must_be_named(&item) {
+            skipped += 1;
+            continue;
+        }
+        match tx.isolated(|| decision::apply(tx, &target, decision, None))? {
+            Ok(notes) => {
+                outcome.notes.extend(notes);
+                outcome.decided.extend(listed.insert((mailbox, id.clone())).then_some(id));
             }
-            Decision::Approve { .. } if route.is_empty() => tx.want_body(key)?,
-            Decision::Approve { .. } if *reason == Some(Reason::RouteGone) => {
-                note = Some(format!(
-                    "{id} stays held, as its route is gone; `restante replay {id}` gives it to the present ones"
-                ));
-            }
-            Decision::Approve { always, .. } => {
-                tx.reopen_delivery(key, route, true)?;
-                note = if *always { Some(allow_always(tx, message, route)?) } else { note };
-            }
+            Err(error) => outcome.notes.push(format!("{id} was skipped: {error:#}")),
         }
     }
-    Ok(note)
+    if skipped > 0 {
+        outcome
+            .notes
+            .push(format!("{skipped} left in `restante pending`, where each must be looked at and approved by its id"));
+    }
+    Ok(())
 }
 
-fn allow_always(tx: &Tx, message: &Message, route: &str) -> Result<String> {
-    let evidence = tx.evidence(message.key)?;
-    let proof = trust::prove(&message.summary, &evidence, &message.address);
-    let Some(sender) = message.summary.sender().filter(|_| !evidence.shared_sender) else {
-        return Ok(format!("its sender cannot be allowed: {}", proof.err().unwrap_or(trust::Doubt::SharedRelay)));
-    };
-    tx.always_allow(&sender, route)?;
-    Ok(match proof {
-        Ok(_) => format!("{sender} is allowed from now on"),
-        Err(doubt) => format!(
-            "{sender} is allowed, but this mail cannot be verified, and mail like it will still be held: {doubt}"
-        ),
-    })
+/// Whether approving the item unseen could mail a second copy or a wrong answer.
+fn must_be_named(item: &Waiting) -> bool {
+    match item {
+        Waiting::Send(send) => {
+            !matches!(send.state, State::Parked(_) | State::Review(Review { kind: ReviewKind::Routine, .. }))
+        }
+        Waiting::Delivery(delivery, _) => {
+            matches!(delivery.state, delivery::State::Held { hold: Hold::HandedOver | Hold::Unreadable, .. })
+        }
+        Waiting::Unfetchable(..) => true,
+    }
 }

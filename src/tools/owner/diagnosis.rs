@@ -1,27 +1,25 @@
 //! `diagnose`: accounts and routes as the daemon's own process sees them. It opens no WebSocket, fetches and sends no
 //! mail, and posts nothing to an endpoint.
 
-use std::{fmt::Display, path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use futures_util::future::{BoxFuture, join, join_all};
+use futures_util::future::{join, join_all};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use tokio::time::timeout;
 
 use crate::{
+    agent,
     config::{Account, Config, Places, Route},
-    health::{Code, Condition, Link},
-    mail::{Address, Pattern},
-    provider::{self, Capabilities, Directory, FaultKind, Identity},
+    health::{Code, Condition},
+    mail::Address,
+    provider::{self, Capabilities, Directory, FaultKind, Identity, Link},
     time::{MINUTE, Time},
     tools::{Call, Effect, Nothing, Tool},
 };
 
 const PROVIDER_DEADLINE: Duration = Duration::from_secs(15);
-
-/// Checks a route's endpoint, given the place of the webhook secret. The forwarder has one, and is not ours to import.
-pub type Probe = fn(Arc<Route>, PathBuf) -> BoxFuture<'static, Result<String>>;
 
 pub(super) fn tools() -> Vec<Tool> {
     let about = "Check each key, provider, quota, clock, link and forward target, without sending or forwarding mail.";
@@ -66,19 +64,19 @@ pub struct Diagnosis {
 }
 
 async fn diagnose(call: Call, _: Nothing) -> Result<Diagnosis> {
-    let mut checks = examine(&call.config(), &call.places, &call.directory, call.probe).await;
+    let mut checks = examine(&call.config(), &call.places, &call.directory).await;
     let conditions = call.health.conditions();
     for mailbox in call.directory.sessions().iter().flat_map(|session| &session.mailboxes) {
         if conditions.iter().all(|condition| condition.subject != mailbox.as_str()) {
             let name = format!("link {mailbox}");
-            checks.push(match call.health.link(mailbox.as_str()) {
+            checks.push(match call.directory.link(mailbox) {
                 Link::Live => Check::ok(name, "the WebSocket is open"),
                 Link::Polling => Check::ok(name, "mail comes by polling"),
                 Link::Offline => Check::warn(name, "it is still connecting", "Look again in a moment."),
             });
         }
     }
-    // What the daemon has run into, where the checks above did not run into the same.
+    // The daemon's own conditions, except those that a check above has already found.
     for Condition { code, subject, message, remedy, .. } in conditions {
         if checks.iter().all(|check| check.remedy.as_ref() != Some(&remedy)) {
             let check = if code.is_mild() { Check::warn } else { Check::fail };
@@ -89,7 +87,7 @@ async fn diagnose(call: Call, _: Nothing) -> Result<Diagnosis> {
 }
 
 /// The checks that any process can make. `open` holds the accounts that this one has open.
-pub async fn examine(config: &Config, places: &Places, open: &Directory, probe: Probe) -> Vec<Check> {
+pub async fn examine(config: &Config, places: &Places, open: &Directory) -> Vec<Check> {
     let accounts = config.accounts.iter().map(|account| async move {
         let mut checks = Vec::new();
         let failure = check_account(account, config, open, &mut checks).await.err();
@@ -97,9 +95,12 @@ pub async fn examine(config: &Config, places: &Places, open: &Directory, probe: 
     });
     let routes = config.routes.iter().map(|route| async move {
         let (name, url) = (format!("route {}", route.name), &route.url[..url::Position::AfterPath]);
-        match probe(route.clone(), places.webhook_secret()).await {
+        match agent::probe(route, &places.webhook_secret()).await {
             Ok(found) => Check::ok(name, format_args!("{url}: {found}")),
-            Err(error) => Check::fail(name, format_args!("{url}: {error:#}"), Code::EndpointDown.remedy()),
+            Err(error) => {
+                let code = if error.is_misconfigured { Code::RouteUnusable } else { Code::EndpointDown };
+                Check::fail(name, format_args!("{url}: {error}"), code.remedy())
+            }
         }
     });
     let (accounts, routes) = join(join_all(accounts), join_all(routes)).await;
@@ -148,7 +149,7 @@ async fn check_account(
 
     let holds_all = |route: &&Arc<Route>| {
         !Capabilities::of(account.provider).verifies_senders
-            && !route.allowed().contains(&Pattern::Anyone)
+            && !route.allows_anyone()
             && mailboxes.iter().any(|mailbox| route.covers(mailbox))
     };
     checks.extend(config.routes.iter().filter(holds_all).map(|route| {

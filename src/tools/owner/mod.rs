@@ -4,6 +4,7 @@ pub mod archive;
 pub mod console;
 pub mod control;
 pub mod deciding;
+mod decision;
 pub mod diagnosis;
 pub mod listener;
 pub mod pending;

@@ -9,7 +9,13 @@ use serde_with::skip_serializing_none;
 
 use crate::{
     mail::{Purpose, Summary, Template, trust::Trust},
-    store::{Author, Db, Delivery, DeliveryState, Message, OutboxEntry, Reason, SendState},
+    provider::Review,
+    state::{
+        delivery::Status,
+        reasons::{Reason, Undelivered},
+        send::State,
+    },
+    store::{Author, Db, Delivery, Message, OutboxEntry, Waiting, digest},
     time::Time,
     tools::{Call, Effect, Tool, error::remedy_for},
 };
@@ -17,8 +23,6 @@ use crate::{
 /// The provider's queue is extra, and a dead link must not hold up the rest.
 const PROVIDER_WAIT: Duration = Duration::from_secs(5);
 const DEFAULT_LIMIT: u32 = 500;
-pub(super) const STOPPED_SENDS: [SendState; 4] =
-    [SendState::Review, SendState::Parked, SendState::Unknown, SendState::Failed];
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -53,6 +57,8 @@ pub enum Kind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {
     pub id: String,
+    /// Changes whenever the item does. A decision that gives it applies only to what the person saw.
+    pub version: String,
     pub kind: Kind,
     pub email: String,
     pub created_at: Time,
@@ -90,6 +96,7 @@ impl Item {
         let (trust, route, remedy, text, html, attachments, in_reply_to) = Default::default();
         Item {
             id,
+            version: String::new(),
             kind,
             email,
             created_at,
@@ -109,42 +116,59 @@ impl Item {
         }
     }
 
-    fn of_delivery(delivery: Delivery, message: Message) -> Item {
-        let kind = if delivery.state == DeliveryState::Held { Kind::HeldMail } else { Kind::ParkedDelivery };
-        let reason = delivery.reason.unwrap_or(Reason::AttemptFailed);
+    pub fn of(db: &Db, waiting: Waiting) -> Result<Item> {
+        Ok(match waiting {
+            Waiting::Send(send) => Item::of_send(db, *send)?,
+            Waiting::Delivery(delivery, message) => Item::of_delivery(&delivery, *message),
+            Waiting::Unfetchable(message, problem) => {
+                Item::of_mail(Kind::ParkedDelivery, *message, &Undelivered::Unfetchable, Some(&problem))
+            }
+        })
+    }
+
+    fn of_mail(kind: Kind, message: Message, reason: &dyn Reason, detail: Option<&str>) -> Item {
         Item {
             trust: Some(message.trust),
             remedy: reason.remedy(&message.summary.id),
-            route: Some(delivery.route).filter(|route| !route.is_empty()),
             ..Item::new(
                 kind,
                 message.address.to_string(),
                 message.summary,
-                reason.to_string(),
-                reason.with(delivery.detail),
+                reason.code().into(),
+                reason.explain(detail),
             )
         }
     }
 
+    fn of_delivery(delivery: &Delivery, message: Message) -> Item {
+        let kind = if delivery.state.status() == Status::Held { Kind::HeldMail } else { Kind::ParkedDelivery };
+        let (reason, detail) = delivery.state.reason().expect("a stopped delivery has a reason");
+        Item {
+            version: version_of_delivery(delivery),
+            route: Some(delivery.route.clone()),
+            ..Item::of_mail(kind, message, reason, detail)
+        }
+    }
+
     fn of_send(db: &Db, send: OutboxEntry) -> Result<Item> {
-        let kind = match (send.state, send.author) {
-            (SendState::Review, Author::Route) => Kind::Answer,
-            (SendState::Review, _) => Kind::HeldSend,
-            (SendState::Parked, _) => Kind::ParkedSend,
-            (SendState::Unknown, _) => Kind::UnknownSend,
-            _ => Kind::FailedSend,
+        let (kind, reason) = match (&send.state, send.author) {
+            (State::Review(review), Author::Route) => (Kind::Answer, Some(review.kind.into())),
+            (State::Review(review), _) => (Kind::HeldSend, Some(review.kind.into())),
+            (State::Parked(_), _) => (Kind::ParkedSend, send.state.code()),
+            (State::Unknown, _) => (Kind::UnknownSend, send.state.code()),
+            _ => (Kind::FailedSend, send.state.code()),
         };
+        let (reason, detail) =
+            (reason.unwrap_or_default().to_owned(), send.state.detail().unwrap_or_default().to_owned());
         let mailbox = db.mailbox(send.mailbox)?.address;
         // Whoever approves it must see everyone who would get it.
         let summary =
             Summary { id: send.id.clone(), to: send.mail.recipients().cloned().collect(), ..send.summary(&mailbox) };
-        let remedy = send.code.as_deref().map_or_else(
-            || format!("`restante approve {0}`, with --edit to change it, or `restante reject {0}`", send.id),
-            |code| remedy_for(code).to_owned(),
-        );
+        let (version, remedy) = (version_of_send(&send), remedy_for_send(&send));
         let files: Vec<_> = send.mail.files.into_iter().map(|file| file.filename).collect();
         Ok(Item {
-            remedy: Some(remedy),
+            version,
+            remedy,
             text: Some(send.mail.text),
             html: send.mail.html.filter(|_| send.author != Author::Route),
             attachments: Some(files).filter(|files| !files.is_empty()),
@@ -155,29 +179,30 @@ impl Item {
                 send_at: send.mail.send_at,
                 forwards: if let Purpose::Forward(id) = send.mail.purpose { Some(id) } else { None },
             },
-            ..Item::new(
-                kind,
-                mailbox.to_string(),
-                summary,
-                send.code.unwrap_or("review".into()),
-                send.detail.unwrap_or_default(),
-            )
+            ..Item::new(kind, mailbox.to_string(), summary, reason, detail)
         })
     }
 }
 
-pub(in crate::tools) fn local_items(db: &Db, limit: u32) -> Result<Vec<Item>> {
-    let mut items = Vec::new();
-    for state in STOPPED_SENDS {
-        for send in db.sends(state, 0, limit)? {
-            items.push(Item::of_send(db, send)?);
-        }
+/// What to do about a send that waits for a person.
+pub fn remedy_for_send(send: &OutboxEntry) -> Option<String> {
+    match send.state.code() {
+        _ if !send.state.waits_for_a_person() => None,
+        Some(code) => Some(remedy_for(code).to_owned()),
+        None => Some(format!("`restante approve {0}`, with --edit to change it, or `restante reject {0}`", send.id)),
     }
-    for delivery in db.stopped_deliveries(limit)? {
-        let message = db.message(delivery.message)?;
-        items.push(Item::of_delivery(delivery, message));
-    }
-    Ok(items)
+}
+
+pub fn version_of_send(send: &OutboxEntry) -> String {
+    version(&[&send.id, &send.state.status().to_string(), &send.spent_keys.to_string(), &send.mail.text])
+}
+
+pub fn version_of_delivery(delivery: &Delivery) -> String {
+    version(&[&delivery.route, &delivery.state.to_string(), &delivery.counters.round.to_string()])
+}
+
+fn version(parts: &[&str]) -> String {
+    format!("{:016x}", digest(&parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>()))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -200,7 +225,11 @@ pub struct Pending {
 
 async fn list(call: Call, input: List) -> Result<Pending> {
     let limit = input.limit.unwrap_or(DEFAULT_LIMIT);
-    let (mut pending, total) = call.store.read(move |db| Ok((local_items(db, limit)?, db.pending_count()?))).await?;
+    let read = call.store.read(move |db| {
+        let items = db.pending(limit)?.into_iter().map(|waiting| Item::of(db, waiting));
+        Ok((items.collect::<Result<Vec<_>>>()?, db.pending_count()?))
+    });
+    let (mut pending, total) = read.await?;
     let mut warnings = Vec::new();
     if total as usize > pending.len() {
         warnings.push(format!("{} more are not shown; raise `limit`", total as usize - pending.len()));
@@ -208,12 +237,13 @@ async fn list(call: Call, input: List) -> Result<Pending> {
     for session in
         call.directory.sessions().into_iter().filter(|session| session.identity.administers && !input.local_only)
     {
-        let Ok(Ok(reviews)) = tokio::time::timeout(PROVIDER_WAIT, session.provider.reviews()).await else {
+        let Some(queue) = session.provider.review_queue() else { continue };
+        let Ok(Ok(reviews)) = tokio::time::timeout(PROVIDER_WAIT, queue.reviews()).await else {
             warnings
                 .push(format!("the provider's review queue for account {} cannot be read now", session.account.name));
             continue;
         };
-        let item = |review: crate::provider::Review| {
+        let item = |review: Review| {
             Item::new(Kind::ProviderReview, review.mailbox, review.summary, "provider_review".into(), review.reason)
         };
         pending.extend(reviews.into_iter().map(item));

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    health::{Condition, Link},
+    health::Condition,
     mail::Address,
-    store::{Backlog, DeliveryState, Mailbox, SendState},
+    provider::Link,
+    state::send,
+    store::{Backlog, Mailbox},
     time::Time,
     tools::{Call, Effect, Nothing, Tool, Tools},
 };
@@ -38,7 +40,7 @@ pub struct Status {
     pub mailboxes: Vec<MailboxStatus>,
     pub routes: Vec<RouteStatus>,
     /// Sends that are not over, by state.
-    pub outbox: BTreeMap<SendState, u32>,
+    pub outbox: BTreeMap<send::Status, u32>,
     /// Label, trash and read changes that have not reached the provider.
     pub changes_queued: u32,
     /// How much waits for a person.
@@ -78,20 +80,20 @@ impl Tools {
     pub async fn status(&self) -> Result<Status> {
         let (config, health, places, started_at) =
             (self.config(), self.health.clone(), self.places.clone(), self.started_at);
-        let http = *self.http.lock();
+        let (http, directory) = (*self.http.lock(), self.directory.clone());
         let read = self.store.read(move |db| {
-            let (paused, open, conditions) = (db.paused_routes()?, db.open_deliveries()?, health.conditions());
+            let (paused, conditions) = (db.paused_routes()?, health.conditions());
             let mut routes = Vec::new();
             for route in &config.routes {
                 let name = route.name.to_string();
-                let count = |state| open.iter().filter(|(r, s, _)| *r == name && *s == state).map(|(.., n)| n).sum();
+                let counts = db.delivery_counts(&name)?;
                 routes.push(RouteStatus {
                     url: route.url[..url::Position::AfterPath].to_owned(),
                     format: route.format().to_string(),
                     paused: paused.contains(&name),
-                    waiting: count(DeliveryState::Waiting),
-                    held: count(DeliveryState::Held),
-                    parked: count(DeliveryState::Parked),
+                    waiting: counts.waiting,
+                    held: counts.held,
+                    parked: counts.parked,
                     approved_senders: db.always_allowed(&name)?,
                     name,
                 });
@@ -99,9 +101,9 @@ impl Tools {
             let mut mailboxes = Vec::new();
             for mailbox in db.mailboxes()?.into_iter().filter(Mailbox::is_in_use) {
                 mailboxes.push(MailboxStatus {
-                    link: health.link(mailbox.address.as_str()),
+                    link: directory.link(&mailbox.address),
                     backlog: db.backlog(mailbox.id)?,
-                    backfilling: mailbox.backfill_before.is_some(),
+                    backfilling: mailbox.backfill_before().is_some(),
                     account: mailbox.account.filter(|name| config.account(name).is_some()),
                     last_sync: mailbox.synced_at,
                     messages: mailbox.messages,

@@ -1,16 +1,21 @@
-//! A message's whole story.
+//! `explain_message`: what happened to a message, and what to do about it.
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::pending::remedy_for_send;
 use crate::{
     mail::trust::{self, Trust},
-    store::{Db, Delivery, DeliveryState, Event, Message, Origin, OutboxEntry, Reason, SendState},
+    state::{
+        delivery::{State, Status},
+        reasons::{Failure, Reason, Undelivered},
+        send,
+    },
+    store::{Db, Delivery, Event, Message, Origin, OutboxEntry},
     tools::{
         Call, Effect, Tool,
-        error::remedy_for,
         scope::Named,
         view::{Excerpt, Listed, Shown},
     },
@@ -40,8 +45,8 @@ pub struct Story {
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub route: Option<String>,
-    pub state: DeliveryState,
-    pub reason: Option<Reason>,
+    pub state: Status,
+    pub reason: Option<String>,
     pub detail: Option<String>,
     pub attempts: u32,
     pub remedy: Option<String>,
@@ -51,7 +56,7 @@ pub struct Outcome {
 #[derive(Serialize, Deserialize)]
 pub struct SendOutcome {
     pub id: String,
-    pub state: SendState,
+    pub state: send::Status,
     pub message_id: Option<String>,
     pub delivery_status: Option<String>,
     pub code: Option<String>,
@@ -66,7 +71,7 @@ async fn explain(call: Call, Explain { message_id }: Explain) -> Result<Story> {
         Named::Unsent(send, mailbox) => Ok(Story {
             message: Shown::unsent(&send, mailbox.address, Excerpt::default()).listed,
             verdict: "it is the mailbox's own mail, and has not gone out".into(),
-            timeline: vec![Event { at: send.created_at, route: String::new(), what: "put in the outbox".into() }],
+            timeline: vec![Event { at: send.created_at, route: None, what: "put in the outbox".into() }],
             deliveries: Vec::new(),
             sends: vec![send_outcome(db, *send)?],
         }),
@@ -79,36 +84,54 @@ fn story(db: &Db, message: Message) -> Result<Story> {
         Origin::Imported => "written; it was imported, so it is never forwarded",
         _ if !message.is_inbound() => "sent",
         Origin::History => "reached the provider; it had been read before the first listing, so it is not forwarded",
-        Origin::Owed => "reached the provider",
+        Origin::New => "reached the provider",
     };
-    let event = |at, what: &str| Event { at, route: String::new(), what: what.to_owned() };
+    let event = |at, what: &str| Event { at, route: None, what: what.to_owned() };
     let mut timeline = vec![event(message.summary.created_at, began)];
     timeline.extend(message.arrival.map(|at| event(at, "mirrored")));
     timeline.extend(db.events(message.key)?);
-    // The first is by the provider's clock.
+    // The first event is by the provider's clock, so it is not sorted with the others.
     timeline[1..].sort_by_key(|event| event.at);
 
-    let paused = db.paused_routes()?;
-    let outcome = |delivery: Delivery| {
-        let (detail, remedy) = match delivery.reason {
-            _ if delivery.running => (Some("the agent has it now".into()), None),
-            _ if delivery.state == DeliveryState::Waiting && paused.contains(&delivery.route) => {
-                (Some("its route is paused".into()), Some(format!("`restante resume {}`", delivery.route)))
-            }
-            Some(reason) => {
-                let goes_on = delivery.state == DeliveryState::Waiting && reason == Reason::AttemptFailed;
-                (Some(reason.with(delivery.detail)), reason.remedy(&message.summary.id).filter(|_| !goes_on))
-            }
-            None if delivery.state == DeliveryState::Waiting => (Some("it waits its turn".into()), None),
-            None => (None, None),
-        };
-        let route = Some(delivery.route).filter(|route| !route.is_empty());
-        Outcome { route, state: delivery.state, reason: delivery.reason, detail, attempts: delivery.attempts, remedy }
-    };
-    let deliveries = db.deliveries(message.key)?.into_iter().map(outcome).collect();
-    let sends = db.send_named(&message.summary.id)?.into_iter().chain(db.replies(message.key)?);
+    let deliveries = outcomes(db, &message)?;
+    let sends = db.send_named(Some(message.mailbox), &message.summary.id)?.into_iter().chain(db.replies(message.key)?);
     let sends = sends.map(|send| send_outcome(db, send)).collect::<Result<_>>()?;
     Ok(Story { verdict: verdict(db, &message)?, message: message.into(), timeline, deliveries, sends })
+}
+
+fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
+    let (id, paused, deliveries) = (&message.summary.id, db.paused_routes()?, db.deliveries(message.key)?);
+    let without_route = |state, reason: Undelivered, detail: Option<&str>| Outcome {
+        route: None,
+        state,
+        reason: Some(reason.code().into()),
+        detail: Some(reason.explain(detail)),
+        attempts: 0,
+        remedy: reason.remedy(id),
+    };
+    if let Some(problem) = db.fetch_problem(message.key)? {
+        return Ok(vec![without_route(Status::Parked, Undelivered::Unfetchable, Some(&problem))]);
+    }
+    if deliveries.is_empty() && message.origin == Origin::New && message.has_body {
+        return Ok(vec![without_route(Status::Declined, Undelivered::NoRoute, None)]);
+    }
+    let outcome = |Delivery { route, state, counters, .. }| {
+        let (detail, remedy) = match (&state, state.reason()) {
+            (State::Running { .. }, _) => (Some("the agent has it now".into()), None),
+            (State::Waiting(_), _) if paused.contains(&route) => {
+                (Some("its route is paused".into()), Some(format!("`restante resume {route}`")))
+            }
+            (State::Waiting(None), _) => (Some("it is in the queue".into()), None),
+            (State::Waiting(Some(retry)), _) if retry.failure == Failure::AttemptFailed => {
+                (Some(retry.failure.explain(Some(&retry.detail))), None)
+            }
+            (_, Some((reason, detail))) => (Some(reason.explain(detail)), reason.remedy(id)),
+            (_, None) => (None, None),
+        };
+        let reason = state.reason().map(|(reason, _)| reason.code().to_owned());
+        Outcome { route: Some(route), state: state.status(), reason, detail, attempts: counters.attempts, remedy }
+    };
+    Ok(deliveries.into_iter().map(outcome).collect())
 }
 
 fn verdict(db: &Db, message: &Message) -> Result<String> {
@@ -127,24 +150,17 @@ fn verdict(db: &Db, message: &Message) -> Result<String> {
 }
 
 fn send_outcome(db: &Db, send: OutboxEntry) -> Result<SendOutcome> {
-    let message_id = send.receipt.map(|receipt| receipt.message_id);
+    let message_id = send.state.receipt().map(|receipt| receipt.message_id.clone());
     let mirrored = message_id.as_deref().map(|id| db.message_named(Some(send.mailbox), id)).transpose()?.flatten();
-    let remedy = match send.state {
-        SendState::Review => Some(format!("`restante approve {0}` or `restante reject {0}`", send.id)),
-        SendState::Parked | SendState::Unknown | SendState::Failed => {
-            send.code.as_deref().map(|code| remedy_for(code).into())
-        }
-        _ => None,
-    };
     let delivery_status =
         mirrored.map(|message| message.summary.sending).and_then(|s| s.delivery_status.or(s.review_status));
     Ok(SendOutcome {
-        id: send.id,
-        state: send.state,
+        state: send.state.status(),
         message_id,
         delivery_status,
-        code: send.code,
-        detail: send.detail,
-        remedy,
+        code: send.state.code().map(str::to_owned),
+        detail: send.state.detail().map(str::to_owned),
+        remedy: remedy_for_send(&send),
+        id: send.id,
     })
 }

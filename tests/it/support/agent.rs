@@ -1,6 +1,6 @@
 //! A local endpoint that records what it is sent and reacts as the test says.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -8,7 +8,7 @@ use axum::{
     extract::{DefaultBodyLimit, State},
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::get,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -29,6 +29,11 @@ impl Request {
     pub fn latest(&self) -> &str {
         let content = &self.body["input"].as_array().unwrap().last().unwrap()["content"];
         content.as_str().or(content[0]["text"].as_str()).unwrap()
+    }
+
+    /// The mail of this turn alone. Earlier mail that got no reply stands before it in the same item.
+    pub fn new_mail(&self) -> &str {
+        self.latest().rsplit("No reply was sent to the email above.").next().unwrap()
     }
 
     pub fn header(&self, name: &str) -> &str {
@@ -60,7 +65,8 @@ type Script = Box<dyn FnMut(&Request) -> Reaction + Send>;
 struct Shared {
     requests: Mutex<Vec<Request>>,
     script: Mutex<Script>,
-    models: Mutex<Vec<String>>,
+    /// The status and body for a GET of each path.
+    pages: Mutex<HashMap<String, (u16, Value)>>,
     released: watch::Sender<bool>,
 }
 
@@ -76,15 +82,16 @@ impl Agent {
         let shared = Arc::new(Shared {
             requests: Mutex::default(),
             script: Mutex::new(Box::new(|_| Reaction::say("Noted."))),
-            models: Mutex::new(vec!["test-model".into()]),
+            pages: Mutex::default(),
             released: watch::Sender::new(false),
         });
-        let routes =
-            Router::new().route("/v1/models", get(models)).fallback(post(react)).layer(DefaultBodyLimit::disable());
+        let routes = Router::new().fallback(get(page).post(react)).layer(DefaultBodyLimit::disable());
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         RUNTIME.spawn(axum::serve(listener, routes.with_state(shared.clone())).into_future());
-        Agent { url, shared }
+        let agent = Agent { url, shared };
+        agent.serve_models(&["test-model"]);
+        agent
     }
 
     pub fn script(&self, script: impl FnMut(&Request) -> Reaction + Send + 'static) {
@@ -96,7 +103,12 @@ impl Agent {
     }
 
     pub fn serve_models(&self, models: &[&str]) {
-        *self.shared.models.lock() = models.iter().map(|&model| model.to_owned()).collect();
+        self.serve("/v1/models", 200, json!({"data": models.iter().map(|id| json!({"id": id})).collect::<Vec<_>>()}));
+    }
+
+    /// Sets what a GET of `path` answers.
+    pub fn serve(&self, path: &str, status: u16, body: Value) {
+        self.shared.pages.lock().insert(path.to_owned(), (status, body));
     }
 
     pub fn release(&self) {
@@ -123,8 +135,9 @@ impl Agent {
     }
 }
 
-async fn models(State(shared): State<Arc<Shared>>) -> Json<Value> {
-    Json(json!({"object": "list", "data": shared.models.lock().iter().map(|id| json!({"id": id})).collect::<Vec<_>>()}))
+async fn page(State(shared): State<Arc<Shared>>, uri: Uri) -> (StatusCode, Json<Value>) {
+    let (status, body) = shared.pages.lock().get(uri.path()).cloned().unwrap_or((404, Value::Null));
+    (StatusCode::from_u16(status).unwrap(), Json(body))
 }
 
 async fn react(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, bytes: Bytes) -> Response {

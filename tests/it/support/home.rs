@@ -185,6 +185,11 @@ impl Home {
         (ran.code == 0).then(|| serde_json::from_str(&ran.out).unwrap())
     }
 
+    /// The items that wait for the owner.
+    pub fn pending(&self) -> Value {
+        self.owner().call("list_pending", json!({}))["pending"].take()
+    }
+
     pub fn conditions(&self) -> Vec<String> {
         each(&self.status()["conditions"], "code").into_iter().map(str::to_owned).collect()
     }

@@ -25,6 +25,7 @@ pub use terminal::Terminal;
 use tokio::runtime::Runtime;
 
 pub const OWNER: &str = "owner@example.com";
+pub const STRANGER: &str = "stranger@example.net";
 pub const MAILBOX: &str = "agent@sandbox.test";
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -72,6 +73,15 @@ pub fn raw_mail(from: &str, headers: &[&str], body: &str) -> Incoming {
         .chain(headers.iter().copied())
         .collect();
     Incoming::raw(format!("{}\r\n\r\n{body}", lines.join("\r\n")))
+}
+
+/// Mail from the owner with attachments, each a name, a type and its contents.
+pub fn with_files(files: &[(&str, &str, &str)]) -> Incoming {
+    let part = |(name, kind, data): &(&str, &str, &str)| {
+        format!("--b\r\nContent-Type: {kind}\r\nContent-Disposition: attachment; filename=\"{name}\"\r\n\r\n{data}\r\n")
+    };
+    let body = format!("--b\r\n\r\nSee these.\r\n{}--b--\r\n", files.iter().map(part).collect::<String>());
+    raw_mail(OWNER, &["Content-Type: multipart/mixed; boundary=b", "References: <files@test>"], &body)
 }
 
 /// An answer to mail that the mailbox sent.

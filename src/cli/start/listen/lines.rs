@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::{
     cli::shared::print,
     mail::trust::Authentication,
-    store::{DeliveryState, SendState},
+    state::{delivery, send},
     time::Time,
     tools::owner::listener::Outcome,
 };
@@ -58,13 +58,15 @@ impl Mail {
     pub fn outcome_lines(&self, Outcome { state, why, reply }: &Outcome, url: &str) -> impl Iterator<Item = String> {
         let (id, why) = (print::line(&self.id), print::line(why.as_deref().unwrap_or_default()));
         let delivery = match state {
-            DeliveryState::Answered | DeliveryState::Delivered => format!("Forwarded {id} to {url}"),
-            DeliveryState::Declined => format!("No reply to {id}: {why}"),
-            DeliveryState::Waiting => format!("Forward failed: {why}. {id} is kept, and tried again"),
-            DeliveryState::Held | DeliveryState::Parked => format!("{id} is {state}: {why}. See `restante why {id}`"),
+            delivery::Status::Answered | delivery::Status::Delivered => format!("Forwarded {id} to {url}"),
+            delivery::Status::Declined => format!("No reply to {id}: {why}"),
+            delivery::Status::Waiting => format!("Forward failed: {why}. {id} is kept, and tried again"),
+            delivery::Status::Held | delivery::Status::Parked => {
+                format!("{id} is {state}: {why}. See `restante why {id}`")
+            }
         };
         let reply = reply.map(|state| match state {
-            SendState::Sent => format!("Replied to {} ({id})", self.sender()),
+            send::Status::Sent => format!("Replied to {} ({id})", self.sender()),
             state => format!("The reply to {id} has not gone out ({state}). See `restante why {id}`"),
         });
         std::iter::once(delivery).chain(reply)

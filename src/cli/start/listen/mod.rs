@@ -25,11 +25,11 @@ use crate::{
         print::{self, Output},
         report,
     },
-    config::{self, Overrides, Places, Vendor},
+    config::{self, Allowed, Overrides, Places, Vendor},
     daemon::{AlreadyRunning, Daemon},
     mail::{Address, Pattern},
     provider,
-    store::DeliveryState,
+    state::delivery,
     time::Time,
     tools::{
         ToolError,
@@ -58,9 +58,9 @@ pub struct Args {
     /// The model or agent to ask for; needed only where the endpoint lists several
     #[arg(long)]
     model: Option<String>,
-    /// Senders allowed besides the owner: an address, @domain, or '*' for anyone, verified or not
+    /// Senders allowed besides the owner: an address, @domain, 'verified' for any proven sender, or '*' for anyone
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
-    allow: Vec<Pattern>,
+    allow: Vec<Allowed>,
     /// Only mail of this conversation
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,
@@ -215,7 +215,7 @@ impl Listener<'_> {
         };
         let state = match &self.next.route {
             Some(route) => report_outcome(self.args, &self.client, route, &mail).await?,
-            None => DeliveryState::Delivered,
+            None => delivery::Status::Delivered,
         };
         match (self.args.text, self.output.json) {
             (true, _) => print::out(mail.text()),
@@ -223,12 +223,12 @@ impl Listener<'_> {
             (false, false) => print::out(mail.fields()),
         }
         // Mail that is still waiting for the endpoint stays unread, so the next run takes it first.
-        if state != DeliveryState::Waiting {
+        if state != delivery::Status::Waiting {
             self.finish(&received, &mail).await?;
         }
         Ok(match state {
-            DeliveryState::Waiting | DeliveryState::Parked => Exit::Transient,
-            DeliveryState::Held => Exit::HeldForReview,
+            delivery::Status::Waiting | delivery::Status::Parked => Exit::Transient,
+            delivery::Status::Held => Exit::HeldForReview,
             _ => Exit::Success,
         })
     }
@@ -251,7 +251,7 @@ impl Listener<'_> {
     }
 }
 
-async fn report_outcome(args: &Args, client: &Client, route: &str, mail: &Mail) -> Result<DeliveryState> {
+async fn report_outcome(args: &Args, client: &Client, route: &str, mail: &Mail) -> Result<delivery::Status> {
     let outcome = client.call("listen_outcome", json!({"message_id": mail.id, "route": route})).await?;
     let outcome: Outcome = print::typed(outcome)?;
     let url = args.forward.as_ref().map_or("", |url| &url[..url::Position::AfterPath]);

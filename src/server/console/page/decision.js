@@ -98,7 +98,9 @@ export class Decision {
   }
 
   async #decide(tool, options = {}) {
-    const { notes = [] } = await call(tool, { ids: [this.#item.id], ...options });
+    const { id, email, version, kind } = this.#item;
+    const shown = kind === "provider_review" ? {} : { email, version };
+    const { notes = [] } = await call(tool, { ids: [id], ...shown, ...options });
     const verb = tool === "approve" ? "Approved" : "Rejected";
     toast(
       "good",

@@ -1,4 +1,5 @@
-//! The account and the route that a listener brings, and that leave with it.
+//! The account and the route that a `restante listen` client adds to the daemon while it is connected. These are
+//! called guests.
 
 use std::{sync::Arc, time::Duration};
 
@@ -71,7 +72,7 @@ impl Attach {
     }
 }
 
-/// The same from run to run, so that the next listener takes up what this one leaves.
+/// The name is the same from run to run, so that the next listener takes over the mail that this one leaves waiting.
 fn guest_name(mailbox: &Address, conversation: Option<&str>) -> Name {
     let hash = digest(&[mailbox.as_str().as_bytes(), conversation.unwrap_or_default().as_bytes()]);
     format!("listen-{:08x}", hash as u32).parse().expect("hex digits make a plain name")
@@ -80,10 +81,6 @@ fn guest_name(mailbox: &Address, conversation: Option<&str>) -> Name {
 pub async fn attach(call: Call, input: Attach) -> Result<Attached> {
     let route = input.forward.as_deref().map(|url| input.route(url)).transpose().map_err(ToolError::invalid)?;
     let route_name = route.as_ref().map(|route| route.name.clone());
-    if call.overrides.borrow().guest_routes.iter().any(|other| Some(&other.name) == route_name.as_ref()) {
-        let error = ToolError::new("listener_exists", format!("another listener forwards the mail of {}", input.email));
-        bail!(error.remedy("Stop it first."));
-    }
     let serving = call.account_serving(&input.email).await?;
     let is_opening = |account: &Account| call.directory.account(account.name.as_str()).is_none();
     let is_guest = match (serving, &input.api_key) {
@@ -97,17 +94,27 @@ pub async fn attach(call: Call, input: Attach) -> Result<Attached> {
         bail!(error.remedy("Stop `restante dev` first."));
     }
 
-    call.overrides.send_modify(|overrides| {
-        overrides.accounts.extend(account.clone());
-        overrides.guest_routes.extend(route);
+    // The check and the addition are one step, or two listeners could both pass the check.
+    let is_added = call.overrides.send_if_modified(|overrides| {
+        let is_free = overrides.guest_routes.iter().all(|other| Some(&other.name) != route_name.as_ref());
+        if is_free {
+            overrides.accounts.extend(account.clone());
+            overrides.guest_routes.extend(route);
+        }
+        is_free
     });
+    if !is_added {
+        let error = ToolError::new("listener_exists", format!("another listener forwards the mail of {}", input.email));
+        bail!(error.remedy("Stop it first."));
+    }
     let (leaver, leaving_account, leaving_route) = (call.clone(), account.clone(), route_name.clone());
     tokio::spawn(async move {
         leaver.gone.cancelled().await;
         leaver.overrides.send_modify(|overrides| {
             overrides.guest_routes.retain(|route| Some(&route.name) != leaving_route.as_ref());
-            let place = overrides.accounts.iter().position(|account| Some(account) == leaving_account.as_ref());
-            place.map(|place| overrides.accounts.remove(place));
+            if let Some(place) = overrides.accounts.iter().position(|it| Some(it) == leaving_account.as_ref()) {
+                overrides.accounts.remove(place);
+            }
         });
     });
 

@@ -1,4 +1,4 @@
-//! The daemon's half of `restante listen`: a guest's account and route, its next message, and what became of that.
+//! The daemon's half of `restante listen`: the client's own account and route, its next message, and its outcome.
 
 mod guest;
 mod outcome;
@@ -14,19 +14,19 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::{
-    config::Route,
+    e2a_format::Received,
     mail::{
         Address,
         query::{Clause, Term},
     },
-    store::{Db, MailboxId, Message, Order, Origin, Reason, Selection, Topic},
+    store::{Db, MailboxId, Message, Order, Origin, Selection, Topic},
     time::Time,
     tools::{Call, Effect, Tool, ToolError},
 };
 
 pub(super) fn tools() -> Vec<Tool> {
     let attach_about = "For `restante listen`: serve a mailbox and a route until this connection closes.";
-    let next_about = "For `restante listen`: wait for the next message, and owe it to the listener's route.";
+    let next_about = "For `restante listen`: wait for the next message, and queue it for the listener's route.";
     let outcome_about = "For `restante listen`: wait until a message's delivery has ended or has to wait.";
     vec![
         Tool::new("listen_attach", Effect::Administer, guest::attach, attach_about),
@@ -58,6 +58,7 @@ pub struct Heard {
 async fn next(call: Call, input: Next) -> Result<Heard> {
     let _waiting = call.directory.wait(false);
     let (mut mail, mut health) = (call.store.watch(Topic::Mail), call.health.changes());
+    let mut links = call.directory.link_changes();
     let (mut cursor, mut was_online) = (input.cursor.unwrap_or_default(), input.cursor.is_some());
     let input = Arc::new(input);
     let message = loop {
@@ -73,12 +74,15 @@ async fn next(call: Call, input: Next) -> Result<Heard> {
             () = call.gone.cancelled() => bail!(ToolError::new("cancelled", "the listener has left")),
             _ = mail.changed() => {}
             _ = health.changed() => {}
+            _ = links.changed() => {}
         }
     };
-    if let Some(name) = input.route.clone() {
-        let asked = |route: &Arc<Route>| Arc::new(Route { on_request: false, ..Route::clone(route) });
-        let (routes, message) = (call.config().routes.iter().map(asked).collect::<Vec<_>>(), message.clone());
-        call.store.write(move |tx| tx.owe(&message, &routes, |route| route.name.as_str() == name)).await?;
+    let config = call.config();
+    if let Some(route) =
+        input.route.as_ref().and_then(|name| config.route(name)).filter(|it| message.matches(it)).cloned()
+    {
+        let message = message.clone();
+        call.store.write(move |tx| tx.add_delivery(&message, &route, &config.routes)).await?;
     }
     Ok(Heard { cursor, message: call.store.read(move |db| describe(db, &message)).await? })
 }
@@ -87,15 +91,14 @@ impl Next {
     fn find(&self, db: &Db, cursor: &mut Time) -> Result<Option<Message>> {
         let Some(mailbox) = db.mailbox_named(&self.email)? else { return Ok(None) };
         while let Some(message) = self.step(db, mailbox.id, cursor)? {
-            let is_anothers = db.deliveries(message.key)?.iter().any(|delivery| {
-                Some(&delivery.route) != self.route.as_ref()
-                    && !delivery.state.is_open()
-                    && delivery.reason != Some(Reason::NoRoute)
-            });
+            let is_handled_elsewhere = db
+                .deliveries(message.key)?
+                .iter()
+                .any(|delivery| Some(&delivery.route) != self.route.as_ref() && !delivery.state.is_open());
             let conversation = message.summary.conversation_id.as_ref();
-            if message.origin == Origin::Owed
+            if message.origin == Origin::New
                 && self.conversation_id.as_ref().is_none_or(|wanted| conversation == Some(wanted))
-                && (*cursor > self.started_at || !is_anothers)
+                && (*cursor > self.started_at || !is_handled_elsewhere)
             {
                 return Ok(Some(message));
             }
@@ -121,5 +124,5 @@ impl Next {
 }
 
 fn describe(db: &Db, message: &Message) -> Result<Value> {
-    crate::payload::of(db, message, usize::MAX, |mail| mail.message())
+    Ok(Received::load(db, message, usize::MAX)?.message())
 }

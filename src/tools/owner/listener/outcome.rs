@@ -9,8 +9,12 @@ use serde_with::skip_serializing_none;
 use tokio::time::Instant;
 
 use crate::{
-    health::Code,
-    store::{DeliveryState, Reason, SendState, Topic},
+    state::{
+        delivery::{State, Status},
+        reasons::Hold,
+        send,
+    },
+    store::Topic,
     tools::{Call, ToolError},
 };
 
@@ -27,10 +31,10 @@ pub struct Which {
 #[skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
-    pub state: DeliveryState,
+    pub state: Status,
     pub why: Option<String>,
     /// Of the automatic reply, if there is one.
-    pub reply: Option<SendState>,
+    pub reply: Option<send::Status>,
 }
 
 pub async fn wait(call: Call, which: Which) -> Result<Outcome> {
@@ -45,16 +49,15 @@ pub async fn wait(call: Call, which: Which) -> Result<Outcome> {
         });
         let (delivery, reply) = read.await?;
         let down =
-            call.health.conditions().into_iter().find(|it| it.code == Code::EndpointDown && it.subject == which.route);
-        let why = delivery.reason.map(|reason| reason.with(delivery.detail));
-        let outcome = Outcome { state: delivery.state, why, reply: reply.map(|reply| reply.state) };
-        let give_up = match (delivery.state, delivery.reason, down) {
+            call.health.conditions().into_iter().find(|it| it.code.is_about_route() && it.subject == which.route);
+        let why = delivery.state.reason().map(|(reason, detail)| reason.explain(detail));
+        let outcome = Outcome { state: delivery.state.status(), why, reply: reply.map(|reply| reply.state.status()) };
+        let give_up = match (&delivery.state, down) {
             // The route has only just come back.
-            (_, Some(Reason::RouteGone), _) => None,
-            (DeliveryState::Waiting, ..) if delivery.running => None,
-            (DeliveryState::Waiting, None, None) => None,
-            (DeliveryState::Waiting, None, Some(down)) => return Ok(Outcome { why: Some(down.message), ..outcome }),
-            _ if outcome.reply == Some(SendState::Queued) => {
+            (State::Held { hold: Hold::RouteGone, .. }, _) => None,
+            (State::Running { .. }, _) | (State::Waiting(None), None) => None,
+            (State::Waiting(None), Some(down)) => return Ok(Outcome { why: Some(down.message), ..outcome }),
+            _ if outcome.reply == Some(send::Status::Queued) => {
                 Some(*reply_deadline.get_or_insert(Instant::now() + REPLY_DEADLINE))
             }
             _ => return Ok(outcome),

@@ -1,4 +1,4 @@
-//! Holds a mailbox's socket open, and passes on its hints.
+//! Keeps a mailbox's feed of hints open, and passes each hint to the fetcher.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -6,36 +6,39 @@ use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::{Mirror, condition_of, fetcher::Fetcher, retry_delay};
+use super::{
+    context::{SyncedMailbox, condition_of, retry_delay},
+    fetcher::Fetcher,
+};
 use crate::{
     health::Code,
     mail::Address,
-    provider::{Closed, Fault, FaultKind, Feed},
+    provider::{Closed, Fault, FaultKind, Hints},
 };
 
 /// A connection that lasts less than this counts as a failure, so that a flapping one is backed off.
 const STEADY: Duration = Duration::from_secs(3);
 /// Fewer failures in a row than this are not worth a condition.
-const HICCUPS: u32 = 2;
+const TOLERATED_FAILURES: u32 = 2;
 
 /// Mailboxes whose socket is not to be opened again, and why. This outlives a reconnect of the account.
-pub type Yielded = Arc<Mutex<HashMap<Address, Closed>>>;
+pub type GivenUp = Arc<Mutex<HashMap<Address, Closed>>>;
 
-pub async fn run(mirror: Arc<Mirror>, fetcher: Arc<Fetcher>, yielded: Yielded) {
-    let (health, name) = (&mirror.syncer.health, mirror.address.as_str());
+pub async fn run(mailbox: Arc<SyncedMailbox>, fetcher: Arc<Fetcher>, given_up: GivenUp) {
+    let (health, name) = (&mailbox.syncer.health, mailbox.address.as_str());
     let mut failures = 0;
     loop {
-        if let Some(closed) = yielded.lock().get(&mirror.address) {
+        if let Some(closed) = given_up.lock().get(&mailbox.address) {
             health.raise(Code::SocketReplaced, name, format_args!("{closed}; going on by polling"));
-            return mirror.link_changed.notify_one();
+            return mailbox.feed_changed.notify_one();
         }
-        let fault = match mirror.session.provider.listen(&mirror.address).await {
-            Ok(None) => return mirror.link_changed.notify_one(),
+        let fault = match mailbox.inbox.watch().await {
+            Ok(None) => return mailbox.feed_changed.notify_one(),
             Ok(Some(feed)) => {
                 let opened = Instant::now();
-                let closed = relay(&mirror, &fetcher, feed).await;
+                let closed = relay(&mailbox, &fetcher, feed).await;
                 if !matches!(closed, Closed::Lost(_)) {
-                    yielded.lock().insert(mirror.address.clone(), closed);
+                    given_up.lock().insert(mailbox.address.clone(), closed);
                     continue;
                 }
                 tracing::info!(mailbox = name, "{closed}");
@@ -44,37 +47,37 @@ pub async fn run(mirror: Arc<Mirror>, fetcher: Arc<Fetcher>, yielded: Yielded) {
             }
             Err(fault) => {
                 if failures == 0 {
-                    mirror.link_changed.notify_one();
+                    mailbox.feed_changed.notify_one();
                 }
                 fault
             }
         };
         failures += 1;
         let code = condition_of(&fault);
-        if failures > HICCUPS || code != Code::ProviderUnreachable {
+        if failures > TOLERATED_FAILURES || code != Code::ProviderUnreachable {
             health.raise(Code::SocketDown, name, fault.brief());
         }
         tokio::select! {
             () = sleep(retry_delay(failures, code).max(fault.retry_after.unwrap_or_default())) => {}
-            () = mirror.revived.notified() => {}
+            () = mailbox.back_online.notified() => {}
         }
     }
 }
 
-async fn relay(mirror: &Mirror, fetcher: &Fetcher, mut feed: Feed) -> Closed {
-    let (health, name) = (&mirror.syncer.health, mirror.address.as_str());
+async fn relay(mailbox: &SyncedMailbox, fetcher: &Fetcher, mut feed: Hints) -> Closed {
+    let (health, name) = (&mailbox.syncer.health, mailbox.address.as_str());
     tracing::info!(mailbox = name, "socket is open");
     health.clear(Code::SocketDown, name);
-    health.set_socket(name, true);
-    mirror.link_changed.notify_one();
+    mailbox.syncer.directory.update_reach(&mailbox.address, |reach| reach.hints = true);
+    mailbox.feed_changed.notify_one();
     let closed = loop {
         match feed.next().await {
-            Some(Ok(summary)) => fetcher.hint(mirror.id, summary),
+            Some(Ok(summary)) => fetcher.hint(mailbox.id, summary),
             Some(Err(closed)) => break closed,
             None => break Closed::Lost("the feed ended".into()),
         }
     };
-    health.set_socket(name, false);
-    mirror.link_changed.notify_one();
+    mailbox.syncer.directory.update_reach(&mailbox.address, |reach| reach.hints = false);
+    mailbox.feed_changed.notify_one();
     closed
 }

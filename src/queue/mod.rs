@@ -18,6 +18,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    health::Code,
     retry::backoff,
     store::{Store, Topic, Tx},
     time::Time,
@@ -34,6 +35,8 @@ pub trait Work: Send + Sync + 'static {
     type Job: Send + 'static;
     type Outcome: Send + Sync + 'static;
 
+    /// Names the queue in health conditions.
+    const NAME: &str;
     const TOPIC: Topic;
 
     /// Picks what can start now. What this writes is on disk before any attempt begins.
@@ -41,14 +44,15 @@ pub trait Work: Send + Sync + 'static {
 
     fn attempt(&self, job: Self::Job) -> impl Future<Output = Self::Outcome> + Send;
 
-    /// Repeated until it holds, so a full disk does not cost an answer that has been given.
+    /// This is repeated until its commit succeeds, so a full disk does not cost an answer that has been given.
     fn record(&self, tx: &Tx, outcome: &Self::Outcome) -> Result<()>;
 }
 
 pub struct Batch<W: Work + ?Sized> {
-    /// Jobs under way, and those of this batch.
+    /// The jobs that are under way, including those that this batch starts.
     pub running: Vec<W::Ticket>,
     jobs: Vec<(W::Ticket, W::Job)>,
+    now: Time,
     next: Option<Duration>,
 }
 
@@ -64,7 +68,11 @@ impl<W: Work + ?Sized> Batch<W> {
 
     /// Whether `time` has come; if not, the queue is looked at again then.
     pub fn is_due(&mut self, time: Time) -> bool {
-        time.since(Time::now()).inspect(|&wait| self.look_again_in(wait)).is_none()
+        let wait = time.since(self.now).filter(|wait| !wait.is_zero());
+        if let Some(wait) = wait {
+            self.look_again_in(wait);
+        }
+        wait.is_none()
     }
 }
 
@@ -83,7 +91,9 @@ struct Release<T>(Option<Arc<Claim<T>>>);
 
 impl<T> Drop for Release<T> {
     fn drop(&mut self) {
-        self.0.iter().for_each(|claim| claim.is_over.store(false, Relaxed));
+        if let Some(claim) = &self.0 {
+            claim.is_over.store(false, Relaxed);
+        }
     }
 }
 
@@ -99,7 +109,7 @@ pub async fn run<W: Work>(work: Arc<W>, store: Store, stop: CancellationToken) {
     let mut batches = store.follow(W::TOPIC, move |tx| {
         if stopping.is_cancelled() { Ok(Taken { jobs: Vec::new(), next: None }) } else { take(&*taker, tx, &board) }
     });
-    let (mut attempts, mut next, mut failures) = (JoinSet::new(), None, 0);
+    let (mut attempts, mut next, mut trouble) = (JoinSet::new(), None, Trouble::new(W::NAME, &store));
     loop {
         tokio::select! {
             biased;
@@ -108,9 +118,10 @@ pub async fn run<W: Work>(work: Arc<W>, store: Store, stop: CancellationToken) {
                     for (claim, job) in taken.jobs {
                         attempts.spawn(attempt(work.clone(), store.clone(), claim, job));
                     }
-                    (next, failures) = (taken.next, 0);
+                    next = taken.next;
+                    trouble.end();
                 }
-                Err(error) => next = Some(Instant::now() + complain(&mut failures, &error)),
+                Err(error) => next = Some(Instant::now() + trouble.report(&error)),
             },
             () = stop.cancelled() => break,
             () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {
@@ -119,7 +130,8 @@ pub async fn run<W: Work>(work: Arc<W>, store: Store, stop: CancellationToken) {
             }
             Some(finished) = attempts.join_next() => {
                 if let Err(panic) = finished {
-                    next = Some(Instant::now() + complain(&mut failures, &anyhow!("an attempt ended in a panic (task {})", panic.id())));
+                    let error = anyhow!("an attempt ended in a panic (task {})", panic.id());
+                    next = Some(Instant::now() + trouble.report(&error));
                 }
             }
         }
@@ -131,7 +143,12 @@ fn take<W: Work>(work: &W, tx: &Tx, board: &Board<W::Ticket>) -> Result<Taken<W>
     let mut board = board.lock();
     board.retain(|claim| claim.strong_count() > 0);
     let claims = board.iter().filter_map(Weak::upgrade).filter(|claim| !claim.is_over.load(Relaxed));
-    let mut batch = Batch { running: claims.map(|claim| claim.ticket.clone()).collect(), jobs: Vec::new(), next: None };
+    let mut batch = Batch {
+        running: claims.map(|claim| claim.ticket.clone()).collect(),
+        jobs: Vec::new(),
+        now: tx.now(),
+        next: None,
+    };
     work.take(tx, &mut batch)?;
     let claimed = |(ticket, job)| {
         let claim = Arc::new(Claim { ticket, is_over: AtomicBool::new(false) });
@@ -146,7 +163,7 @@ fn take<W: Work>(work: &W, tx: &Tx, board: &Board<W::Ticket>) -> Result<Taken<W>
 
 async fn attempt<W: Work>(work: Arc<W>, store: Store, claim: Arc<Claim<W::Ticket>>, job: W::Job) {
     let outcome = Arc::new(work.attempt(job).await);
-    let mut failures = 0;
+    let mut trouble = Trouble::new(W::NAME, &store);
     loop {
         let (work, outcome, claim) = (work.clone(), outcome.clone(), claim.clone());
         let recorded = store.write(move |tx| {
@@ -157,15 +174,61 @@ async fn attempt<W: Work>(work: Arc<W>, store: Store, claim: Arc<Claim<W::Ticket
         });
         match recorded.await {
             Ok(mut release) => return drop(release.0.take()),
-            Err(error) => sleep(complain(&mut failures, &error)).await,
+            Err(error) => sleep(trouble.report(&error)).await,
         }
     }
 }
 
-fn complain(failures: &mut u32, error: &anyhow::Error) -> Duration {
-    if *failures == 0 {
-        tracing::error!("a queue has to wait: {error:#}");
-    }
-    *failures += 1;
-    backoff(*failures).min(STORAGE_RETRY)
+/// A run of failures in the queue's own work. Health shows it until it ends or is dropped.
+struct Trouble<'a> {
+    queue: &'static str,
+    store: &'a Store,
+    failures: u32,
 }
+
+impl<'a> Trouble<'a> {
+    fn new(queue: &'static str, store: &'a Store) -> Trouble<'a> {
+        Trouble { queue, store, failures: 0 }
+    }
+
+    /// Returns how long to wait before the next try.
+    fn report(&mut self, error: &anyhow::Error) -> Duration {
+        // If the storage itself is failing, the store has reported that.
+        if self.store.state().is_working() {
+            self.store.health().raise(Code::QueueFailing, self.queue, error);
+        }
+        self.failures += 1;
+        backoff(self.failures).min(STORAGE_RETRY)
+    }
+
+    fn end(&mut self) {
+        if std::mem::take(&mut self.failures) > 0 {
+            self.store.health().clear(Code::QueueFailing, self.queue);
+        }
+    }
+}
+
+impl Drop for Trouble<'_> {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// Takes what is due, and attempts and records it. Returns how long the queue would then sleep, if it would wake.
+#[cfg(test)]
+pub async fn run_once<W: Work>(work: &Arc<W>, store: &Store) -> Option<Duration> {
+    let taker = work.clone();
+    let take = move |tx: &Tx| {
+        let mut batch = Batch { running: Vec::new(), jobs: Vec::new(), now: tx.now(), next: None };
+        taker.take(tx, &mut batch).map(|()| batch)
+    };
+    let batch = store.write(take).await.unwrap();
+    for (_, job) in batch.jobs {
+        let (outcome, work) = (work.attempt(job).await, work.clone());
+        store.write(move |tx| work.record(tx, &outcome)).await.unwrap();
+    }
+    batch.next
+}
+
+#[cfg(test)]
+mod tests;

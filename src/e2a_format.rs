@@ -1,63 +1,62 @@
-//! What programs written for e2a expect, made from mail of any provider.
+//! The JSON that programs written for e2a expect, made from the mail of any provider.
+//! `restante listen` prints it, and webhook routes post it.
 
+use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    mail::{
-        Address, Summary,
-        parsed::{self, ParsedMail},
-        trust::{Evidence, Trust},
-    },
-    secrets::Secret,
-    time::Time,
+    mail::{parsed, plain, with_cut_marked},
+    store::{Body, Db, Message},
 };
 
 /// One inbound message, with all that we know of it.
 pub struct Received<'a> {
-    pub mailbox: &'a Address,
-    pub summary: &'a Summary,
-    pub evidence: &'a Evidence,
-    pub trust: Trust,
-    pub labels: &'a [String],
-    pub parsed: &'a ParsedMail,
-    pub raw: &'a [u8],
-    pub text: &'a str,
-    pub truncated: bool,
+    message: &'a Message,
+    body: Body,
+    text: String,
+    is_truncated: bool,
 }
 
-impl Received<'_> {
+impl<'a> Received<'a> {
+    pub fn load(db: &Db, message: &'a Message, max_chars: usize) -> Result<Received<'a>> {
+        let body = db.body(message.key)?.context("the message has no body")?;
+        let whole = db.text_for_reader(message, body.parsed(), db.holds_parent(message.key)?)?;
+        let shown = plain::window(&whole, 0, max_chars);
+        let (text, is_truncated) = (with_cut_marked(&shown), shown.next_offset.is_some());
+        Ok(Received { message, body, text, is_truncated })
+    }
+
     /// What `e2a listen --forward` posts, plus `trust`, `automated` and `hiddenText`.
     pub fn message(&self) -> Value {
-        let summary = self.summary;
+        let summary = &self.message.summary;
         let mut message = self.common_fields(json!({
             "id": summary.id,
             "conversation_id": summary.conversation_id.as_deref().unwrap_or_default(),
             "read_status": "read",
-            "labels": self.labels,
+            "labels": self.message.labels(),
             "created_at": format!("{:.3}", summary.created_at.timestamp()),
-            "size_bytes": self.raw.len(),
-            "parsed": { "text": self.text, "truncated": self.truncated },
+            "size_bytes": self.body.raw.len(),
+            "parsed": { "text": self.text, "truncated": self.is_truncated },
         }));
-        if let Some(html) = parsed::html(self.raw) {
+        if let Some(html) = parsed::html(&self.body.raw) {
             message["parsed"]["html"] = html.into();
         }
         if let Some(reason) = &summary.flag {
             message["flagged"] = true.into();
             message["flag_reason"] = reason.as_str().into();
         }
-        message["raw_message"] = BASE64_STANDARD.encode(self.raw).into();
+        message["raw_message"] = BASE64_STANDARD.encode(&self.body.raw).into();
         camel_case(message)
     }
 
     /// The envelope of e2a's `email.received` webhook, with the id that e2a would give it.
     pub fn event(&self) -> Value {
-        let summary = self.summary;
+        let summary = &self.message.summary;
         let mut data = self.common_fields(json!({
             "message_id": summary.id,
-            "agent_email": self.mailbox,
+            "agent_email": self.message.address,
             "received_at": summary.created_at,
         }));
         if let Some(conversation) = &summary.conversation_id {
@@ -74,39 +73,27 @@ impl Received<'_> {
     }
 
     fn common_fields(&self, mut fields: Value) -> Value {
-        let summary = self.summary;
+        let summary = &self.message.summary;
         for (name, value) in [
             ("direction", json!(summary.direction)),
             ("header_from", json!(summary.header_from)),
             ("envelope_from", json!(summary.envelope_from)),
             ("verified_domain", json!(summary.verified_domain)),
-            ("authentication", json!(self.evidence.authentication)),
+            ("authentication", json!(self.body.evidence.authentication)),
             ("to", json!(summary.to)),
             ("cc", json!(summary.cc)),
             ("reply_to", json!(summary.reply_to)),
-            ("delivered_to", json!(self.mailbox)),
+            ("delivered_to", json!(self.message.address)),
             ("subject", json!(summary.subject)),
-            ("attachments", json!(self.parsed.attachments)),
-            ("trust", json!(self.trust)),
-            ("automated", json!(self.parsed.automated)),
-            ("hidden_text", json!(self.parsed.hidden_text)),
+            ("attachments", json!(self.body.parsed().attachments)),
+            ("trust", json!(self.message.trust)),
+            ("automated", json!(self.body.parsed().automated)),
+            ("hidden_text", json!(self.body.parsed().hidden_text)),
         ] {
             fields[name] = value;
         }
         fields
     }
-}
-
-/// The headers that go with an event's `body`.
-pub fn event_headers(body: &[u8], secret: &Secret, now: Time) -> [(&'static str, String); 3] {
-    let seconds = now.timestamp().as_second();
-    let mac = Hmac::<Sha256>::new_from_slice(secret.expose().as_bytes()).expect("HMAC takes a key of any length");
-    let signature = mac.chain_update(format!("{seconds}.")).chain_update(body).finalize().into_bytes();
-    [
-        ("X-E2A-Signature", format!("t={seconds},v1={}", hex::encode(signature))),
-        ("X-E2A-Event-Type", "email.received".to_owned()),
-        ("X-E2A-Schema-Version", "1".to_owned()),
-    ]
 }
 
 fn camel_case(value: Value) -> Value {

@@ -1,0 +1,193 @@
+//! Asks a model server what it is: which model it serves, and how large that model's context is.
+
+use std::time::Duration;
+
+use reqwest::RequestBuilder;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{
+    attempt::{Failure, Unavailable},
+    http::Http,
+    profile::{ContextSize, Profile},
+};
+use crate::config::{Dialect, Route};
+
+const DEADLINE: Duration = Duration::from_secs(5);
+const HERMES_PORT: u16 = 8642;
+const HERMES_MODEL: &str = "hermes-agent";
+
+#[derive(Deserialize)]
+struct ModelList {
+    /// Ollama gives `null` while it has no model.
+    #[serde(deserialize_with = "Option::deserialize")]
+    data: Option<Vec<Model>>,
+}
+
+#[derive(Deserialize)]
+struct Model {
+    id: String,
+    owned_by: Option<String>,
+    /// vLLM's context.
+    max_model_len: Option<u32>,
+}
+
+pub struct Discovery<'a> {
+    pub http: &'a Http,
+    pub route: &'a Route,
+    /// The URL that ends in `/v1/`.
+    pub api: Url,
+}
+
+impl Discovery<'_> {
+    /// Fails if an answer that the profile depends on could not be had. A guess could mail an unreviewed answer.
+    pub async fn profile(&self) -> Result<Profile, Unavailable> {
+        let route = self.route;
+        let listed = match self.get::<ModelList>("models").await {
+            Ok(list) => list.map(|list| list.data.unwrap_or_default()),
+            // These two settings are all that the list would decide.
+            Err(Failure::MayHaveStarted(_)) if route.model.is_some() && route.reply.is_some() => None,
+            Err(failure) => return Err(unreadable("its list of models", failure)),
+        };
+        let models = listed.as_deref().unwrap_or_default();
+        let model = route.model.clone().map_or_else(|| obvious(models), |model| Ok(Some(model)))?;
+        let is_openclaw =
+            model.as_ref().is_some_and(|model| model.starts_with("openclaw") || model.starts_with("agent:"));
+        let is_hermes = route.url.port() == Some(HERMES_PORT)
+            || model.as_deref() == Some(HERMES_MODEL)
+            || models.iter().any(|model| model.id == HERMES_MODEL || model.owned_by.as_deref() == Some("hermes"));
+        let (dialect, context) = match (is_openclaw, is_hermes) {
+            (true, _) => (Dialect::Openclaw, ContextSize::Managed),
+            (_, true) => (Dialect::Images, ContextSize::Managed),
+            _ => (Dialect::Text, self.context(model.as_deref(), models).await?),
+        };
+        Ok(Profile {
+            lacks_a_model: listed.is_some_and(|models| models.iter().all(Model::is_for_embeddings)),
+            model,
+            dialect: route.attachments.unwrap_or(dialect),
+            context,
+            review_by_default: is_hermes
+                .then_some("Hermes can return errors as answers; set `reply = \"auto\"` to trust it"),
+            needs_identical_repeats: is_hermes,
+        })
+    }
+
+    async fn context(&self, name: Option<&str>, models: &[Model]) -> Result<ContextSize, Unavailable> {
+        let model =
+            models.iter().find(|model| name.is_some_and(|name| is_same_model(&model.id, name))).or(models.first());
+        let name = name.unwrap_or_default();
+        let tokens = match (model.and_then(|it| it.max_model_len), model.and_then(|it| it.owned_by.as_deref())) {
+            (Some(tokens), _) => Ok(Some(tokens)),
+            (_, Some("llamacpp")) => self.llama_cpp_context(name).await,
+            (_, Some("library")) => self.ollama_context(name).await,
+            // A server that has not said what it is may answer these questions in any way, so its failures mean nothing.
+            _ => {
+                let (llama_cpp, ollama, lm_studio) =
+                    tokio::join!(self.llama_cpp_context(name), self.ollama_context(name), self.lm_studio_context(name));
+                Ok([llama_cpp, ollama, lm_studio].into_iter().flatten().flatten().next())
+            }
+        };
+        let tokens = tokens.map_err(|failure| unreadable("its context size", failure))?;
+        Ok(tokens.filter(|&tokens| tokens > 0).map_or(ContextSize::Unknown, ContextSize::Tokens))
+    }
+
+    /// The context of one slot. A llama.cpp that routes between several models needs to be told which.
+    async fn llama_cpp_context(&self, model: &str) -> Result<Option<u32>, Failure> {
+        let request = self.http.client.get(self.url("../props")).query(&[("model", model)]).timeout(DEADLINE);
+        let props: Value = self.ask(request).await?.unwrap_or_default();
+        Ok(number(&props["default_generation_settings"]["n_ctx"]))
+    }
+
+    /// Ollama chooses the context when it loads a model, so a model that is not loaded is loaded first.
+    async fn ollama_context(&self, model: &str) -> Result<Option<u32>, Failure> {
+        let loaded = async || -> Result<Option<Option<u32>>, Failure> {
+            let running: Value = self.get("../api/ps").await?.unwrap_or_default();
+            let is_ours = |entry: &&Value| entry["name"].as_str().is_some_and(|name| is_same_model(name, model));
+            Ok(running["models"].as_array().map(|all| number(&all.iter().find(is_ours)?["context_length"])))
+        };
+        match loaded().await? {
+            Some(None) if !model.is_empty() => {
+                // A request without a prompt only loads the model.
+                let load =
+                    self.http.client.post(self.url("../api/generate")).json(&json!({"model": model, "stream": false}));
+                self.ask::<Value>(load.timeout(self.route.deadline())).await?;
+                Ok(loaded().await?.flatten())
+            }
+            tokens => Ok(tokens.flatten()),
+        }
+    }
+
+    async fn lm_studio_context(&self, model: &str) -> Result<Option<u32>, Failure> {
+        let list: Value = self.get("../api/v0/models").await?.unwrap_or_default();
+        let mut entries = list["data"].as_array().into_iter().flatten();
+        Ok(entries.find(|entry| entry["id"] == model).and_then(|entry| number(&entry["loaded_context_length"])))
+    }
+
+    fn url(&self, path: &str) -> Url {
+        self.api.join(path).expect("the paths here are well formed")
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Failure> {
+        self.ask(self.http.client.get(self.url(path)).timeout(DEADLINE)).await
+    }
+
+    /// `None` if the server has clearly no such thing. An error if it might have answered at another time.
+    async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Option<T>, Failure> {
+        let reply = self.http.send(request).await?;
+        match reply.status.as_u16() {
+            200..300 => reply.json().map_err(Failure::MayHaveStarted),
+            401 | 408 | 429 | 500 | 502.. => Err(reply.failure()),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Model {
+    fn is_for_embeddings(&self) -> bool {
+        self.id.contains("embed")
+    }
+}
+
+/// Ollama lets the tag `latest` be left out.
+fn is_same_model(listed: &str, wanted: &str) -> bool {
+    listed == wanted || listed.strip_suffix(":latest") == Some(wanted)
+}
+
+fn number(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
+}
+
+fn unreadable(what: &str, failure: Failure) -> Unavailable {
+    match failure {
+        Failure::MayHaveStarted(cause) => {
+            Unavailable { quote: Some(cause), ..Unavailable::because(format_args!("cannot read {what}")) }
+        }
+        Failure::NotStarted(unavailable) => unavailable,
+        _ => Unavailable::because(format_args!("cannot read {what}")),
+    }
+}
+
+/// The one model that can be meant. `None` if none is listed, as the endpoint may then need no name.
+fn obvious(models: &[Model]) -> Result<Option<String>, Unavailable> {
+    let mut ids: Vec<_> =
+        models.iter().filter(|model| !model.is_for_embeddings()).map(|model| model.id.as_str()).collect();
+    if ids.contains(&HERMES_MODEL) {
+        ids = vec![HERMES_MODEL];
+    }
+    // OpenClaw lists two aliases beside its agents.
+    let is_alias = |id: &&str| matches!(*id, "openclaw" | "openclaw/default");
+    if ids.iter().all(is_alias) {
+        ids.truncate(1);
+    } else {
+        ids.retain(|id| !is_alias(id));
+    }
+    match ids.as_slice() {
+        [] => Ok(None),
+        [only] => Ok(Some((*only).to_owned())),
+        several => Err(Unavailable::because(format_args!(
+            "it serves several models; set `model` (or --model) to one of: {}",
+            several[..several.len().min(20)].join(", ")
+        ))),
+    }
+}

@@ -1,0 +1,135 @@
+//! Turns a stored message into the parts of a prompt. A message gives the same parts whether it is new or history.
+
+use std::{collections::HashSet, fmt::Write};
+
+use anyhow::Result;
+
+use crate::{
+    agent::Budget,
+    attachments::Attachments,
+    config::Route,
+    forward::prompt::Mail,
+    mail::{
+        parsed::{Attachment, ParsedMail},
+        plain::one_line,
+        trust::Trust,
+    },
+    store::{Db, FileText, Key, Message},
+};
+
+pub const LISTED_FILES: usize = 10;
+const HEADER_BYTES: usize = 200;
+
+/// Describes the messages of a thread, oldest first.
+pub struct Describer<'a> {
+    db: &'a Db,
+    route: &'a Route,
+    attachments: &'a Attachments,
+    budget: Budget,
+    /// The inbound messages that were described so far.
+    shown: HashSet<Key>,
+    /// Mail of the mailbox's own is among what the agent is shown.
+    pub shows_own_mail: bool,
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(db: &'a Db, route: &'a Route, attachments: &'a Attachments, budget: Budget) -> Describer<'a> {
+        Describer { db, route, attachments, budget, shown: HashSet::new(), shows_own_mail: false }
+    }
+
+    /// `None` if the body has not been fetched.
+    pub fn mail(&mut self, message: &Message) -> Result<Option<Mail>> {
+        let Some(body) = self.db.body(message.key)? else { return Ok(None) };
+        let (parsed, shows_parent) = (body.parsed(), self.shows_parent(message)?);
+        // The quoted parent stays wherever the agent would not otherwise have it.
+        let mut text = self.db.text_for_reader(message, parsed, shows_parent)?.into_owned();
+        if !shows_parent && text.len() < parsed.text.whole().len() {
+            text += "\n[older quoted history is left out]";
+        }
+        self.shown.insert(message.key);
+        let file_texts = if parsed.attachments.is_empty() {
+            Vec::new()
+        } else {
+            self.db.file_texts(message.key)?.unwrap_or_default()
+        };
+        Ok(Some(Mail {
+            notes: self.notes(message, parsed, &file_texts),
+            header: header(message, parsed),
+            file_list: self.file_list(message.key, parsed, &file_texts)?,
+            files: file_texts.into_iter().filter_map(|file| self.file(parsed, file)).collect(),
+            text,
+        }))
+    }
+
+    /// Whether the agent is shown the message that this one answers. The mirror may hold it and keep it back.
+    fn shows_parent(&self, message: &Message) -> Result<bool> {
+        Ok(match self.db.parent(message.key)?.filter(Message::is_inbound) {
+            Some(parent) => self.shown.contains(&parent.key),
+            None => self.shows_own_mail && self.db.holds_parent(message.key)?,
+        })
+    }
+
+    fn notes(&self, message: &Message, parsed: &ParsedMail, files: &[FileText]) -> String {
+        let standing = match message.trust {
+            Trust::Owner => "is the mailbox's owner, verified",
+            Trust::Verified | Trust::Own => "is verified, and is not the owner",
+            Trust::Unverified => "is NOT verified and may be anyone",
+        };
+        let mut notes = format!("New email {}. The sender {standing}.", one_line(&message.summary.id));
+        for (applies, note) in [
+            (self.route.replies() && !message.is_answerable_by(self.route), " It is automated; no reply is mailed."),
+            (parsed.hidden_text || files.iter().any(|file| file.hidden_text), " Hidden text was removed from it."),
+            (parsed.unreadable.is_some(), " Its text cannot be read; it may be encrypted."),
+            (parsed.flaw.is_some(), " It is malformed, and shown only in part."),
+        ] {
+            notes += if applies { note } else { "" };
+        }
+        notes
+    }
+
+    fn file_list(&self, key: Key, parsed: &ParsedMail, texts: &[FileText]) -> Result<String> {
+        let mut list = String::new();
+        for attachment in parsed.attachments.iter().take(LISTED_FILES) {
+            let (name, kind, size) = (name_of(attachment), short(&attachment.content_type), attachment.size_bytes);
+            let problem =
+                texts.iter().find(|file| file.index == attachment.index).and_then(|file| file.problem.as_ref());
+            let problem = problem.map(|problem| format!("; cannot be read: {problem}")).unwrap_or_default();
+            let path = self.attachments.path(key.0, attachment);
+            writeln!(list, "Attachment: {name} ({kind}, {size} bytes{problem}), saved at {}", path.display())?;
+        }
+        if parsed.attachments.len() > LISTED_FILES {
+            writeln!(list, "Attachment: and {} more", parsed.attachments.len() - LISTED_FILES)?;
+        }
+        Ok(list)
+    }
+
+    /// An attachment's heading and text. Text far past the budget is dropped here, which bounds memory.
+    fn file(&self, parsed: &ParsedMail, file: FileText) -> Option<(String, String)> {
+        let attachment = parsed.attachments.get(file.index).filter(|_| !file.text.is_empty())?;
+        let mut text = self.budget.head(&file.text, 2 * self.budget.room).to_owned();
+        if file.is_cut || text.len() < file.text.len() {
+            text += "\n[the file goes on]";
+        }
+        Some((format!("[Attachment {}]", name_of(attachment)), text))
+    }
+}
+
+fn header(Message { summary, .. }: &Message, parsed: &ParsedMail) -> String {
+    let address = short(summary.header_from.as_deref().unwrap_or("(no single address)"));
+    let mut header = match parsed.from.as_ref().and_then(|from| from.name.as_deref()) {
+        Some(name) => format!("From: {:?} <{address}>\n", short(name)),
+        None => format!("From: {address}\n"),
+    };
+    for (name, addresses) in [("To", &summary.to), ("Cc", &summary.cc)] {
+        header.extend((!addresses.is_empty()).then(|| format!("{name}: {}\n", short(&addresses.join(", ")))));
+    }
+    header + &format!("Date: {:.0}\nSubject: {}\n", summary.created_at.timestamp(), short(&summary.subject))
+}
+
+fn short(text: &str) -> String {
+    one_line(&text[..text.floor_char_boundary(HEADER_BYTES)]).into_owned()
+}
+
+fn name_of(attachment: &Attachment) -> String {
+    format!("\"{}\"", short(attachment.filename.as_deref().unwrap_or("unnamed")))
+}

@@ -1,0 +1,244 @@
+//! Chooses what of a thread fits an agent's budget, and writes it out. No I/O.
+//!
+//! A model server reuses its work on the start of a prompt that it has seen before. So a mail reads the same in every
+//! turn, and old history is dropped seldom and in large steps.
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use crate::{
+    agent::{Budget, Role, Utterance},
+    mail::marker,
+    secrets::Secret,
+};
+
+/// The room that the markers and a note of a cut take, in either unit of a budget.
+const MARKERS: usize = 160;
+const CUT_NOTE: usize = 80;
+/// With less room than this, a shortened earlier exchange says too little to be shown.
+const MIN_EXCHANGE: usize = 800;
+
+const OPENING: &str = "This thread began with the following message of yours.";
+const NO_REPLY: &str = "No reply was sent to the email above.";
+const REPEAT: &str = "This is a repeat: an earlier attempt may have run in part, so do not redo what is done.";
+
+/// All that the agent may be shown in one turn.
+#[derive(Default)]
+pub struct Material {
+    pub instructions: String,
+    /// Oldest first.
+    pub history: Vec<Exchange>,
+    pub new_mail: Vec<Mail>,
+    pub is_repeat: bool,
+}
+
+/// The mail of one earlier turn, and what the mailbox sent after it. Either may be empty.
+#[derive(Default)]
+pub struct Exchange {
+    pub mail: Vec<Mail>,
+    pub sent: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Mail {
+    /// What we vouch for, and so the only part that stands outside the markers.
+    pub notes: String,
+    pub header: String,
+    /// A line for each attachment.
+    pub file_list: String,
+    pub text: String,
+    /// The heading and the text of each attachment that has text.
+    pub files: Vec<(String, String)>,
+}
+
+pub struct Prompt {
+    pub utterances: Vec<Utterance>,
+    /// Each new mail as the agent sees it.
+    pub new_mail: Vec<String>,
+    /// How many characters of the new mail's own text were left out.
+    pub unseen_chars: usize,
+    /// Of the instructions and the utterances, in the budget's unit.
+    pub size: usize,
+}
+
+/// The new mail's own text comes first, then its attachments, then the history.
+pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Prompt {
+    let writer = Writer { budget, marker_secret };
+    let repeat = material.is_repeat.then_some(REPEAT);
+    let fixed = budget.size_of(&material.instructions) + budget.size_of(repeat.unwrap_or_default());
+    let room = budget.room.saturating_sub(fixed);
+
+    let history_sizes: Vec<_> = material.history.iter().map(|exchange| writer.sizes(exchange)).collect();
+    let kept_for_history = history_sizes.last().map_or(0, |(mail, sent)| mail + sent).min(room / 4);
+    let own_text: usize = material.new_mail.iter().map(|mail| writer.size_without_files(mail)).sum();
+    let new_mail = writer.write_all(&material.new_mail, (room - kept_for_history).max(own_text.min(room)));
+    let new_size = new_mail.iter().map(|(text, _)| budget.size_of(text) + CUT_NOTE / 8).sum();
+
+    let mut dialogue = Dialogue::default();
+    let first = first_shown(&history_sizes, new_size, room);
+    let shown = match &material.history[first..] {
+        // The last exchange is what the new mail answers, so a part of it is better than none.
+        [] if room.saturating_sub(new_size) >= MIN_EXCHANGE => &material.history[first.saturating_sub(1)..],
+        shown => shown,
+    };
+    for exchange in shown {
+        writer.add_exchange(&mut dialogue, exchange, room.saturating_sub(new_size));
+    }
+    for text in new_mail.iter().map(|(text, _)| text.as_str()).chain(repeat) {
+        dialogue.say(Role::User, text);
+    }
+    let size =
+        budget.size_of(&material.instructions) + dialogue.0.iter().map(|it| budget.size_of(&it.text)).sum::<usize>();
+    let unseen_chars = new_mail.iter().map(|(_, unseen)| unseen).sum();
+    Prompt {
+        utterances: dialogue.0,
+        new_mail: new_mail.into_iter().map(|(text, _)| text).collect(),
+        unseen_chars,
+        size,
+    }
+}
+
+/// The index of the oldest exchange to show, given the sizes of each one's mail and replies.
+///
+/// This replays the thread turn by turn, dropping down to half the room whenever it is full. Consecutive turns thus
+/// mostly agree on where the history starts, with nothing stored.
+fn first_shown(history: &[(usize, usize)], new_mail: usize, room: usize) -> usize {
+    let (mut first, mut total) = (0, 0);
+    for (turn, &(mail, sent)) in history.iter().chain([&(new_mail, 0)]).enumerate() {
+        total += mail;
+        let is_full = total > room;
+        // The exchange right before this turn goes only if it must.
+        while is_full && first < turn && total > if first + 1 < turn { room / 2 } else { room } {
+            total -= history[first].0 + history[first].1;
+            first += 1;
+        }
+        total += sent;
+    }
+    first
+}
+
+/// The most that any one of several texts may take, so that together they fit `room`. Short ones stay whole.
+fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
+    sizes.sort_unstable();
+    for (index, &size) in sizes.iter().enumerate() {
+        let share = room / (sizes.len() - index);
+        if size > share {
+            return share;
+        }
+        room -= size;
+    }
+    usize::MAX
+}
+
+/// Utterances whose roles alternate and begin with the user, as some chat templates demand.
+#[derive(Default)]
+struct Dialogue(Vec<Utterance>);
+
+impl Dialogue {
+    fn say(&mut self, role: Role, text: &str) {
+        if self.0.is_empty() && role == Role::Assistant {
+            self.say(Role::User, OPENING);
+        }
+        match self.0.last_mut() {
+            Some(last) if last.role == role => last.text.extend(["\n\n", text]),
+            _ => self.0.push(Utterance { role, text: text.to_owned() }),
+        }
+    }
+}
+
+struct Writer<'a> {
+    budget: Budget,
+    marker_secret: &'a Secret,
+}
+
+impl Writer<'_> {
+    fn frame_size(&self, mail: &Mail) -> usize {
+        MARKERS + self.budget.size_of(&mail.notes) + self.budget.size_of(&mail.header)
+    }
+
+    fn size_without_files(&self, mail: &Mail) -> usize {
+        self.frame_size(mail) + self.budget.size_of(&mail.text) + self.budget.size_of(&mail.file_list)
+    }
+
+    fn file_sizes(&self, mail: &Mail) -> Vec<usize> {
+        mail.files
+            .iter()
+            .map(|(heading, text)| self.budget.size_of(heading) + self.budget.size_of(text) + CUT_NOTE)
+            .collect()
+    }
+
+    fn size(&self, mail: &Mail) -> usize {
+        self.size_without_files(mail) + self.file_sizes(mail).iter().sum::<usize>()
+    }
+
+    /// The size of an exchange's mail, and of what follows it.
+    fn sizes(&self, exchange: &Exchange) -> (usize, usize) {
+        let sent: usize = exchange.sent.iter().map(|text| self.budget.size_of(text)).sum();
+        (exchange.mail.iter().map(|mail| self.size(mail)).sum(), sent + CUT_NOTE / 2)
+    }
+
+    fn add_exchange(&self, dialogue: &mut Dialogue, exchange: &Exchange, room: usize) {
+        let (mail, sent) = self.sizes(exchange);
+        let share = fair_share(vec![mail, sent], room);
+        for (text, _) in self.write_all(&exchange.mail, share) {
+            dialogue.say(Role::User, &text);
+        }
+        if exchange.sent.is_empty() {
+            return dialogue.say(Role::User, NO_REPLY);
+        }
+        dialogue
+            .say(Role::Assistant, &self.without_end(&exchange.sent.join("\n\n"), share.saturating_sub(CUT_NOTE / 2)));
+    }
+
+    /// Each mail as text, with the number of characters of its own text that were left out.
+    fn write_all(&self, mails: &[Mail], room: usize) -> Vec<(String, usize)> {
+        let own: Vec<_> = mails.iter().map(|mail| self.size_without_files(mail)).collect();
+        let file_room = room.saturating_sub(own.iter().sum());
+        let file_share = fair_share(mails.iter().flat_map(|mail| self.file_sizes(mail)).collect(), file_room);
+        let share = fair_share(own, room);
+        mails.iter().map(|mail| self.write(mail, share, file_share)).collect()
+    }
+
+    fn write(&self, mail: &Mail, room: usize, room_per_file: usize) -> (String, usize) {
+        let room = room.saturating_sub(self.frame_size(mail));
+        let list_room = room.saturating_sub(self.budget.size_of(&mail.text)).max(room / 10);
+        let list = self.without_end(&mail.file_list, list_room);
+        let (text, unseen) = self.without_middle(&mail.text, room.saturating_sub(self.budget.size_of(&list)));
+        let mut inside = format!("{}{list}\n{text}", mail.header);
+        for (heading, text) in &mail.files {
+            if let Some(room) = room_per_file.checked_sub(self.budget.size_of(heading) + CUT_NOTE / 2) {
+                inside += &format!("\n\n{heading}\n{}", self.without_end(text, room));
+            }
+        }
+        (format!("{}\n{}", mail.notes, marker::enclose(&self.code_for(&inside), &inside)), unseen)
+    }
+
+    /// A sender cannot write their own mail's code into it, since that would change the code.
+    fn code_for(&self, text: &str) -> String {
+        let mac = Hmac::<Sha256>::new_from_slice(self.marker_secret.expose().as_bytes());
+        hex::encode(&mac.expect("HMAC takes a key of any length").chain_update(text).finalize().into_bytes()[..8])
+    }
+
+    fn without_end(&self, text: &str, room: usize) -> String {
+        if self.budget.size_of(text) <= room {
+            return text.to_owned();
+        }
+        let head = self.budget.head(text, room.saturating_sub(CUT_NOTE));
+        format!("{head}\n[cut: {} more characters]\n", text[head.len()..].chars().count())
+    }
+
+    /// People put their request at the start or at the end, so both stay.
+    fn without_middle(&self, text: &str, room: usize) -> (String, usize) {
+        if self.budget.size_of(text) <= room {
+            return (text.to_owned(), 0);
+        }
+        let half = room.saturating_sub(CUT_NOTE) / 2;
+        let head = self.budget.head(text, half);
+        let tail = self.budget.tail(&text[head.len()..], half);
+        let unseen = text[head.len()..text.len() - tail.len()].chars().count();
+        (format!("{head}\n[cut: {unseen} characters are left out here]\n{tail}"), unseen)
+    }
+}
+
+#[cfg(test)]
+mod tests;

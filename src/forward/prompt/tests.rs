@@ -1,0 +1,61 @@
+use proptest::prelude::*;
+
+use super::*;
+
+fn mail(text: &str) -> Mail {
+    Mail { notes: "New email.".into(), header: "From: a@example.org\n".into(), text: text.into(), ..Mail::default() }
+}
+
+fn exchange(question: &str, answer: &str) -> Exchange {
+    let filled = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    Exchange {
+        mail: filled(question).iter().map(|text| mail(text)).collect(),
+        sent: filled(answer).into_iter().collect(),
+    }
+}
+
+fn fitted(history: Vec<Exchange>, new_mail: Vec<Mail>, room: usize) -> Prompt {
+    let material = Material { instructions: "Answer.".into(), history, new_mail, is_repeat: false };
+    fit(&material, Budget::in_bytes(room), &"secret".parse().unwrap())
+}
+
+#[test]
+fn mail_that_does_not_fit_keeps_its_beginning_and_its_end() {
+    let text = format!("Dear shop, {}CANCEL order 5521", "and so on ".repeat(1200));
+    let prompt = fitted(vec![exchange("Earlier.", "Noted.")], vec![mail(&text)], 8000);
+    let shown = &prompt.new_mail[0];
+    assert!(shown.contains("Dear shop") && shown.contains("CANCEL order 5521"));
+    assert!((4000..5000).contains(&prompt.unseen_chars), "{}", prompt.unseen_chars);
+}
+
+#[test]
+fn history_and_attachments_give_way_before_the_mail_itself() {
+    let (long, files) = ("x".repeat(9000), vec![("[Attachment]".to_owned(), "y".repeat(9000))]);
+    let prompt = fitted(vec![exchange(&long, &long)], vec![Mail { files, ..mail(&"z".repeat(7500)) }], 8000);
+    assert_eq!((prompt.unseen_chars, prompt.utterances.len()), (0, 1));
+}
+
+#[test]
+fn a_long_thread_changes_its_start_only_now_and_then() {
+    let (question, answer) = (|n: usize| format!("{n} {}", "q".repeat(500)), "a".repeat(200));
+    let turn = |n| fitted((0..n).map(|n| exchange(&question(n), &answer)).collect(), vec![mail(&question(n))], 8000);
+    let starts_anew = (1..40).filter(|&n| !turn(n).utterances.starts_with(&turn(n - 1).utterances)).count();
+    assert!((5..=8).contains(&starts_anew), "{starts_anew} of 39 turns");
+}
+
+proptest! {
+    #[test]
+    fn any_thread_fits_and_alternates(
+        history in prop::collection::vec((0usize..3, 0usize..3, 1usize..3000), 0..12),
+        new_mail in prop::collection::vec((1usize..6000, 0usize..6000), 1..4),
+    ) {
+        let text = |present: usize, length: usize| "é".repeat(present.min(1) * length);
+        let history = history.iter().map(|&(q, a, length)| exchange(&text(q, length), &text(a + usize::from(q == 0), length)));
+        let with_file = |&(own, file): &(usize, usize)| Mail { files: vec![("[A]".into(), text(1, file))], ..mail(&text(1, own)) };
+        let prompt = fitted(history.collect(), new_mail.iter().map(with_file).collect(), 8000);
+        prop_assert!(prompt.size <= 8000, "{} bytes", prompt.size);
+        let roles = prompt.utterances.iter().map(|it| it.role);
+        prop_assert!(roles.zip([Role::User, Role::Assistant].into_iter().cycle()).all(|(is, should)| is == should));
+        prop_assert_eq!(prompt.utterances.len() % 2, 1);
+    }
+}

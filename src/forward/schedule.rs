@@ -1,0 +1,188 @@
+//! Forms turns from a route's waiting mail. Order holds within a thread, and threads run side by side.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use anyhow::Result;
+
+use super::{
+    admit::{Admission, Gate},
+    audience,
+    turn::{Ticket, Turn, is_large},
+};
+use crate::{
+    config::{Config, Route},
+    mail::Address,
+    state::delivery::{Event, State},
+    store::{Delivery, Key, Message, Tx},
+    time::Time,
+};
+
+const MAX_MESSAGES_PER_TURN: u32 = 10;
+/// How long after its arrival a message waits for a follow-up that is about to be fetched.
+const FOLLOW_UP_WAIT: Duration = Duration::from_secs(2);
+
+pub struct Scheduler<'a> {
+    tx: &'a Tx,
+    route: &'a Arc<Route>,
+    gate: Gate<'a>,
+    /// The turns of all routes that are running, and those that this scheduler has begun.
+    running: Vec<Ticket>,
+    /// The earliest time at which a delivery that was passed over will be due.
+    pub next_due: Option<Time>,
+}
+
+impl<'a> Scheduler<'a> {
+    pub fn new(tx: &'a Tx, config: &'a Config, route: &'a Arc<Route>, running: Vec<Ticket>) -> Scheduler<'a> {
+        Scheduler { tx, route, gate: Gate::new(tx, config, route), running, next_due: None }
+    }
+
+    /// Begins turns until the route has `slots` of them running.
+    pub fn begin_turns(&mut self, slots: usize) -> Result<Vec<Turn>> {
+        let (tx, name) = (self.tx, self.route.name.as_str());
+        let (mut turns, free) = (Vec::new(), slots.saturating_sub(self.running_here().count()));
+        let mut page = if free > 0 { tx.waiting_deliveries(name, None)? } else { Vec::new() };
+        // Threads with a turn running, or with an older message that has to go first.
+        let mut busy_threads =
+            HashSet::<Key>::from_iter(if page.is_empty() { Vec::new() } else { tx.running_threads(name)? });
+        while let Some(last) = page.last().cloned() {
+            for delivery in page {
+                let thread = tx.thread_of(delivery.message)?;
+                if !busy_threads.insert(thread) || !self.is_due(&delivery) {
+                    continue;
+                }
+                match self.begin_turn(delivery)? {
+                    Start::Began(turn) => turns.push(turn),
+                    Start::Stopped => drop(busy_threads.remove(&thread)),
+                    Start::Later => {}
+                }
+                if turns.len() == free {
+                    return Ok(turns);
+                }
+            }
+            page = tx.waiting_deliveries(name, Some(&last))?;
+        }
+        Ok(turns)
+    }
+
+    fn running_here(&self) -> impl Iterator<Item = &Ticket> {
+        self.running.iter().filter(|ticket| ticket.route.name == self.route.name)
+    }
+
+    fn is_due(&mut self, delivery: &Delivery) -> bool {
+        // A delivery that was closed and replayed during its turn waits for that turn to end.
+        let is_running = self.running_here().any(|ticket| ticket.messages.contains(&delivery.message));
+        match &delivery.state {
+            State::Waiting(Some(retry)) => !is_running && self.has_come(retry.at),
+            _ => !is_running,
+        }
+    }
+
+    /// Whether `time` has come. If not, it is noted in `next_due`.
+    fn has_come(&mut self, time: Time) -> bool {
+        let has_come = time <= self.tx.now();
+        if !has_come {
+            self.next_due = Some(self.next_due.map_or(time, |due| due.min(time)));
+        }
+        has_come
+    }
+
+    fn begin_turn(&mut self, mut first: Delivery) -> Result<Start> {
+        let message = self.tx.message(first.message)?;
+        if is_large(&message) && self.running_here().any(|ticket| ticket.is_large) {
+            return Ok(Start::Later);
+        }
+        match self.gate.admit(&first, &message, &self.running)? {
+            Admission::Go => {}
+            Admission::Wait => return Ok(Start::Later),
+            Admission::Stop(event) => return self.stop(&mut first, &message, event).map(|()| Start::Stopped),
+        }
+        let mut members = vec![(first, message)];
+        if self.route.has_agent() {
+            // A repeat needs its whole set.
+            if self.add_followers(&mut members)? == Followers::SomeBlocked && members[0].0.turn.is_some() {
+                return Ok(Start::Later);
+            }
+            let (delivery, newest) = &members[members.len() - 1];
+            let wait_until = members[0].1.arrival.unwrap_or_default().min(self.tx.now()) + FOLLOW_UP_WAIT;
+            if delivery.turn.is_none() && self.tx.awaits_follow_up(newest)? && !self.has_come(wait_until) {
+                return Ok(Start::Later);
+            }
+        }
+        let newest = &members[members.len() - 1].1;
+        let (newest, copies) = (newest.key, audience::copies(self.tx, self.route, newest)?);
+        for (delivery, _) in &mut members {
+            delivery.turn = Some(newest);
+            self.tx.advance_delivery(delivery, Event::TurnBegan)?;
+        }
+        let counters = members[0].0.counters;
+        let turn = Turn {
+            route: self.route.clone(),
+            messages: members.into_iter().map(|(_, it)| it).collect(),
+            counters,
+            copies,
+        };
+        self.running.push(turn.ticket());
+        Ok(Start::Began(turn))
+    }
+
+    /// Adds the messages that wait right behind the first and belong to its turn. Each is admitted by itself.
+    fn add_followers(&mut self, members: &mut Vec<(Delivery, Message)>) -> Result<Followers> {
+        let (first, first_message) = members[0].clone();
+        for mut next in self.tx.waiting_behind(&first, first_message.thread, MAX_MESSAGES_PER_TURN - 1)? {
+            let message = self.tx.message(next.message)?;
+            let adds_large_mail = is_large(&message) && first.turn.is_none();
+            // The first attempt fixes the set, so that a repeat is a repeat.
+            if next.turn != first.turn || adds_large_mail {
+                break;
+            }
+            if !self.is_due(&next) {
+                return Ok(Followers::SomeBlocked);
+            }
+            match self.gate.admit(&next, &message, &self.running)? {
+                Admission::Go if can_share_a_reply(&first_message, &message) => members.push((next, message)),
+                Admission::Wait if can_share_a_reply(&first_message, &message) => return Ok(Followers::SomeBlocked),
+                Admission::Go | Admission::Wait => break,
+                Admission::Stop(event) => self.stop(&mut next, &message, event)?,
+            }
+        }
+        Ok(Followers::Complete)
+    }
+
+    fn stop(&self, delivery: &mut Delivery, message: &Message, event: Event) -> Result<()> {
+        self.tx.advance_delivery(delivery, event)?;
+        log_state(delivery, message);
+        Ok(())
+    }
+}
+
+#[derive(PartialEq)]
+enum Followers {
+    Complete,
+    /// One more could join the turn, once what blocks it has cleared.
+    SomeBlocked,
+}
+
+enum Start {
+    Began(Turn),
+    /// The delivery was held or has ended, so the next message of its thread may go.
+    Stopped,
+    Later,
+}
+
+/// Whether one reply to the later message is right for both, and shows nobody mail that they did not get.
+fn can_share_a_reply(earlier: &Message, later: &Message) -> bool {
+    fn addresses<'a>(written: impl Iterator<Item = &'a String>) -> HashSet<Option<Address>> {
+        written.map(|address| Address::of(address).ok()).collect()
+    }
+    let (a, b) = (&earlier.summary, &later.summary);
+    a.sender().is_some()
+        && (a.sender(), earlier.trust, earlier.automated) == (b.sender(), later.trust, later.automated)
+        && addresses(a.reply_to.iter()) == addresses(b.reply_to.iter())
+        && addresses(a.recipients()) == addresses(b.recipients())
+}
+
+/// The detail is left out, since it may quote mail.
+pub fn log_state(delivery: &Delivery, message: &Message) {
+    let reason = delivery.state.reason().map(|(reason, _)| reason.code());
+    tracing::info!(id = message.summary.id, route = delivery.route, reason, "{}", delivery.state.status());
+}

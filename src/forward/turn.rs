@@ -1,0 +1,75 @@
+//! A turn: one run of a route's agent on one or more messages of a thread. A webhook's turn has one message.
+
+use std::sync::Arc;
+
+use crate::{
+    agent::RequestId,
+    config::Route,
+    mail::Address,
+    state::delivery::Counters,
+    store::{Key, MailboxId, Message, digest},
+};
+
+/// A route takes mail past this size one message at a time, which bounds memory.
+const LARGE_BYTES: u64 = 512 << 10;
+
+pub struct Turn {
+    pub route: Arc<Route>,
+    /// Oldest first, and never empty. All have the same sender and recipients.
+    pub messages: Vec<Message>,
+    /// Those of the oldest message's delivery, with this attempt counted.
+    pub counters: Counters,
+    /// Who gets a copy of the reply.
+    pub copies: Vec<Address>,
+}
+
+/// What scheduling needs to know of a turn that is running.
+#[derive(Clone)]
+pub struct Ticket {
+    pub route: Arc<Route>,
+    pub messages: Vec<Key>,
+    pub mailbox: MailboxId,
+    pub is_large: bool,
+    /// The correspondent against whose cap the answer will count, if it will be mailed.
+    pub counts_for: Option<String>,
+}
+
+impl Turn {
+    /// The message that the reply answers.
+    pub fn newest(&self) -> &Message {
+        self.messages.last().expect("a turn has a message")
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        let newest = self.newest();
+        Ticket {
+            route: self.route.clone(),
+            messages: self.messages.iter().map(|message| message.key).collect(),
+            mailbox: newest.mailbox,
+            is_large: self.messages.iter().any(is_large),
+            counts_for: newest.is_answerable_by(&self.route).then(|| self.route.correspondent(&newest.summary)),
+        }
+    }
+
+    /// The key is the same for every attempt. A replay by a person gets a new one, or the endpoint would skip it.
+    pub fn request_id(&self) -> RequestId {
+        let Message { address, summary, .. } = self.newest();
+        let parts = [address.as_str(), &summary.id, self.route.name.as_str(), &self.counters.round.to_string()];
+        let idempotency_key = format!("restante-{:016x}", digest(&parts.map(str::as_bytes)));
+        RequestId { idempotency_key, attempt: self.counters.attempts }
+    }
+
+    /// Names the thread for an agent that remembers it. A session shows everything to everyone who gets its answers,
+    /// so each set of readers has its own. The key is lower-case hex, since OpenClaw ignores case.
+    pub fn session_key(&self) -> String {
+        let Message { address, thread, summary, .. } = self.newest();
+        let sender = summary.sender().map(|sender| sender.to_string()).unwrap_or_default();
+        let mut readers = format!("{sender} {}", summary.reply_to.join(" ").to_lowercase());
+        readers.extend(self.copies.iter().map(|copy| format!(" cc {copy}")));
+        format!("{:016x}", digest(&[address.as_str().as_bytes(), &thread.0.to_le_bytes(), readers.as_bytes()]))
+    }
+}
+
+pub fn is_large(message: &Message) -> bool {
+    message.summary.size_bytes > Some(LARGE_BYTES)
+}

@@ -1,0 +1,78 @@
+//! The receiving half of a provider.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use tokio::sync::SemaphorePermit;
+
+use super::fault::Fault;
+use crate::mail::{
+    Change, Summary,
+    listing::{Changes, Checkpoint, Watched},
+    trust::Evidence,
+};
+
+/// One mailbox's mail at the provider.
+#[async_trait]
+pub trait Inbox: Send + Sync {
+    /// Begins a look for changes. Looking changes nothing at the provider.
+    fn scan(self: Arc<Self>, depth: Depth) -> Box<dyn Scan>;
+
+    /// The whole message. This may mark it read at the provider, even when the answer is lost.
+    async fn fetch(&self, id: &str) -> Result<Fetched, Fault>;
+
+    /// Opens the feed of hints about new mail; `None` if the provider can only be polled.
+    async fn watch(&self) -> Result<Option<Hints>, Fault>;
+
+    /// Succeeds also if the change was made before. Called only for changes that `Capabilities::keeps`.
+    async fn apply(&self, id: &str, change: &Change) -> Result<(), Fault>;
+}
+
+/// How much a scan looks at.
+#[derive(Debug)]
+pub enum Depth {
+    /// Only the newest mail, to learn whether a hint was lost.
+    Latest,
+    /// All new mail.
+    Poll,
+    /// All new mail, also where it is unlikely to turn up. Used after a start or a reconnect, and now and then.
+    Thorough,
+    /// What is not urgent: history, the trash, and the fate of sent mail.
+    Background(Watched),
+}
+
+/// A look for changes, page by page. A scan that has failed is dropped, and the next one starts from the checkpoint.
+#[async_trait]
+pub trait Scan: Send + Sync {
+    /// The next page, or `None` at the end. A page may repeat what an earlier one said.
+    ///
+    /// `from` is the newest stored checkpoint, which another scan may have moved since the last call. The caller
+    /// stores each page before it asks for the next. Dropping the returned future loses nothing.
+    async fn changes(&mut self, from: Option<&Checkpoint>) -> Result<Option<Changes>, Fault>;
+}
+
+pub struct Fetched {
+    pub summary: Summary,
+    pub evidence: Evidence,
+    /// The MIME source.
+    pub raw: Vec<u8>,
+    pub slot: Option<DownloadSlot>,
+}
+
+/// Holds back other large downloads until it is dropped, which bounds memory.
+pub type DownloadSlot = SemaphorePermit<'static>;
+
+/// Summaries of new mail, ended by one `Err`. Any hint may be lost or repeated.
+pub type Hints = BoxStream<'static, Result<Summary, Closed>>;
+
+/// Why a feed of hints ended.
+#[derive(Debug, thiserror::Error)]
+pub enum Closed {
+    #[error("another client took this mailbox's socket")]
+    Replaced,
+    #[error("the provider closed the socket with code {0}, which means not to reconnect")]
+    Dismissed(u16),
+    #[error("the socket was lost: {0}")]
+    Lost(String),
+}

@@ -1,0 +1,197 @@
+//! Why a delivery is held, has failed or has ended, and what a person can do about it.
+
+use strum::{EnumString, IntoStaticStr};
+
+pub trait Reason {
+    /// The word that tool results show, and that the mirror stores.
+    fn code(&self) -> &'static str;
+
+    fn meaning(&self) -> &'static str;
+
+    /// What to do about the message with this id, if anything.
+    fn remedy(&self, id: &str) -> Option<String>;
+
+    fn explain(&self, detail: Option<&str>) -> String {
+        detail.map_or_else(|| self.meaning().to_owned(), |detail| format!("{}: {detail}", self.meaning()))
+    }
+}
+
+/// Why mail is kept from the agent until a person acts, or until a cap lifts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Hold {
+    NotAllowed,
+    Unverified,
+    ReplyToNotAllowed,
+    Flagged,
+    TooOld,
+    Unreadable,
+    RouteGone,
+    Paused,
+    HandedOver,
+    ThreadCap,
+    SenderCap,
+    MailboxCap,
+}
+
+impl Hold {
+    /// Whether the whole thread is held, so that resuming the thread releases the mail.
+    pub fn is_of_thread(self) -> bool {
+        matches!(self, Hold::Paused | Hold::HandedOver | Hold::ThreadCap)
+    }
+}
+
+impl Reason for Hold {
+    fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    fn meaning(&self) -> &'static str {
+        match self {
+            Hold::NotAllowed => "the sender is not on the route's allow list",
+            Hold::Unverified => "the sender is unverified",
+            Hold::ReplyToNotAllowed => "a reply would go to an address that is not allowed",
+            Hold::Flagged => "the provider flagged it",
+            Hold::TooOld => "it was over 7 days old when the mailbox was first listed",
+            Hold::Unreadable => "its text cannot be read",
+            Hold::RouteGone => "its route is no longer set up",
+            Hold::Paused => "its thread is paused",
+            Hold::HandedOver => "the agent handed this thread to a person",
+            Hold::ThreadCap => "its thread reached the cap on automatic replies",
+            Hold::SenderCap => "its sender reached the hourly cap on automatic replies",
+            Hold::MailboxCap => "the mailbox reached the daily cap on automatic replies",
+        }
+    }
+
+    fn remedy(&self, id: &str) -> Option<String> {
+        Some(match self {
+            Hold::NotAllowed => format!("`restante approve {id}` lets it through; with --always, its sender too"),
+            Hold::Unverified | Hold::ReplyToNotAllowed | Hold::Flagged | Hold::TooOld => {
+                format!("read it with `restante show {id}`, then `restante approve {id}` or `restante reject {id}`")
+            }
+            Hold::Unreadable => {
+                format!("`restante reply {id}` can ask the sender for plain mail; `restante reject {id}` dismisses it")
+            }
+            Hold::RouteGone => format!("set the route up again, or `restante replay {id}` to the present routes"),
+            Hold::Paused | Hold::HandedOver | Hold::ThreadCap => {
+                format!(
+                    "`restante resume --thread {id}` lets the agent go on; `restante reply {id}` answers it yourself"
+                )
+            }
+            Hold::SenderCap | Hold::MailboxCap => format!("it goes on by itself, or now by `restante approve {id}`"),
+        })
+    }
+}
+
+/// Why a turn gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Failure {
+    EndpointDown,
+    AttemptFailed,
+    EndpointRefused,
+    CutOff,
+    TooLong,
+}
+
+impl Reason for Failure {
+    fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    fn meaning(&self) -> &'static str {
+        match self {
+            Failure::EndpointDown => "the endpoint cannot take it now",
+            Failure::AttemptFailed => "the attempt failed",
+            Failure::EndpointRefused => "the endpoint refused it",
+            Failure::CutOff => "the answer was cut off, and was not mailed",
+            Failure::TooLong => "the agent saw only part of it, and gave no answer",
+        }
+    }
+
+    fn remedy(&self, id: &str) -> Option<String> {
+        Some(match self {
+            Failure::EndpointDown => "start the agent, or correct the route; the mail waits for it".to_owned(),
+            Failure::AttemptFailed | Failure::EndpointRefused => {
+                format!("see the agent's log, then `restante replay {id}`")
+            }
+            Failure::CutOff => format!("raise `max_output_tokens` or the model's context, then `restante replay {id}`"),
+            Failure::TooLong => {
+                format!("read it with `restante show {id}`; or raise the model's context, then `restante replay {id}`")
+            }
+        })
+    }
+}
+
+/// How a delivery ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Ending {
+    Answered,
+    AlreadyAnswered,
+    AnsweredByTool,
+    Delivered,
+    Observed,
+    Automated,
+    OwnMail,
+    Duplicate,
+    Trashed,
+    Silent,
+    Rejected,
+    Rerouted,
+}
+
+impl Reason for Ending {
+    fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    fn meaning(&self) -> &'static str {
+        match self {
+            Ending::Answered => "the agent wrote an answer",
+            Ending::AlreadyAnswered => "it already has a reply",
+            Ending::AnsweredByTool => "the agent replied with its own tool",
+            Ending::Delivered => "the webhook took it",
+            Ending::Observed => "the route mails nothing back",
+            Ending::Automated => "it is automated mail, which is shown to the agent and never answered",
+            Ending::OwnMail => "it is the mailbox's own mail",
+            Ending::Duplicate => "it is a second copy of an earlier message",
+            Ending::Trashed => "it is in the trash",
+            Ending::Silent => "the agent chose not to answer",
+            Ending::Rejected => "a person rejected it",
+            Ending::Rerouted => "it was replayed to another route",
+        }
+    }
+
+    fn remedy(&self, _: &str) -> Option<String> {
+        (*self == Ending::Trashed).then(|| "restoring it delivers it".to_owned())
+    }
+}
+
+/// Why new mail has no delivery at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Undelivered {
+    NoRoute,
+    Unfetchable,
+}
+
+impl Reason for Undelivered {
+    fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    fn meaning(&self) -> &'static str {
+        match self {
+            Undelivered::NoRoute => "no route matched it",
+            Undelivered::Unfetchable => "the provider lists it but does not serve it",
+        }
+    }
+
+    fn remedy(&self, id: &str) -> Option<String> {
+        Some(match self {
+            Undelivered::NoRoute => format!("add a route, then `restante replay {id}`"),
+            Undelivered::Unfetchable => format!("it is tried again by itself; `restante reject {id}` dismisses it"),
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! The replies to a message, and the way by which a new one enters the outbox.
+
+use anyhow::Result;
+
+use super::{Db, Expected, Key, Message, NewSend, OutboxEntry, Tx};
+use crate::{
+    config::{Caps, Route},
+    state::reply::{self, Facts, Path, Verdict},
+};
+
+impl Db {
+    /// Our sends that answer the message, alone or together with others of its turn. Oldest first.
+    pub fn replies(&self, key: Key) -> Result<Vec<OutboxEntry>> {
+        let condition = "number IN (SELECT number FROM outbox WHERE parent = ?1
+                                    UNION ALL SELECT send FROM also_answers WHERE message = ?1) ORDER BY number";
+        let mut sends = self.select_sends(condition, [key])?;
+        sends.retain(OutboxEntry::is_reply);
+        Ok(sends)
+    }
+
+    /// Whether a reply to the message has gone out or is on its way, from here or from anywhere else.
+    pub fn is_answered(&self, key: Key) -> Result<bool> {
+        self.is_answered_besides(key, None)
+    }
+
+    fn is_answered_besides(&self, key: Key, send: Option<i64>) -> Result<bool> {
+        Ok(self.replies(key)?.iter().any(|reply| Some(reply.number) != send && !reply.state.is_dropped())
+            || self.sent_replies(key)?.iter().any(|reply| !reply.summary.has_failed()))
+    }
+
+    /// Checks a reply to `parent` against pauses, caps and earlier replies. It would count against `correspondent`.
+    pub fn check_reply(&self, parent: &Message, path: Path, caps: Caps, correspondent: &str) -> Result<Verdict> {
+        let (deliveries, paused) = (self.deliveries(parent.key)?, self.paused_routes()?);
+        let cap = self.cap_reached(caps, parent, correspondent, Expected::default())?;
+        let facts = Facts {
+            is_answered: self.is_answered(parent.key)?,
+            is_route_paused: deliveries.iter().any(|delivery| paused.contains(&delivery.route)),
+            hold: self.thread_standing(self.thread_of(parent.key)?)?.hold.or(cap.map(|reached| reached.cap)),
+            is_approved: deliveries.iter().any(|delivery| delivery.counters.is_approved && delivery.state.is_open()),
+        };
+        Ok(reply::check(path, facts))
+    }
+
+    /// Checks a held send that a person wants to release.
+    pub fn check_approval(&self, send: &OutboxEntry) -> Result<Verdict> {
+        let is_answered = match send.parent.filter(|_| send.is_automatic) {
+            Some(parent) => self.is_answered_besides(parent, Some(send.number))?,
+            None => false,
+        };
+        Ok(reply::check(Path::Approval, Facts { is_answered, ..Facts::default() }))
+    }
+}
+
+impl Tx {
+    /// Queues `new` as the one automatic reply to `parent`, with the route's signature. It is held if its own
+    /// `review`, a pause or a cap says so. Returns `None` if the message has a reply already.
+    pub fn queue_automatic_reply(
+        &self,
+        mut new: NewSend,
+        parent: &Message,
+        route: Option<&Route>,
+        caps: Caps,
+    ) -> Result<Option<OutboxEntry>> {
+        let sender = || parent.summary.sender().map(|sender| sender.to_string()).unwrap_or_default();
+        let correspondent = route.map_or_else(sender, |route| route.correspondent(&parent.summary));
+        new.review = match self.check_reply(parent, Path::Automatic(new.review), caps, &correspondent)? {
+            Verdict::AlreadyAnswered => return Ok(None),
+            Verdict::Hold(review) => Some(review),
+            Verdict::Send => None,
+        };
+        if let Some(signature) = route.and_then(|route| route.signature.as_ref()) {
+            new.mail.sign(signature);
+        }
+        new.make_automatic(parent, correspondent);
+        self.queue_send(new).map(Some)
+    }
+}

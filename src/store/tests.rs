@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use super::{testing::TestStore, *};
+use crate::{
+    config::{Caps, Route},
+    mail::Outgoing,
+    state::{
+        delivery::Event,
+        reasons::{Ending, Hold},
+        send::{self, Rejection},
+    },
+    time::{DAY, HOUR, MINUTE},
+};
+
+async fn answer(store: &TestStore, question: &Message) -> OutboxEntry {
+    let new = NewSend::new(question.mailbox, Author::Route, Outgoing::reply(&question.summary, "Yes.".into())).unwrap();
+    let question = question.clone();
+    store.commit(move |tx| tx.queue_automatic_reply(new, &question, None, Caps::default())).await.unwrap()
+}
+
+async fn count(store: &TestStore, table: &'static str) -> u32 {
+    store.commit(move |tx| tx.count(&format!("SELECT count(*) FROM {table}"), [])).await
+}
+
+#[tokio::test]
+async fn a_senders_cap_lifts_an_hour_after_the_oldest_reply_that_fills_it() {
+    let store = TestStore::open();
+    let (mailbox, began) = (store.synced_mailbox().await, store.now());
+    for _ in 0..2 {
+        answer(&store, &store.receive(&mailbox, "a@example.org", "x").await).await;
+        store.advance(10 * MINUTE);
+    }
+    let next = store.receive(&mailbox, "a@example.org", "x").await;
+    let reached = async |correspondent: &'static str| {
+        let (caps, next) = (Caps { sender_per_hour: 2, ..Caps::default() }, next.clone());
+        let reached = store.commit(move |tx| tx.cap_reached(caps, &next, correspondent, Expected::default())).await;
+        reached.map(|reached| (reached.cap, reached.lifts_at))
+    };
+    assert_eq!(reached("a@example.org").await, Some((Hold::SenderCap, Some(began + HOUR))));
+    assert_eq!(reached("b@example.org").await, None);
+    store.set_clock(began + HOUR);
+    assert_eq!(reached("a@example.org").await, None);
+    store.set_clock(began - 400 * DAY);
+    assert_eq!(reached("a@example.org").await, None, "replies from the future are not counted");
+}
+
+#[tokio::test]
+async fn retention_spares_mail_that_is_needed_and_leaves_nothing_of_the_rest() {
+    let store = TestStore::open();
+    let message = store.receive(&store.synced_mailbox().await, "a@example.org", "x").await;
+    let routes = [Arc::new(Route::new("hook".parse().unwrap(), "http://127.0.0.1/".parse().unwrap()))];
+    let (key, routed) = (message.key, message.clone());
+    store.commit(move |tx| tx.route_message(&routed, &routes).and_then(|()| tx.add_labels(key, ["x"], true))).await;
+    let mut reply = answer(&store, &message).await;
+    store.advance(3 * DAY);
+    let prune = async || store.commit(|tx| tx.prune(tx.now(), 10, 0)).await;
+
+    assert_eq!(prune().await, [], "a route has not had it");
+    store.commit(move |tx| tx.offer(tx.deliveries(key)?, Event::Skip(Ending::Duplicate))).await;
+    assert_eq!(prune().await, [], "its reply has not gone out");
+    store.commit(move |tx| tx.advance_send(&mut reply, send::Event::Withdrawn(Rejection::ByOwner))).await;
+    assert_eq!(prune().await, [key]);
+    store.commit(Tx::compact).await;
+    for table in ["message", "body", "label", "delivery", "event", "gram_backlog", "outbox", "outbox_payload"] {
+        assert_eq!(count(&store, table).await, 0, "{table}");
+    }
+}
+
+#[tokio::test]
+async fn a_part_that_fails_is_undone_alone() {
+    let store = TestStore::open();
+    let failed = store.commit(|tx| {
+        tx.pause_route("kept", true)?;
+        tx.isolated(|| tx.pause_route("undone", true).and_then(|()| tx.run("INSERT INTO body VALUES (1, 1, 1, 1)", [])))
+    });
+    assert!(failed.await.is_err());
+    assert_eq!(store.commit(|tx| tx.paused_routes()).await, ["kept"]);
+}

@@ -1,0 +1,95 @@
+//! How a reply by tool meets the routes: it closes the message's deliveries, and may take the automatic reply's place.
+
+use anyhow::Result;
+
+use crate::{
+    config::{Config, ReplyMode},
+    mail::{Address, Outgoing, Purpose},
+    state::{
+        delivery::Event,
+        reply::{Path, Verdict},
+        send::Review,
+    },
+    store::{Author, Delivery, Message, NewSend, Origin, OutboxEntry, Tx},
+};
+
+pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend) -> Result<OutboxEntry> {
+    let mut open = tx.deliveries(parent.key)?;
+    open.retain(|delivery| delivery.state.is_open() && delivery.rank.is_some());
+    if new.author == Author::Owner {
+        tx.offer(open, Event::OwnerReplied)?;
+        return tx.queue_send(new);
+    }
+
+    // Mail whose body is still to be fetched has no deliveries yet, and will get them.
+    let will_be_routed = |route: &&_| !parent.has_body && parent.origin == Origin::New && parent.matches(route);
+    let mut routes =
+        open.iter().filter_map(|delivery| config.route(&delivery.route)).map(|route| &**route).collect::<Vec<_>>();
+    routes.extend(config.routes.iter().map(|route| &**route).filter(|route| route.replies()).filter(will_be_routed));
+    if routes.iter().any(|route| route.reply == Some(ReplyMode::Review)) {
+        new.review = Some(Review::routine("the route's answers are reviewed"));
+    }
+    let companions = same_turn(tx, &open)?;
+    let takes_automatic_place = (!open.is_empty() || !routes.is_empty()) && !tx.is_answered(parent.key)?;
+    let send = if takes_automatic_place {
+        new.also_answers = companions.iter().map(|delivery| delivery.message).collect();
+        let queued = tx.queue_automatic_reply(new, parent, routes.first().copied(), config.caps)?;
+        queued.expect("the message has no reply yet")
+    } else {
+        if let Verdict::Hold(review) = tx.check_reply(parent, Path::Further(new.review.take()), config.caps, "")? {
+            new.review = Some(review);
+        }
+        tx.queue_send(new)?
+    };
+    tx.offer(open.into_iter().chain(companions), Event::ToolReplied)?;
+    Ok(send)
+}
+
+/// Queues new mail. An agent's mail to the sender of a running turn, under that turn's subject, is its reply.
+pub fn queue_new_mail(tx: &Tx, config: &Config, mut new: NewSend) -> Result<OutboxEntry> {
+    let mut answered = Vec::new();
+    for delivery in if new.author == Author::Agent { tx.running_deliveries()? } else { Vec::new() } {
+        let message = tx.message(delivery.message)?;
+        if delivery.rank.is_some() && message.mailbox == new.mailbox && answers(&new.mail, &message) {
+            answered.push((delivery.turn, message));
+        }
+    }
+    let is_one_turn = answered.windows(2).all(|pair| pair[0].0 == pair[1].0);
+    let Some((_, parent)) = answered.pop().filter(|_| is_one_turn) else { return tx.queue_send(new) };
+
+    // A provider derives a reply's recipients itself, so the mail joins the thread only if it goes to all of those.
+    let recipients = parent.summary.reply_recipients();
+    if recipients.iter().all(|recipient| Address::of(recipient).is_ok_and(|it| it.is_among(&new.mail.to))) {
+        let others = std::mem::replace(&mut new.mail.to, recipients);
+        new.mail.purpose = Purpose::Reply(parent.summary.id.clone());
+        new.mail.copy_to(others.iter().filter_map(|address| Address::of(address).ok()));
+    }
+    new.parent = Some(parent.key);
+    queue_reply(tx, config, &parent, new)
+}
+
+/// The deliveries of the other messages in the running turns that `open` belong to.
+fn same_turn(tx: &Tx, open: &[Delivery]) -> Result<Vec<Delivery>> {
+    let mut running = tx.running_deliveries()?;
+    running.retain(|other| {
+        open.iter().any(|it| it.route == other.route && it.turn == other.turn && it.message != other.message)
+    });
+    Ok(running)
+}
+
+fn answers(mail: &Outgoing, message: &Message) -> bool {
+    let mut addresses = message.summary.header_from.iter().chain(&message.summary.reply_to);
+    mail.template.is_none()
+        && addresses.any(|address| Address::of(address).is_ok_and(|address| address.is_among(&mail.to)))
+        && bare_subject(&mail.subject) == bare_subject(&message.summary.subject)
+}
+
+/// A subject in lower case, without its reply prefixes and with single spaces.
+fn bare_subject(subject: &str) -> String {
+    let subject = subject.to_lowercase();
+    let mut rest = subject.trim();
+    while let Some(shorter) = ["re:", "aw:", "sv:", "antw:"].iter().find_map(|prefix| rest.strip_prefix(prefix)) {
+        rest = shorter.trim_start();
+    }
+    rest.split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,138 @@
+//! A decision applies to exactly what the person saw, and one bad item stops no other.
+
+use restante::sandbox::{Faults, Incoming, Options, Refusal};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_send_whose_receipt_says_failed_can_be_dismissed_or_sent_again() {
+    let world = World::answering("");
+    world.sandbox.set_faults(Faults { fail_sends: true, ..Faults::default() });
+    for subject in ["1", "2", "3"] {
+        world.decide(mail(OWNER, subject, "x"));
+    }
+    world.decide(mail(STRANGER, "Held", "x"));
+    until("the failures", || {
+        each(&world.pending(), "kind") == ["failed_send", "failed_send", "failed_send", "held_mail"]
+    });
+    world.go_online();
+
+    let pending = world.pending();
+    world.ok(&["reject", each(&pending, "id")[0]]);
+    world.ok(&["approve", each(&pending, "id")[1]]);
+    assert_eq!(world.json(&["reject", "--all"])["decided"], json!(each(&pending, "id")[2..]));
+    assert_eq!(world.sent(1)[0].subject, pending[1]["subject"]);
+    assert_eq!(world.pending(), json!([]));
+}
+
+#[test]
+fn one_id_in_two_mailboxes_is_two_items() {
+    let mailboxes = vec![MAILBOX.to_owned(), "b@sandbox.test".to_owned()];
+    let mut world = World::with(Options { mailboxes: mailboxes.clone(), ..Options::default() });
+    world.home.env.insert("E2A_AGENT_EMAIL".into(), "*".into());
+    world.configure(&world.route("agent", "/v1/responses", "reply = 'never'"));
+    world.start();
+    for subject in ["first", "second", "third"] {
+        for mailbox in &mailboxes {
+            world.decide(Incoming::text(STRANGER, mailbox, subject, "x"));
+        }
+    }
+    world.database().execute("UPDATE message SET id = 'msg_' || subject", []).unwrap();
+
+    let ambiguous = world.run(&["approve", "msg_first"]);
+    assert!(ambiguous.code == 2 && ambiguous.err.contains("--mailbox"), "{ambiguous:?}");
+    world.ok(&["reject", "msg_first", "--mailbox", MAILBOX]);
+    world.ok(&["reject", "msg_first"]);
+    assert_eq!(world.json(&["approve", "--all"])["decided"].as_array().unwrap().len(), 4);
+    world.until_idle();
+    assert_eq!((world.pending(), world.agent.count()), (json!([]), 4));
+}
+
+#[test]
+fn an_item_that_cannot_be_decided_does_not_stop_a_bulk_decision() {
+    let world = World::answering("");
+    world.sandbox.set_faults(Faults { lost_send_answers: 1.0, ..Faults::default() });
+    let unclear = world.mcp().call("send_message", json!({"to": OWNER, "subject": "Hi", "text": "x"}));
+    let refusal = Refusal { status: 402, code: "limit_exceeded".into(), recipient: None };
+    world.sandbox.expire_idempotency_keys();
+    world.sandbox.set_faults(Faults { refuse_sends: Some(refusal), ..Faults::default() });
+    let (held, _) = world.decide(mail(STRANGER, "Held", "x"));
+    until("both to wait", || each(&world.pending(), "kind") == ["parked_send", "held_mail"]);
+
+    let outcome = world.json(&["reject", "--all"]);
+    assert_eq!(outcome["decided"], json!([held]));
+    assert_eq!(
+        outcome["notes"][0],
+        format!("{} was skipped: it may have gone out already", unclear["local_id"].as_str().unwrap())
+    );
+}
+
+#[test]
+fn a_second_approval_of_held_mail_does_not_send_its_answer() {
+    let world = World::answering("reply = 'review'");
+    let (id, _) = world.decide(mail(STRANGER, "Hi", "x"));
+    let shown = world.pending()[0].take();
+    world.ok(&["approve", &id]);
+    let answer = eventually("the draft", || world.pending().get(0).cloned().filter(|item| item["kind"] == "answer"));
+    let answer = answer["id"].as_str().unwrap();
+
+    let again = world.run(&["approve", &id]);
+    assert!(again.code == 5 && again.err.contains(&format!("restante approve {answer}")), "{again:?}");
+    let stale_tab = json!({"ids": [id], "version": shown["version"]});
+    assert_eq!(world.owner().refused("reject", stale_tab)["code"], "message_not_pending");
+    world.sent(0);
+    world.ok(&["approve", answer]);
+    world.sent(1);
+}
+
+#[test]
+fn a_pause_during_a_turn_holds_every_reply_of_that_turn() {
+    for pauses_thread in [false, true] {
+        let world = World::answering("");
+        world.agent.always(Reaction::Hold("I have replied.".into()));
+        let id = world.sandbox.deliver(mail(OWNER, "Hi", "x"));
+        world.agent.request(0);
+        world.ok(&if pauses_thread { vec!["pause", "--thread", &id] } else { vec!["pause"] });
+        for text in ["First.", "Second."] {
+            let reply = world.mcp().call("reply_to_message", json!({"message_id": id, "text": text}));
+            assert_eq!(reply["status"], "pending_review");
+        }
+        world.agent.release();
+        assert_eq!(world.outcome(&id), "answered/answered_by_tool");
+        assert_eq!(each(&world.pending(), "text"), ["First.", "Second."]);
+        world.sent(0);
+    }
+}
+
+#[test]
+fn a_doubtful_answer_goes_out_only_when_it_is_named() {
+    let world = World::answering("[sends]\nexpire_after = '100ms'\non_expiry = 'approve'\nreview = 'always'");
+    world.agent.script(|request| Reaction::Say(format!("Sure.\n{}", request.latest().lines().last().unwrap())));
+    world.decide(mail(OWNER, "Hi", "x"));
+    world.mcp().call("send_message", json!({"to": OWNER, "subject": "Expires later", "text": "x"}));
+    assert_eq!(world.sent(1)[0].subject, "Expires later");
+
+    assert!(world.ok(&["approve", "--all"]).contains("1 left"));
+    let item = world.pending()[0].take();
+    assert!(item["reason"] == "doubtful" && item["detail"].as_str().unwrap().contains("marker"), "{item}");
+    world.ok(&["approve", item["id"].as_str().unwrap(), "--edit", "Sure."]);
+    assert_eq!(world.sent(2)[1].text, "Sure.");
+}
+
+#[test]
+fn of_several_listeners_that_ask_at_once_only_one_gets_the_route() {
+    let world = World::running();
+    let attach = json!({"email": MAILBOX, "forward": format!("{}/hook", world.agent.url)});
+    let (mut clients, start) = ([(); 8].map(|()| world.owner()), std::sync::Barrier::new(8));
+    let attached = std::thread::scope(|scope| {
+        let asks = clients.each_mut().map(|client| {
+            scope.spawn(|| {
+                start.wait();
+                client.try_call("listen_attach", attach.clone()).is_ok()
+            })
+        });
+        asks.map(|ask| ask.join().unwrap())
+    });
+    assert_eq!(attached.iter().filter(|&&is_attached| is_attached).count(), 1);
+}
