@@ -6,7 +6,7 @@
 -- again while the provider keeps it. Nothing else can: this database is not only a cache.
 
 PRAGMA application_id = 0x72737465; -- "rste"
-PRAGMA user_version = 3;
+PRAGMA user_version = 4;
 
 CREATE TABLE mailbox (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -56,7 +56,9 @@ CREATE TABLE message (
     parent_token    INTEGER,          -- the message that it answers
     fingerprint     INTEGER,          -- of the sender, the Message-ID and the text
     stage           TEXT,             -- of sent mail: in_review, under_way, delivered, bounced, rejected, failed
-    unreadable      TEXT              -- why its text cannot be read at all, for example because it is encrypted
+    unreadable      TEXT,             -- why its text cannot be read at all, for example because it is encrypted
+    form_or_group   TEXT,             -- why it counts as automated, if a person may have written it all the same
+    is_private      INTEGER NOT NULL DEFAULT 0 -- a notice, or mail with a notice's code: no agent may see it
 ) STRICT;
 
 CREATE UNIQUE INDEX message_id ON message (id, mailbox);
@@ -150,7 +152,8 @@ CREATE TABLE fetch (
     failures INTEGER NOT NULL DEFAULT 0,
     due_at   INTEGER NOT NULL DEFAULT 0,
     problem  TEXT,                    -- set while new mail keeps failing and the owner has not dismissed that
-    noticed  INTEGER NOT NULL DEFAULT 0 -- the owner has been told of the problem
+    noticed  INTEGER NOT NULL DEFAULT 0, -- these two are as in `delivery`
+    mailed   INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX fetch_order ON fetch (mailbox, urgency);
 CREATE INDEX fetch_retry ON fetch (due_at) WHERE due_at > 0;
@@ -174,7 +177,7 @@ CREATE TABLE delivery (
     mail_at     INTEGER NOT NULL,     -- the message's `created_at`; keys within a millisecond are in storing order
     rank        INTEGER,              -- among the routes that may answer this message; NULL if this one never does
     turn        INTEGER,              -- the newest of the messages that the agent gets together with this one
-    state       TEXT NOT NULL,        -- waiting, running, held, parked, ended
+    state       TEXT NOT NULL,        -- waiting, running, held, parked, unanswered, ended
     reason      TEXT,
     detail      TEXT,
     has_replied INTEGER NOT NULL DEFAULT 0, -- the agent replied with a tool during the running turn
@@ -182,11 +185,12 @@ CREATE TABLE delivery (
     attempts    INTEGER NOT NULL DEFAULT 0,
     round       INTEGER NOT NULL DEFAULT 0,
     approved    INTEGER NOT NULL DEFAULT 0,
-    noticed     INTEGER NOT NULL DEFAULT 0, -- the owner has been told of this state
+    noticed     INTEGER NOT NULL DEFAULT 0, -- the desktop and the `[notify]` command have been told of this state
+    mailed      INTEGER NOT NULL DEFAULT 0, -- this state needs no more mail to the owner
     PRIMARY KEY (message, route)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX delivery_queue ON delivery (state, route, mail_at) WHERE state = 'waiting' OR state = 'running';
-CREATE INDEX delivery_stopped ON delivery (message) WHERE state IN ('held', 'parked');
+CREATE INDEX delivery_stopped ON delivery (message) WHERE state IN ('held', 'parked', 'unanswered');
 CREATE INDEX delivery_lifts ON delivery (due_at) WHERE state = 'held' AND due_at IS NOT NULL;
 
 -- Mail to send. `src/state/send.rs` has the states.
@@ -214,8 +218,12 @@ CREATE TABLE outbox (
     unclear_since INTEGER,            -- when the first such attempt began
     provider_id   TEXT,
     receipt       TEXT,
-    noticed       INTEGER NOT NULL DEFAULT 0, -- the owner has been told of this state
+    noticed       INTEGER NOT NULL DEFAULT 0, -- as in `delivery`
     mail          TEXT NOT NULL,      -- without the contents of its files
+    mailed        INTEGER NOT NULL DEFAULT 0, -- as in `delivery`
+    is_reply      INTEGER NOT NULL DEFAULT 0, -- it answers `parent`; a forward and a notice do not
+    was_reviewed  INTEGER NOT NULL DEFAULT 0,
+    was_edited    INTEGER NOT NULL DEFAULT 0,
     UNIQUE (mailbox, key)
 ) STRICT;
 CREATE INDEX outbox_open ON outbox (state, number, mailbox) WHERE state NOT IN ('sent', 'rejected');
@@ -265,9 +273,13 @@ CREATE TABLE thread_mark (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
     message INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
     hold    TEXT,                     -- why the thread is held; NULL if it was resumed
-    at      INTEGER NOT NULL
+    at      INTEGER NOT NULL,
+    is_shown INTEGER NOT NULL DEFAULT 0, -- the hold is pending: the owner did not set it, and has not dealt with it
+    noticed INTEGER NOT NULL DEFAULT 0, -- these two are as in `delivery`
+    mailed  INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX thread_mark_message ON thread_mark (message);
+CREATE INDEX thread_mark_shown ON thread_mark (message) WHERE is_shown;
 
 -- From `approve --always`.
 CREATE TABLE allowed_sender (
@@ -275,6 +287,42 @@ CREATE TABLE allowed_sender (
     route   TEXT NOT NULL,
     PRIMARY KEY (address, route)
 ) STRICT, WITHOUT ROWID;
+
+-- From `reject --forget`. What introduced the address to a thread before `at` no longer counts.
+CREATE TABLE forgotten_sender (
+    address TEXT PRIMARY KEY,
+    at      INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Mail to the owner about what waits for them. Rows stay, so that late answers are still kept from the agent.
+CREATE TABLE notice (
+    code       TEXT PRIMARY KEY,
+    kind       TEXT NOT NULL,         -- item, digest, strangers
+    recipient  TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    send       INTEGER REFERENCES outbox ON DELETE SET NULL,  -- the held send that an item is about,
+    message    INTEGER REFERENCES message ON DELETE SET NULL, -- or else the mail that was handed over
+    version    TEXT NOT NULL,         -- of the item as it was shown; of a digest, the conditions that it named
+    is_spent   INTEGER NOT NULL DEFAULT 0,
+    helped     INTEGER NOT NULL DEFAULT 0, -- the owner has been told how to answer it
+    responses  INTEGER NOT NULL DEFAULT 0  -- how often the owner has been told that an answer came too late
+) STRICT;
+CREATE INDEX notice_recent ON notice (kind, created_at);
+CREATE INDEX notice_send ON notice (send) WHERE send IS NOT NULL;
+CREATE INDEX notice_message ON notice (message) WHERE message IS NOT NULL;
+-- New mail with a notice's code, still to be read for a decision.
+CREATE TABLE notice_backlog (message INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE) STRICT;
+
+-- What each turn of an agent cost, for `restante report`.
+CREATE TABLE turn_cost (
+    at            INTEGER NOT NULL,
+    route         TEXT NOT NULL,
+    millis        INTEGER NOT NULL,
+    has_failed    INTEGER NOT NULL,
+    input_tokens  INTEGER,            -- NULL if the agent did not say
+    output_tokens INTEGER
+) STRICT;
+CREATE INDEX turn_cost_at ON turn_cost (at);
 
 -- Whom each mailbox has written to.
 CREATE TABLE correspondent (

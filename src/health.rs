@@ -25,6 +25,9 @@ pub enum Code {
     SyncFailing,
     SendingBlocked,
     EndpointDown,
+    EndpointFailing,
+    EndpointHanging,
+    RoutePaused,
     RouteUnusable,
     QueueFailing,
     StorageFailing,
@@ -52,6 +55,13 @@ impl Code {
             }
             Code::SendingBlocked => "See `restante pending`. Parked sends resume by themselves once this is lifted.",
             Code::EndpointDown => "Start the agent, or correct the route's URL or token. Its mail waits for it.",
+            Code::EndpointFailing => {
+                "See the agent's log. Once it works, `restante replay --parked` retries what was given up."
+            }
+            Code::EndpointHanging => {
+                "Check that the agent is still working. The turn is given up at the route's `deadline`."
+            }
+            Code::RoutePaused => "`restante resume` lets its mail go on.",
             Code::StorageFailing => {
                 "Free disk space or repair the folder. Work resumes by itself, and nothing is lost."
             }
@@ -63,7 +73,8 @@ impl Code {
 
     /// Whether the condition's subject is a route.
     pub fn is_about_route(self) -> bool {
-        matches!(self, Code::EndpointDown | Code::RouteUnusable)
+        use Code::*;
+        matches!(self, EndpointDown | EndpointFailing | EndpointHanging | RoutePaused | RouteUnusable)
     }
 
     /// Whether mail still flows, if more slowly.
@@ -107,6 +118,10 @@ impl Health {
             conditions.insert(key, Condition { code, subject: subject.into(), message, remedy, since: Time::now() });
             true
         });
+    }
+
+    pub fn has(&self, code: Code, subject: &str) -> bool {
+        self.0.borrow().keys().any(|(raised, on)| *raised == code && on == subject)
     }
 
     pub fn clear(&self, code: Code, subject: &str) {

@@ -14,6 +14,7 @@ mod indexer;
 mod json;
 pub mod mail;
 pub mod net;
+mod notices;
 mod outbox;
 pub mod provider;
 mod queue;

@@ -15,7 +15,7 @@ mod webhook;
 
 use std::{path::Path, sync::Arc};
 
-pub use attempt::{Failure, Output, Overflow, RequestId, Unavailable};
+pub use attempt::{Failure, Output, Overflow, RequestId, Unavailable, Usage};
 pub use budget::Budget;
 pub use contract::Agent;
 pub use conversation::{Conversation, File, Role, Utterance};

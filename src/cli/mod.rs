@@ -74,7 +74,7 @@ enum Command {
     Call(call::CallTool),
 
     /// List what waits for you
-    Pending,
+    Pending(decide::List),
     /// Let held mail through to the agent, or let a held send go out
     Approve(decide::Approve),
     /// Close what is pending
@@ -89,6 +89,8 @@ enum Command {
     Resume(routes::Target),
     /// Show links, queues, holds and what is wrong
     Status,
+    /// Show what came in, what became of it, and what the agent cost
+    Report(control::report::Args),
     /// Check config, keys, provider, database, service and routes; exits with 8 for warnings and 9 for failures
     Doctor,
     /// Open the web console, by a link that works once
@@ -136,7 +138,7 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Import(args) => import::import(args, &owner(), output).await,
         Command::Export(args) => export::export(args, &owner(), output).await,
         Command::Call(args) => call::call(args, &places, output).await,
-        Command::Pending => decide::pending(&owner(), output).await,
+        Command::Pending(args) => decide::pending(args, &owner(), output).await,
         Command::Approve(args) => decide::approve(args, &owner(), output).await,
         Command::Reject(args) => decide::reject(args, &owner(), output).await,
         Command::Why { id } => why::why(&id, &owner(), output).await,
@@ -144,6 +146,7 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Pause(target) => routes::pause_or_resume("pause", target, &owner(), output).await,
         Command::Resume(target) => routes::pause_or_resume("resume", target, &owner(), output).await,
         Command::Status => status::status(&owner(), output).await,
+        Command::Report(args) => control::report::run(args, &owner(), output).await,
         Command::Doctor => doctor::run(&places, output).await,
         Command::Console(args) => console::run(args, &places, output).await,
         Command::Backup { file } => backup::backup(&file, &owner(), output).await,

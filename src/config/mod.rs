@@ -124,12 +124,14 @@ pub struct Notify {
     pub every: Period,
     /// How long something must have been broken to be worth one.
     pub after: Period,
+    /// Tell the owner in the thread when the agent could not answer their own mail.
+    pub own_mail: bool,
 }
 
 impl Default for Notify {
     fn default() -> Notify {
         let quarter_hour = Period(std::time::Duration::from_mins(15));
-        Notify { desktop: true, command: vec![], mail: None, every: quarter_hour, after: quarter_hour }
+        Notify { desktop: true, command: vec![], mail: None, every: quarter_hour, after: quarter_hour, own_mail: true }
     }
 }
 

@@ -150,6 +150,11 @@ impl Route {
         summary.sender().is_some_and(|sender| self.answer_automated.iter().any(|pattern| pattern.matches(&sender)))
     }
 
+    /// Whether `answer_automated` has the address of this group. A domain would match too much here.
+    pub fn answers_group(&self, group: &Address) -> bool {
+        self.answer_automated.iter().any(|pattern| matches!(pattern, Pattern::Exact(address) if address == group))
+    }
+
     /// Who may write to the route besides the owner. Webhooks mail nothing back, so by default everyone may.
     pub fn allowed(&self) -> &[Allowed] {
         self.allow.as_deref().unwrap_or(if self.has_agent() { &[] } else { &[Allowed::Pattern(Pattern::Anyone)] })
@@ -158,6 +163,11 @@ impl Route {
     /// Whether the allow list has `*`, which also lets in senders who are not proven.
     pub fn allows_anyone(&self) -> bool {
         self.allowed().contains(&Allowed::Pattern(Pattern::Anyone))
+    }
+
+    /// Whether the allow list lets in proven mail from this address.
+    pub fn allows_proven(&self, address: &Address) -> bool {
+        self.allows_anyone() || self.allowed().contains(&Allowed::Verified) || self.lists(address)
     }
 
     /// Whether the allow list has this address or its domain.

@@ -1,7 +1,6 @@
 //! The daemon: lock, open, bind, spawn, and in the end cancel and join.
 
 mod lock;
-mod notices;
 mod reload;
 mod retention;
 mod wake;
@@ -21,6 +20,7 @@ use crate::{
     forward::{self, Forwarder},
     health::Health,
     indexer::Indexer,
+    notices,
     outbox::Outbox,
     provider::Directory,
     queue,
@@ -82,7 +82,8 @@ impl Daemon {
         tasks.spawn(console::listen_on_request(tools.clone(), console_requests));
         tasks.spawn(reloader.run());
         tasks.spawn(wake::watch(store.clone(), woke)?);
-        tasks.spawn(notices::run(store.clone(), health.clone(), live.clone(), places.last_notice()));
+        tasks.spawn(notices::alert_owner(store.clone(), live.clone(), places.last_notice()));
+        tasks.spawn(notices::mail_owner(store.clone(), live.clone()));
         tasks.spawn(forward::watch_instructions(live.clone(), health, places.webhook_secret()));
         // A failure shows in health, and the next start tries again.
         let _ = store.write(Tx::start_rebuild_if_outdated).await;
@@ -90,8 +91,9 @@ impl Daemon {
         tasks.spawn(retention::run(store.clone(), live.clone(), Attachments(places.attachments())));
 
         let (mut queues, stop) = (JoinSet::new(), CancellationToken::new());
-        let forwarder = Forwarder::new(store.clone(), live.clone(), places.clone());
-        queues.spawn(queue::run(Arc::new(forwarder), store.clone(), stop.clone()));
+        let forwarder = Arc::new(Forwarder::new(store.clone(), live.clone(), places.clone()));
+        tasks.spawn(forwarder.clone().watch_recovery());
+        queues.spawn(queue::run(forwarder, store.clone(), stop.clone()));
         queues.spawn(queue::run(Arc::new(Outbox::new(store.clone(), directory, live)), store, stop.clone()));
 
         tracing::info!(database = %places.database().display(), "restante {} is running", env!("CARGO_PKG_VERSION"));

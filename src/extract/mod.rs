@@ -93,6 +93,10 @@ impl Files {
         Files { raw, contents: contents.into() }
     }
 
+    pub fn count(&self) -> usize {
+        self.contents.len()
+    }
+
     /// An attachment and its bytes.
     pub fn get(&self, index: usize) -> Option<&(Attachment, Vec<u8>)> {
         self.contents.get(index)

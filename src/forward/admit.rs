@@ -49,7 +49,7 @@ impl<'a> Gate<'a> {
         if delivery.counters.attempts >= self.route.attempts() {
             return Ok(Admission::Stop(Event::OutOfAttempts));
         }
-        if let Some(ending) = self.decline_reason(message, is_approved)? {
+        if let Some(ending) = decline_reason(self.tx, message, is_approved)? {
             return Ok(Admission::Stop(Event::Skip(ending)));
         }
         if self.is_blocked_by_earlier_work(delivery, &mailbox, message)? {
@@ -72,20 +72,6 @@ impl<'a> Gate<'a> {
         self.check_caps(message, running)
     }
 
-    /// Why the message needs no turn at all.
-    fn decline_reason(&self, message: &Message, is_approved: bool) -> Result<Option<Ending>> {
-        // Through a shared relay, our own mail has our address only in Reply-To.
-        let is_own = message.summary.sender().as_ref() == Some(&message.address)
-            || (message.address.is_among(&message.summary.reply_to) && self.tx.evidence(message.key)?.shared_sender);
-        Ok(if is_own {
-            Some(Ending::OwnMail)
-        } else if message.summary.deleted_at.is_some() {
-            Some(Ending::Trashed)
-        } else {
-            (!is_approved && self.tx.is_second_copy(message)?).then_some(Ending::Duplicate)
-        })
-    }
-
     /// Older mail of the thread goes first, and so does an earlier route that may answer this message.
     fn is_blocked_by_earlier_work(&self, delivery: &Delivery, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         if message.continues_a_thread() && self.tx.awaits_older_mail(mailbox, message)? {
@@ -99,12 +85,8 @@ impl<'a> Gate<'a> {
 
     /// Why a person must let the message through first, with any detail.
     fn hold_reason(&self, mailbox: &Mailbox, message: &Message) -> Result<Option<(Hold, Option<String>)>> {
-        let evidence = self.tx.evidence(message.key)?;
-        if let Some(objection) = audience::objection(self.tx, self.route, mailbox, message, &evidence)? {
+        if let Some(objection) = objection(self.tx, self.route, mailbox, message)? {
             return Ok(Some(objection));
-        }
-        if let Some(flag) = message.summary.flag.as_ref().filter(|_| !evidence.released) {
-            return Ok(Some((Hold::Flagged, Some(flag.clone()).filter(|flag| !flag.is_empty()))));
         }
         if mailbox.progress.as_ref().is_some_and(|it| message.summary.created_at + STALE < it.first_listed_at) {
             return Ok(Some((Hold::TooOld, None)));
@@ -149,4 +131,33 @@ impl<'a> Gate<'a> {
         }
         Ok(if expected.from_mailbox > 0 && reached(expected)?.is_some() { Admission::Wait } else { Admission::Go })
     }
+}
+
+/// Whether the route may hear this message, leaving aside the pauses, caps and other work that only delay it.
+pub fn is_welcome(tx: &Tx, route: &Route, delivery: &Delivery, message: &Message) -> Result<bool> {
+    let is_approved = delivery.counters.is_approved;
+    Ok(decline_reason(tx, message, is_approved)?.is_none()
+        && (is_approved || objection(tx, route, &tx.mailbox(message.mailbox)?, message)?.is_none()))
+}
+
+/// Why the message needs no turn at all.
+fn decline_reason(tx: &Tx, message: &Message, is_approved: bool) -> Result<Option<Ending>> {
+    // Through a shared relay, our own mail has our address only in Reply-To.
+    let is_own = message.summary.sender().as_ref() == Some(&message.address)
+        || (message.address.is_among(&message.summary.reply_to) && tx.evidence(message.key)?.shared_sender);
+    Ok(if is_own {
+        Some(Ending::OwnMail)
+    } else if message.summary.deleted_at.is_some() {
+        Some(Ending::Trashed)
+    } else {
+        (!is_approved && tx.is_second_copy(message)?).then_some(Ending::Duplicate)
+    })
+}
+
+/// What the route or the provider has against the message's sender, with any detail.
+fn objection(tx: &Tx, route: &Route, mailbox: &Mailbox, message: &Message) -> Result<Option<(Hold, Option<String>)>> {
+    let evidence = tx.evidence(message.key)?;
+    let flag = message.summary.flag.as_ref().filter(|_| !evidence.released);
+    let flagged = flag.map(|flag| (Hold::Flagged, Some(flag.clone()).filter(|flag| !flag.is_empty())));
+    Ok(audience::objection(tx, route, mailbox, message, &evidence)?.or(flagged))
 }

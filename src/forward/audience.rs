@@ -78,9 +78,13 @@ fn is_known(db: &Db, route: &Route, mailbox: &Mailbox, message: &Message, addres
 }
 
 /// Whether the owner wrote to `address` in this thread, or approved mail to or from them in it. What the agent
-/// sent by itself introduces nobody.
+/// sent by itself introduces nobody, and neither does mail from before the owner had the address forgotten.
 fn was_introduced(db: &Db, route: &Route, message: &Message, address: &Address) -> Result<bool> {
+    let forgotten_at = db.forgotten_at(address)?;
     for other in db.thread(message.thread, None, THREAD_DEPTH)? {
+        if other.arrival.unwrap_or(other.summary.created_at) < forgotten_at {
+            continue;
+        }
         let introduces = if !other.is_inbound() {
             db.send_named(Some(other.mailbox), &other.summary.id)?.is_some_and(|send| {
                 let is_owners = send.author == Author::Owner || send.is_approved;

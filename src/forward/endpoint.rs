@@ -12,9 +12,10 @@ use super::{
     material,
     prompt::{self, Material, Prompt},
     turn::{Turn, is_large},
+    vitals::Vitals,
 };
 use crate::{
-    agent::{self, Agent, Budget, Conversation, Failure, File, Output, Overflow, Profile, Unavailable, Webhook},
+    agent::{self, Agent, Budget, Conversation, Failure, File, Output, Overflow, Profile, Unavailable, Usage, Webhook},
     attachments::Attachments,
     config::{Format, History, Places, ReplyMode, Route},
     e2a_format::Received,
@@ -22,7 +23,6 @@ use crate::{
         SHOWN_CHARS,
         answer::{self, Answer},
     },
-    retry::Breaker,
     secrets::Secret,
     store::Store,
 };
@@ -49,11 +49,12 @@ pub struct Answered {
     pub review: Option<&'static str>,
     /// How many characters of the new mail did not fit the agent's context.
     pub unseen_chars: usize,
+    pub usage: Option<Usage>,
 }
 
 pub struct Endpoint {
     pub route: Arc<Route>,
-    pub breaker: Breaker,
+    pub vitals: Vitals,
     store: Store,
     places: Places,
     /// Forgotten whenever the endpoint is down, since it may come back as something else or with another token.
@@ -72,8 +73,16 @@ struct KnownAgent {
 
 impl Endpoint {
     pub fn new(route: Arc<Route>, store: Store, places: Places) -> Endpoint {
-        let (breaker, webhook, agent, company) = Default::default();
-        Endpoint { route, breaker, store, places, webhook, agent, company }
+        let (webhook, agent, company) = Default::default();
+        Endpoint {
+            vitals: Vitals::new(route.clone(), store.health().clone()),
+            route,
+            store,
+            places,
+            webhook,
+            agent,
+            company,
+        }
     }
 
     pub async fn run(&self, turn: &Turn) -> TurnResult {
@@ -136,6 +145,7 @@ impl Endpoint {
                 None => known.profile.review_by_default,
             },
             unseen_chars: prompt.unseen_chars,
+            usage: output.usage,
         })
     }
 

@@ -4,24 +4,26 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
-    endpoint::{Endpoint, TurnResult},
+    endpoint::Endpoint,
     schedule::Scheduler,
-    settle,
+    settle::{self, Finished},
+    supersede,
     turn::{Ticket, Turn},
 };
 use crate::{
-    agent::Failure,
+    agent,
     config::{Config, Live, Places, Route},
     health::Code,
     queue::{Batch, Work},
     state::delivery::Event,
-    store::{Store, Topic, Tx},
+    store::{DeliveryCounts, Store, Topic, Tx},
 };
 
-/// While an endpoint is down, one turn at a time tries it, at most this long after the last.
-const DOWN_PROBE: Duration = Duration::from_secs(3);
+/// How often an endpoint that is down is asked whether it is back, while no mail asks it.
+const RECHECK: Duration = Duration::from_secs(2);
 
 pub struct Forwarder {
     store: Store,
@@ -61,31 +63,46 @@ impl Forwarder {
         tx.match_routes(&config.routes)
     }
 
-    fn report(&self, endpoint: &Endpoint, result: &TurnResult) {
-        let (health, name) = (self.store.health(), endpoint.route.name.as_str());
-        let raised = match result {
-            Err(Failure::NotStarted(down)) => {
-                endpoint.breaker.failed(DOWN_PROBE);
-                if let Some(wait) = down.retry_after {
-                    endpoint.breaker.pause(wait);
+    /// Shows a paused route while mail waits for it, and a failing one until its mail is dealt with.
+    fn report(&self, tx: &Tx, name: &str, is_paused: bool) -> Result<()> {
+        let health = self.store.health();
+        let needs_counts = is_paused || health.has(Code::EndpointFailing, name);
+        let counts = if needs_counts { tx.delivery_counts(name)? } else { DeliveryCounts::default() };
+        match counts.waiting {
+            waiting @ 1.. if is_paused => {
+                health.raise(Code::RoutePaused, name, format!("it is paused, with {waiting} waiting"))
+            }
+            _ => health.clear(Code::RoutePaused, name),
+        }
+        if needs_counts && counts.waiting + counts.parked == 0 {
+            health.clear(Code::EndpointFailing, name);
+        }
+        Ok(())
+    }
+
+    /// Clears `endpoint_down` for an endpoint that is back, when no mail is there to find that out.
+    pub async fn watch_recovery(self: Arc<Self>) {
+        let (health, mut conditions) = (self.store.health(), self.store.health().changes());
+        while conditions.wait_for(|all| all.keys().any(|(code, _)| *code == Code::EndpointDown)).await.is_ok() {
+            tokio::time::sleep(RECHECK).await;
+            let routes = self.config.borrow().routes.clone();
+            for route in routes {
+                let endpoint = self.endpoint(&route);
+                if endpoint.vitals.may_be_back()
+                    && agent::probe(&route, &self.places.webhook_secret()).await.is_ok()
+                    && endpoint.vitals.may_be_back()
+                {
+                    health.clear(Code::EndpointDown, route.name.as_str());
                 }
-                let code = if down.is_misconfigured { Code::RouteUnusable } else { Code::EndpointDown };
-                health.raise_quoting(code, name, &down.cause, down.quote.as_deref());
-                Some(code)
             }
-            _ => {
-                endpoint.breaker.succeeded();
-                None
-            }
-        };
-        health.retain(|it| !it.code.is_about_route() || it.subject != name || Some(it.code) == raised);
+        }
     }
 }
 
 impl Work for Forwarder {
     type Ticket = Ticket;
     type Job = (Arc<Endpoint>, Turn);
-    type Outcome = (Turn, TurnResult);
+    type Outcome = Finished;
 
     const NAME: &str = "deliveries";
     const TOPIC: Topic = Topic::Deliveries;
@@ -96,10 +113,16 @@ impl Work for Forwarder {
         if tx.next_cap_lift()?.is_some_and(|lift| batch.is_due(lift)) {
             tx.lift_due_caps()?;
         }
+        supersede::withdraw_stale_drafts(tx, &config)?;
         let paused = tx.paused_routes()?;
-        for route in config.routes.iter().filter(|route| !paused.iter().any(|name| name == route.name.as_str())) {
+        for route in &config.routes {
+            let is_paused = paused.iter().any(|name| name == route.name.as_str());
+            self.report(tx, route.name.as_str(), is_paused)?;
+            if is_paused {
+                continue;
+            }
             let endpoint = self.endpoint(route);
-            let slots = endpoint.breaker.allows(route.concurrency()).unwrap_or_else(|wait| {
+            let slots = endpoint.vitals.breaker.allows(route.concurrency()).unwrap_or_else(|wait| {
                 batch.look_again_in(wait);
                 0
             });
@@ -115,15 +138,17 @@ impl Work for Forwarder {
     }
 
     async fn attempt(&self, (endpoint, turn): Self::Job) -> Self::Outcome {
-        let result = endpoint.run(&turn).await;
-        self.report(&endpoint, &result);
-        (turn, result)
+        let began = Instant::now();
+        let result = endpoint.vitals.time(endpoint.run(&turn)).await;
+        let time = began.elapsed();
+        let outage = endpoint.vitals.note(turn.messages[0].key, result.as_ref().err(), time);
+        Finished { turn, result, time, outage }
     }
 
-    fn record(&self, tx: &Tx, (turn, result): &Self::Outcome) -> Result<()> {
+    fn record(&self, tx: &Tx, finished: &Finished) -> Result<()> {
         let config = self.config.borrow().clone();
-        settle::record(tx, config.caps, turn, result)?;
-        if config.route(turn.route.name.as_str()).is_none() {
+        settle::record(tx, config.caps, finished)?;
+        if config.route(finished.turn.route.name.as_str()).is_none() {
             tx.match_routes(&config.routes)?;
         }
         Ok(())

@@ -2,6 +2,7 @@
 //!
 //! `schedule` forms turns from the waiting mail, after `admit` and `audience` have let each message in. `endpoint`
 //! runs a turn: `material` reads what the agent may see, and `prompt` chooses what fits. `settle` records the result.
+//! `supersede` withdraws drafts that newer mail has made stale, and `vitals` reports how each endpoint is doing.
 
 mod admit;
 mod audience;
@@ -11,7 +12,9 @@ mod material;
 mod prompt;
 mod schedule;
 mod settle;
+mod supersede;
 mod turn;
+mod vitals;
 mod watch;
 
 pub use forwarder::Forwarder;

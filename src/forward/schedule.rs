@@ -7,12 +7,11 @@ use anyhow::Result;
 use super::{
     admit::{Admission, Gate},
     audience,
-    turn::{Ticket, Turn, is_large},
+    turn::{Ticket, Turn, can_share_a_reply, is_large},
 };
 use crate::{
     config::{Config, Route},
-    mail::Address,
-    state::delivery::{Event, State},
+    state::delivery::{Event, State, Status},
     store::{Delivery, Key, Message, Tx},
     time::Time,
 };
@@ -98,8 +97,9 @@ impl<'a> Scheduler<'a> {
         }
         let mut members = vec![(first, message)];
         if self.route.has_agent() {
-            // A repeat needs its whole set.
-            if self.add_followers(&mut members)? == Followers::SomeBlocked && members[0].0.turn.is_some() {
+            // A repeat needs its whole set, and mail whose draft was withdrawn needs the newer mail behind it.
+            let needs_all = members[0].0.turn.is_some() || members[0].0.counters.round > 0;
+            if self.add_followers(&mut members)? == Followers::SomeBlocked && needs_all {
                 return Ok(Start::Later);
             }
             let (delivery, newest) = &members[members.len() - 1];
@@ -169,20 +169,10 @@ enum Start {
     Later,
 }
 
-/// Whether one reply to the later message is right for both, and shows nobody mail that they did not get.
-fn can_share_a_reply(earlier: &Message, later: &Message) -> bool {
-    fn addresses<'a>(written: impl Iterator<Item = &'a String>) -> HashSet<Option<Address>> {
-        written.map(|address| Address::of(address).ok()).collect()
-    }
-    let (a, b) = (&earlier.summary, &later.summary);
-    a.sender().is_some()
-        && (a.sender(), earlier.trust, earlier.automated) == (b.sender(), later.trust, later.automated)
-        && addresses(a.reply_to.iter()) == addresses(b.reply_to.iter())
-        && addresses(a.recipients()) == addresses(b.recipients())
-}
-
 /// The detail is left out, since it may quote mail.
 pub fn log_state(delivery: &Delivery, message: &Message) {
     let reason = delivery.state.reason().map(|(reason, _)| reason.code());
-    tracing::info!(id = message.summary.id, route = delivery.route, reason, "{}", delivery.state.status());
+    let status = delivery.state.status();
+    let what = if status == Status::Answered { "a reply was written".to_owned() } else { status.to_string() };
+    tracing::info!(id = message.summary.id, route = delivery.route, reason, "{what}");
 }

@@ -8,6 +8,7 @@ use super::{
     endpoint::{Answered, Done, TurnResult},
     schedule::log_state,
     turn::Turn,
+    vitals::Outage,
 };
 use crate::{
     agent::{self, Overflow},
@@ -16,10 +17,10 @@ use crate::{
     retry::backoff,
     state::{
         delivery::{Event, Outcome, State},
-        reasons::{Ending, Failure},
-        send::Review,
+        reasons::{Ending, Failure, NoAnswer},
+        send::{self, Review},
     },
-    store::{Author, Delivery, Message, NewSend, Tx},
+    store::{Author, Delivery, Message, NewSend, TurnCost, Tx},
 };
 
 /// Together with the breaker's shorter wait, this gives an endpoint that returns its mail within 5 s.
@@ -27,8 +28,35 @@ const DOWN_RETRY: Duration = Duration::from_secs(4);
 /// How much of an unsent remark is kept for the owner.
 const REMARK_CHARS: usize = 2000;
 
-pub fn record(tx: &Tx, caps: Caps, turn: &Turn, result: &TurnResult) -> Result<()> {
+pub struct Finished {
+    pub turn: Turn,
+    pub result: TurnResult,
+    pub time: Duration,
+    pub outage: Outage,
+}
+
+impl Finished {
+    /// `None` if no agent can have worked on the turn.
+    fn cost(&self) -> Option<TurnCost> {
+        let usage = match &self.result {
+            Ok(Done::Answered(answered)) => answered.usage,
+            Err(agent::Failure::NotStarted(_)) => return None,
+            _ => None,
+        };
+        let tokens = usage.map(|usage| (usage.input_tokens, usage.output_tokens));
+        self.turn.route.has_agent().then_some(TurnCost { time: self.time, has_failed: self.result.is_err(), tokens })
+    }
+}
+
+pub fn record(tx: &Tx, caps: Caps, finished: &Finished) -> Result<()> {
+    let Finished { turn, result, outage, .. } = finished;
     let route = turn.route.name.as_str();
+    if let Some(cost) = finished.cost() {
+        tx.record_turn_cost(route, &cost)?;
+    }
+    if *outage == Outage::Ended {
+        tx.retry_route(route)?;
+    }
     let mut open: Vec<(Delivery, Message)> = Vec::new();
     for message in turn.messages.iter().filter_map(|message| tx.message_if_kept(message.key).transpose()) {
         let message = message?;
@@ -50,7 +78,7 @@ pub fn record(tx: &Tx, caps: Caps, turn: &Turn, result: &TurnResult) -> Result<(
     let outcome = match result {
         Ok(Done::Delivered) => ended(Ending::Delivered),
         Ok(Done::Answered(answered)) => settle_answer(tx, caps, turn, &open, answered)?,
-        Err(failure) => after_failure(tx, turn, failure),
+        Err(failure) => after_failure(tx, turn, failure, *outage),
     };
     for (delivery, message) in &mut open {
         tx.advance_delivery(delivery, Event::TurnEnded(outcome.clone()))?;
@@ -72,11 +100,11 @@ fn has_text_to_mail(turn: &Turn, result: &TurnResult) -> bool {
     has_text && turn.newest().is_answerable_by(&turn.route)
 }
 
-fn after_failure(tx: &Tx, turn: &Turn, failure: &agent::Failure) -> Outcome {
+fn after_failure(tx: &Tx, turn: &Turn, failure: &agent::Failure, outage: Outage) -> Outcome {
     use agent::Failure::*;
     match failure {
         NotStarted(cause) => Outcome::NotStarted { cause: cause.to_string(), retry_at: tx.now() + DOWN_RETRY },
-        MayHaveStarted(cause) => try_again(tx, turn, cause.clone()),
+        MayHaveStarted(cause) => try_again(tx, turn, cause.clone(), outage),
         Refused(cause) | Overflow(self::Overflow::TooLong { cause, .. } | self::Overflow::Shared { cause }) => {
             Outcome::GaveUp { failure: Failure::EndpointRefused, detail: Some(cause.clone()) }
         }
@@ -84,12 +112,20 @@ fn after_failure(tx: &Tx, turn: &Turn, failure: &agent::Failure) -> Outcome {
     }
 }
 
-fn try_again(tx: &Tx, turn: &Turn, cause: String) -> Outcome {
-    let retry_at = tx.now() + backoff(turn.counters.attempts);
-    Outcome::MayHaveStarted { cause, retry_at, max_attempts: turn.route.attempts() }
+fn try_again(tx: &Tx, turn: &Turn, cause: String, outage: Outage) -> Outcome {
+    let (is_outage, failures) = match outage {
+        Outage::Lasts { failures } => (true, failures),
+        Outage::None | Outage::Ended => (false, turn.counters.attempts),
+    };
+    Outcome::MayHaveStarted {
+        cause,
+        retry_at: tx.now() + backoff(failures),
+        max_attempts: turn.route.attempts(),
+        is_outage,
+    }
 }
 
-/// `open` holds the messages of the turn that still wait for its result.
+/// `open` holds the messages of the turn that still wait for its result, and is not empty.
 fn settle_answer(
     tx: &Tx,
     caps: Caps,
@@ -97,51 +133,99 @@ fn settle_answer(
     open: &[(Delivery, Message)],
     answered: &Answered,
 ) -> Result<Outcome> {
-    let Some(((delivery, parent), earlier)) = open.split_last() else { return Ok(ended(Ending::Rejected)) };
+    let (delivery, parent) = &open[open.len() - 1];
+    let has_replied = delivery.state == State::Running { has_replied: true };
     let unseen = (answered.unseen_chars > 0).then(|| {
         format!(
             "the mail did not fit the model's context, so {} characters in its middle were left out",
             answered.unseen_chars
         )
     });
+    let queue = |text: &str, review| queue_reply(tx, caps, turn, open, text, review);
     let (text, doubt) = match &answered.answer {
-        Answer::Missing(cause) => return Ok(try_again(tx, turn, cause.to_string())),
+        Answer::Missing(cause) => return Ok(try_again(tx, turn, cause.to_string(), Outage::None)),
         _ if !turn.route.replies() => return Ok(ended(Ending::Observed)),
-        Answer::HandOver { .. } => return Ok(Outcome::HandedOver),
-        _ if !parent.is_answerable_by(&turn.route) => return Ok(ended(Ending::Automated)),
+        Answer::HandOver { draft } => {
+            let review = || Review::handed_over("the agent wrote this before it handed the thread over");
+            for mut reply in tx.replies(parent.key)?.into_iter().filter(|reply| reply.state.is_under_review()) {
+                tx.advance_send(&mut reply, send::Event::ReviewChanged(review()))?;
+            }
+            if let Some(text) = draft.as_ref().filter(|_| parent.is_answerable_by(&turn.route)) {
+                queue(text, Some(review()))?;
+            }
+            return Ok(Outcome::HandedOver);
+        }
+        _ if !parent.is_answerable_by(&turn.route) => return Ok(after_automated_mail(parent, answered)),
         Answer::Silence if unseen.is_some() => {
             return Ok(Outcome::GaveUp { failure: Failure::TooLong, detail: unseen });
         }
-        Answer::Silence => return Ok(ended(Ending::Silent)),
+        Answer::Silence => return after_silence(tx, open, answered),
         Answer::Finished(text) => (text, None),
         Answer::Doubtful { text, doubt } => (text, Some(doubt.to_string())),
     };
-    let remark = || Some(format!("the agent's final text was not mailed: {}", window(text, 0, REMARK_CHARS).text));
-    if delivery.state == (State::Running { has_replied: true }) {
-        return Ok(Outcome::Ended { ending: Ending::AnsweredByTool, unsent: remark() });
+    if has_replied {
+        return Ok(Outcome::Ended { ending: Ending::AnsweredByTool, unsent: Some(remark(text)) });
     }
+    let outdated = (open.len() < turn.messages.len())
+        .then(|| "the answer covers mail that was closed while the agent wrote it".to_owned());
+    let doubts: Vec<String> = [doubt, unseen, outdated].into_iter().flatten().collect();
+    queue(
+        text,
+        if doubts.is_empty() {
+            answered.review.map(Review::routine)
+        } else {
+            Some(Review::doubtful(doubts.join("; ")))
+        },
+    )
+}
 
+fn remark(text: &str) -> String {
+    format!("the agent's final text was not mailed: {}", window(text, 0, REMARK_CHARS).text)
+}
+
+/// Newsletters and out-of-office notes end quietly. Mail that a person may have written is shown to the owner.
+fn after_automated_mail(message: &Message, answered: &Answered) -> Outcome {
+    let needs_no_answer = matches!(answered.answer, Answer::Silence) && answered.review.is_none();
+    let Some(sign) = message.form_or_group.as_ref().filter(|_| !needs_no_answer) else {
+        return ended(Ending::Automated);
+    };
+    let sender = message.summary.header_from.as_deref().unwrap_or("its sender");
+    let detail = format!(
+        "{sign}; to have such mail answered, add {sender}, or the group's address, to the route's `answer_automated`"
+    );
+    Outcome::Unanswered { why: NoAnswer::Automated, detail: Some(detail) }
+}
+
+/// An owner who reviews answers reviews silence too. So does one who has lost a draft to this turn.
+fn after_silence(tx: &Tx, open: &[(Delivery, Message)], answered: &Answered) -> Result<Outcome> {
+    let mut is_shown = answered.review.is_some();
+    for (_, message) in open {
+        is_shown |= !tx.superseded_drafts(message.key)?.is_empty();
+    }
+    Ok(if is_shown { Outcome::Unanswered { why: NoAnswer::Silent, detail: None } } else { ended(Ending::Silent) })
+}
+
+/// Queues `text` as the one reply to all of `open`.
+fn queue_reply(
+    tx: &Tx,
+    caps: Caps,
+    turn: &Turn,
+    open: &[(Delivery, Message)],
+    text: &str,
+    review: Option<Review>,
+) -> Result<Outcome> {
+    let (earlier, (_, parent)) = (&open[..open.len() - 1], &open[open.len() - 1]);
     let mut mail = Outgoing::reply(&parent.summary, String::new());
-    mail.set_markdown(text.clone());
+    mail.set_markdown(text.to_owned());
     mail.copy_to(turn.copies.iter().cloned());
     if let Err(flaw) = mail.check() {
         let detail = Some(format!("the answer cannot be mailed: {flaw}"));
         return Ok(Outcome::GaveUp { failure: Failure::AttemptFailed, detail });
     }
-    let outdated = (open.len() < turn.messages.len())
-        .then(|| "the answer covers mail that was closed while the agent wrote it".to_owned());
-    let doubts: Vec<String> = [doubt, unseen, outdated].into_iter().flatten().collect();
-    let reply = NewSend {
-        review: if doubts.is_empty() {
-            answered.review.map(Review::routine)
-        } else {
-            Some(Review::doubtful(doubts.join("; ")))
-        },
-        also_answers: earlier.iter().map(|(_, message)| message.key).collect(),
-        ..NewSend::new(parent.mailbox, Author::Route, mail)?
-    };
+    let also_answers = earlier.iter().map(|(_, message)| message.key).collect();
+    let reply = NewSend { review, also_answers, ..NewSend::new(parent.mailbox, Author::Route, mail)? };
     Ok(match tx.queue_automatic_reply(reply, parent, Some(&turn.route), caps)? {
         Some(_) => ended(Ending::Answered),
-        None => Outcome::Ended { ending: Ending::AlreadyAnswered, unsent: remark() },
+        None => Outcome::Ended { ending: Ending::AlreadyAnswered, unsent: Some(remark(text)) },
     })
 }

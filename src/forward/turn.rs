@@ -1,6 +1,6 @@
 //! A turn: one run of a route's agent on one or more messages of a thread. A webhook's turn has one message.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use crate::{
     agent::RequestId,
@@ -72,4 +72,16 @@ impl Turn {
 
 pub fn is_large(message: &Message) -> bool {
     message.summary.size_bytes > Some(LARGE_BYTES)
+}
+
+/// Whether one reply to the later message is right for both, and shows nobody mail that they did not get.
+pub fn can_share_a_reply(earlier: &Message, later: &Message) -> bool {
+    fn addresses<'a>(written: impl Iterator<Item = &'a String>) -> HashSet<Option<Address>> {
+        written.map(|address| Address::of(address).ok()).collect()
+    }
+    let (a, b) = (&earlier.summary, &later.summary);
+    a.sender().is_some()
+        && (a.sender(), earlier.trust, earlier.automated) == (b.sender(), later.trust, later.automated)
+        && addresses(a.reply_to.iter()) == addresses(b.reply_to.iter())
+        && addresses(a.recipients()) == addresses(b.recipients())
 }

@@ -6,6 +6,7 @@ pub mod fold;
 pub mod listing;
 pub mod marker;
 pub mod markup;
+pub mod notice;
 mod outgoing;
 pub mod parsed;
 pub mod plain;

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use mail_builder::MessageBuilder;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -52,6 +53,15 @@ pub struct File {
 impl File {
     pub fn new(filename: String, content_type: String, bytes: &[u8]) -> File {
         File { filename, content_type, data: BASE64_STANDARD.encode(bytes) }
+    }
+
+    /// A message with these files as its attachments, so that they can be read as any others are.
+    pub fn as_mime(files: &[File]) -> anyhow::Result<Vec<u8>> {
+        let mut message = MessageBuilder::new().text_body("");
+        for File { filename, content_type, data } in files {
+            message = message.attachment(content_type, filename, BASE64_STANDARD.decode(data)?);
+        }
+        Ok(message.write_to_vec()?)
     }
 
     pub fn size_bytes(&self) -> usize {

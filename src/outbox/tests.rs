@@ -83,7 +83,7 @@ async fn a_new_answer_after_a_refusal_does_not_reuse_the_spent_key() {
     let again = rig.answer(&question, None).await;
     assert_eq!(rig.state_after(MINUTE, again).await.status(), Status::Sent);
     assert!(matches!(&rig.keys_sent()[..], [first, second] if *second == format!("{first}-1")));
-    assert!(rig.store.read(move |db| db.send_files(refused)).await.is_err(), "its payload is gone");
+    assert_eq!(rig.store.read(move |db| db.send_request(refused)).await.unwrap(), None, "its payload is gone");
 }
 
 #[tokio::test]

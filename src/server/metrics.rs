@@ -13,20 +13,25 @@ use crate::{
     health::Code,
     provider::Link,
     state::send,
+    time::{DAY, Time},
     tools::{
         Tools,
-        owner::status::{MailboxStatus, Status},
+        owner::{
+            report::Report,
+            status::{MailboxStatus, Status},
+        },
     },
 };
 
 pub async fn serve(State(tools): State<Arc<Tools>>) -> Response {
-    match tools.status().await {
-        Ok(status) => ([(CONTENT_TYPE, "text/plain; version=0.0.4")], render(&status)).into_response(),
+    match tokio::try_join!(tools.status(), tools.report(Time::now() - DAY)) {
+        Ok((status, day)) => ([(CONTENT_TYPE, "text/plain; version=0.0.4")], render(&status, &day)).into_response(),
         Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "the mirror cannot be read\n").into_response(),
     }
 }
 
-fn render(status: &Status) -> String {
+/// `day` is the report of the last 24 hours.
+fn render(status: &Status, day: &Report) -> String {
     let mut text = String::new();
     // Label values need no escaping: they are fixed words or route names, which cannot hold a quote.
     let mut gauge = |name: &str, help: &str, samples: Vec<(String, i64)>| {
@@ -63,7 +68,7 @@ fn render(status: &Status) -> String {
         total(|mailbox| mailbox.backlog.unfetched),
     );
     let deliveries = status.routes.iter().flat_map(|route| {
-        [("waiting", route.waiting), ("held", route.held), ("parked", route.parked)]
+        [("waiting", route.waiting), ("held", route.held), ("parked", route.parked), ("unanswered", route.unanswered)]
             .map(|(state, count)| (format!("{{route=\"{}\",state=\"{state}\"}}", route.name), count.into()))
     });
     gauge("deliveries", "Open deliveries, by route and state.", deliveries.collect());
@@ -75,5 +80,46 @@ fn render(status: &Status) -> String {
     gauge("outbox", "Sends that are not over, by state.", sends.into());
     gauge("pending", "What waits for a person.", one(status.pending.into()));
     gauge("database_bytes", "The size of the mirror.", one(status.database_bytes as i64));
+
+    let by = |label: &str, counts: &[(&str, u32)]| {
+        counts.iter().map(|&(value, count)| (format!("{{{label}=\"{value}\"}}"), count.into())).collect()
+    };
+    let Report { mail, drafts, model, .. } = day;
+    gauge("day_mail_received", "Mail that came in the last 24 hours.", one(mail.received.into()));
+    let fates = [
+        ("answered", mail.answered),
+        ("waiting", mail.waiting),
+        ("held", mail.held),
+        ("unanswered", mail.unanswered),
+        ("closed", mail.closed),
+        ("automated", mail.automated),
+    ];
+    gauge("day_mail", "That mail, by what became of it.", by("outcome", &fates));
+    let fates = [
+        ("unchanged", drafts.unchanged),
+        ("edited", drafts.edited),
+        ("rejected", drafts.rejected),
+        ("replaced", drafts.replaced),
+        ("undecided", drafts.undecided),
+        ("waiting", drafts.waiting),
+    ];
+    gauge("day_drafts", "Drafts of the last 24 hours, by what became of them.", by("outcome", &fates));
+    let waits = day
+        .time_to_answer
+        .iter()
+        .flat_map(|it| [("50", it.median_seconds.round() as u32), ("90", it.p90_seconds.round() as u32)]);
+    gauge(
+        "day_time_to_answer_seconds",
+        "Time to answer in the last 24 hours.",
+        by("percentile", &Vec::from_iter(waits)),
+    );
+    gauge("day_model_turns", "Turns of the last 24 hours.", one(model.turns.into()));
+    gauge("day_model_seconds", "The time that those turns took.", one(model.seconds.round() as i64));
+    let tokens = [("input", model.input_tokens), ("output", model.output_tokens)];
+    gauge(
+        "day_model_tokens",
+        "The tokens that those turns reported.",
+        tokens.map(|(kind, count)| (format!("{{kind=\"{kind}\"}}"), count)).into(),
+    );
     text
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     NotNow,
-    reasons::{Ending, Failure, Hold, Reason},
+    reasons::{Ending, Failure, Hold, NoAnswer, Reason},
 };
 use crate::time::Time;
 
@@ -26,6 +26,11 @@ pub enum State {
     /// The route has given up until a person replays it.
     Parked {
         failure: Failure,
+        detail: Option<String>,
+    },
+    /// Nothing more happens by itself, and no answer reached the sender. The owner sees it until they act.
+    Unanswered {
+        why: NoAnswer,
         detail: Option<String>,
     },
     Ended {
@@ -71,6 +76,16 @@ pub enum Event {
     /// The agent replied with a tool.
     ToolReplied,
     OwnerReplied,
+    /// The owner wrote to the sender with another mail program.
+    OwnerRepliedElsewhere,
+    /// A person let the reply that was under review go out.
+    DraftApproved,
+    /// The reply that was under review will not go out.
+    DraftDropped(NoAnswer),
+    /// Newer mail made the reply under review stale, and the agent is to answer both together.
+    DraftSuperseded,
+    /// The owner allowed the sender from now on.
+    SenderAllowed,
     Approved,
     Rejected,
     Replayed,
@@ -82,6 +97,16 @@ pub enum Event {
     RouteReturned,
     /// The mail came back from the trash.
     Restored,
+}
+
+impl Event {
+    /// Whether the event changes what became of a reply that the agent has written.
+    fn is_about_reply(&self) -> bool {
+        matches!(
+            self,
+            Event::DraftDropped(_) | Event::DraftSuperseded | Event::OwnerReplied | Event::OwnerRepliedElsewhere
+        )
+    }
 }
 
 /// How a turn ended.
@@ -96,6 +121,8 @@ pub enum Outcome {
         cause: String,
         retry_at: Time,
         max_attempts: u32,
+        /// The endpoint fails other mail too, so this mail is not at fault and keeps its attempts.
+        is_outage: bool,
     },
     /// Another attempt would end the same way.
     GaveUp {
@@ -103,6 +130,10 @@ pub enum Outcome {
         detail: Option<String>,
     },
     HandedOver,
+    Unanswered {
+        why: NoAnswer,
+        detail: Option<String>,
+    },
     /// `unsent` is text of the agent's that was not mailed, which is kept for the owner.
     Ended {
         ending: Ending,
@@ -116,6 +147,8 @@ pub struct Transition {
     pub counters: Counters,
     /// The whole thread is to be held for this reason.
     pub holds_thread: Option<Hold>,
+    /// The reply that is under review for this message is no longer wanted.
+    pub withdraws_draft: bool,
     /// A line for the message's timeline.
     pub line: Option<String>,
 }
@@ -124,7 +157,15 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
     use State::*;
     let Counters { attempts, round, is_approved } = counters;
     let fresh_round = Counters { attempts: 0, round: round + u32::from(attempts > 0), is_approved };
-    let to = |state: State| Transition { line: Some(state.to_string()), state, counters, holds_thread: None };
+    // What the agent wrote before it handed a thread over is wanted only while the hand-over stands.
+    let withdraws_draft = state.is_held_for(Hold::HandedOver);
+    let to = |state: State| Transition {
+        line: Some(state.to_string()),
+        state,
+        counters,
+        holds_thread: None,
+        withdraws_draft,
+    };
     let end = |ending| to(Ended { ending, detail: None });
     let requeue =
         |counters, line: Option<&str>| Transition { counters, line: line.map(str::to_owned), ..to(Waiting(None)) };
@@ -161,7 +202,12 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
                 counters: Counters { attempts: attempts.saturating_sub(1), ..counters },
                 ..to(Waiting(Some(Retry { failure: Failure::EndpointDown, detail: cause, at: retry_at })))
             },
-            Outcome::MayHaveStarted { cause, retry_at, max_attempts } => {
+            // The first attempt always counts, so that the next one is marked as a repeat.
+            Outcome::MayHaveStarted { cause, retry_at, is_outage: true, .. } if attempts > 1 => Transition {
+                counters: Counters { attempts: attempts - 1, ..counters },
+                ..to(Waiting(Some(Retry { failure: Failure::EndpointFailing, detail: cause, at: retry_at })))
+            },
+            Outcome::MayHaveStarted { cause, retry_at, max_attempts, .. } => {
                 let (failure, detail) =
                     (Failure::AttemptFailed, format!("{cause} (attempt {attempts} of {max_attempts})"));
                 match attempts < max_attempts {
@@ -174,18 +220,36 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
                 holds_thread: Some(Hold::HandedOver),
                 ..to(Held { hold: Hold::HandedOver, detail: None, lifts_at: None })
             },
+            Outcome::Unanswered { why, detail } => to(Unanswered { why, detail }),
             Outcome::Ended { ending, unsent } => to(Ended { ending, detail: unsent }),
         },
+
+        (Ended { ending: Ending::Answered | Ending::AnsweredByTool | Ending::AlreadyAnswered, .. }, event)
+            if event.is_about_reply() =>
+        {
+            match event {
+                Event::DraftDropped(why) => to(Unanswered { why, detail: None }),
+                Event::DraftSuperseded => requeue(fresh_round, Some("it goes to the agent again, with the newer mail")),
+                Event::OwnerRepliedElsewhere => end(Ending::AnsweredByOwner),
+                _ => end(Ending::AlreadyAnswered),
+            }
+        }
+        (Held { hold: Hold::HandedOver, .. }, Event::DraftApproved) => end(Ending::Answered),
+        (Unanswered { why: NoAnswer::Automated, .. }, Event::Approved) => return Err(NotNow),
+        (Unanswered { .. }, Event::Rejected) => end(Ending::Dismissed),
+        (Held { hold: Hold::NotAllowed | Hold::ReplyToNotAllowed, .. }, Event::SenderAllowed) => {
+            requeue(counters, Some("the owner allowed its sender"))
+        }
 
         (Held { hold: Hold::RouteGone, .. }, Event::RouteReturned) => requeue(counters, None),
         (Held { hold: Hold::RouteGone, .. }, Event::Rerouted) => end(Ending::Rerouted),
         (Held { hold: Hold::RouteGone, .. }, Event::Approved) => return Err(NotNow),
         (Held { lifts_at: Some(_), .. }, Event::CapLifted) => requeue(counters, None),
         (Held { hold, .. }, Event::ThreadResumed) if hold.is_of_thread() => requeue(fresh_round, None),
-        (Held { .. } | Parked { .. }, Event::Approved) => {
+        (Held { .. } | Parked { .. } | Unanswered { .. }, Event::Approved) => {
             requeue(Counters { is_approved: true, ..fresh_round }, Some("approved by the owner"))
         }
-        (Held { .. } | Parked { .. } | Ended { .. }, Event::Replayed) => {
+        (Held { .. } | Parked { .. } | Unanswered { .. } | Ended { .. }, Event::Replayed) => {
             requeue(fresh_round, Some("replayed by the owner"))
         }
         (Ended { ending: Ending::Trashed, .. }, Event::Restored) => requeue(fresh_round, None),
@@ -193,6 +257,7 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
         (Ended { .. }, _) => return Err(NotNow),
         (_, Event::ToolReplied) => end(Ending::AnsweredByTool),
         (_, Event::OwnerReplied) => end(Ending::AlreadyAnswered),
+        (_, Event::OwnerRepliedElsewhere) => end(Ending::AnsweredByOwner),
         (_, Event::Rejected) => end(Ending::Rejected),
         _ => return Err(NotNow),
     })
@@ -206,23 +271,30 @@ pub enum Status {
     Waiting,
     Held,
     Parked,
+    /// An answer is under review.
+    Drafted,
+    Unanswered,
     Answered,
     Declined,
     Delivered,
 }
 
 impl State {
+    /// `Answered` here means only that a reply was written. Whether it went out is in the state of that send.
     pub fn status(&self) -> Status {
         use Ending::*;
         match self {
             State::Waiting(_) | State::Running { .. } => Status::Waiting,
             State::Held { .. } => Status::Held,
             State::Parked { .. } => Status::Parked,
-            State::Ended { ending: Answered | AlreadyAnswered | AnsweredByTool, .. } => Status::Answered,
-            State::Ended { ending: Delivered | Observed | Automated, .. } => Status::Delivered,
-            State::Ended { ending: OwnMail | Duplicate | Trashed | Silent | Rejected | Rerouted, .. } => {
-                Status::Declined
+            State::Unanswered { .. } => Status::Unanswered,
+            State::Ended { ending: Answered | AlreadyAnswered | AnsweredByTool | AnsweredByOwner, .. } => {
+                Status::Answered
             }
+            State::Ended { ending: Delivered | Observed | Automated, .. } => Status::Delivered,
+            State::Ended {
+                ending: OwnMail | Duplicate | Trashed | Silent | Rejected | Dismissed | Rerouted, ..
+            } => Status::Declined,
         }
     }
 
@@ -234,6 +306,7 @@ impl State {
             State::Waiting(Some(Retry { failure, detail, .. })) => Some((failure, Some(detail))),
             State::Held { hold, detail, .. } => Some((hold, detail.as_deref())),
             State::Parked { failure, detail } => Some((failure, detail.as_deref())),
+            State::Unanswered { why, detail } => Some((why, detail.as_deref())),
             State::Ended { ending, detail } => Some((ending, detail.as_deref())),
         }
     }
@@ -247,7 +320,7 @@ impl State {
     }
 
     pub fn waits_for_a_person(&self) -> bool {
-        matches!(self, State::Held { .. } | State::Parked { .. })
+        matches!(self, State::Held { .. } | State::Parked { .. } | State::Unanswered { .. })
     }
 
     pub fn is_held_for(&self, reason: Hold) -> bool {
@@ -261,9 +334,13 @@ impl State {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.reason() {
-            Some((reason, detail)) => write!(f, "{}: {}", self.status(), reason.explain(detail)),
-            None => self.status().fmt(f),
+        match (self, self.reason()) {
+            // The reply may yet be held or fail, so these do not say "answered".
+            (State::Ended { ending, detail }, _) if self.status() == Status::Answered => {
+                f.write_str(&ending.explain(detail.as_deref()))
+            }
+            (_, Some((reason, detail))) => write!(f, "{}: {}", self.status(), reason.explain(detail)),
+            (_, None) => self.status().fmt(f),
         }
     }
 }

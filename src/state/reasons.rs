@@ -88,6 +88,7 @@ impl Reason for Hold {
 #[strum(serialize_all = "snake_case")]
 pub enum Failure {
     EndpointDown,
+    EndpointFailing,
     AttemptFailed,
     EndpointRefused,
     CutOff,
@@ -102,6 +103,7 @@ impl Reason for Failure {
     fn meaning(&self) -> &'static str {
         match self {
             Failure::EndpointDown => "the endpoint cannot take it now",
+            Failure::EndpointFailing => "the endpoint fails every turn",
             Failure::AttemptFailed => "the attempt failed",
             Failure::EndpointRefused => "the endpoint refused it",
             Failure::CutOff => "the answer was cut off, and was not mailed",
@@ -112,6 +114,7 @@ impl Reason for Failure {
     fn remedy(&self, id: &str) -> Option<String> {
         Some(match self {
             Failure::EndpointDown => "start the agent, or correct the route; the mail waits for it".to_owned(),
+            Failure::EndpointFailing => "see the agent's log; the mail waits, and uses up no attempts".to_owned(),
             Failure::AttemptFailed | Failure::EndpointRefused => {
                 format!("see the agent's log, then `restante replay {id}`")
             }
@@ -123,6 +126,41 @@ impl Reason for Failure {
     }
 }
 
+/// Why a person's mail has no answer, although its turn is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum NoAnswer {
+    DraftExpired,
+    /// Newer mail from its sender made its draft stale, and the agent wrote no other.
+    Superseded,
+    Silent,
+    /// It counts as automated, but came through a contact form or a group.
+    Automated,
+}
+
+impl Reason for NoAnswer {
+    fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    fn meaning(&self) -> &'static str {
+        match self {
+            NoAnswer::DraftExpired => "its draft expired, because nobody reviewed it in time",
+            NoAnswer::Superseded => "its draft was withdrawn when its sender wrote again, and no other took its place",
+            NoAnswer::Silent => "the agent chose not to answer",
+            NoAnswer::Automated => "a person may have written it, but it counts as automated and was not answered",
+        }
+    }
+
+    fn remedy(&self, id: &str) -> Option<String> {
+        let again = match self {
+            NoAnswer::Automated => format!("set `answer_automated`, then `restante replay {id}`"),
+            _ => format!("`restante replay {id}` asks the agent again"),
+        };
+        Some(format!("{again}; `restante reply {id}` answers it yourself; `restante reject {id}` dismisses it"))
+    }
+}
+
 /// How a delivery ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -130,6 +168,8 @@ pub enum Ending {
     Answered,
     AlreadyAnswered,
     AnsweredByTool,
+    /// The owner wrote to its sender with another mail program.
+    AnsweredByOwner,
     Delivered,
     Observed,
     Automated,
@@ -138,6 +178,8 @@ pub enum Ending {
     Trashed,
     Silent,
     Rejected,
+    /// It was shown as unanswered, and a person left it so.
+    Dismissed,
     Rerouted,
 }
 
@@ -149,8 +191,10 @@ impl Reason for Ending {
     fn meaning(&self) -> &'static str {
         match self {
             Ending::Answered => "the agent wrote an answer",
-            Ending::AlreadyAnswered => "it already has a reply",
-            Ending::AnsweredByTool => "the agent replied with its own tool",
+            Ending::AlreadyAnswered => "another reply to it was written",
+            Ending::AnsweredByTool => "the agent wrote a reply with its own tool",
+            Ending::AnsweredByOwner => "the owner wrote to its sender in this thread",
+            Ending::Dismissed => "the owner left it unanswered",
             Ending::Delivered => "the webhook took it",
             Ending::Observed => "the route mails nothing back",
             Ending::Automated => "it is automated mail, which is shown to the agent and never answered",
@@ -174,6 +218,7 @@ impl Reason for Ending {
 pub enum Undelivered {
     NoRoute,
     Unfetchable,
+    Private,
 }
 
 impl Reason for Undelivered {
@@ -185,6 +230,7 @@ impl Reason for Undelivered {
         match self {
             Undelivered::NoRoute => "no route matched it",
             Undelivered::Unfetchable => "the provider lists it but does not serve it",
+            Undelivered::Private => "it carries the code of a notice, so no agent may see it",
         }
     }
 
@@ -192,6 +238,7 @@ impl Reason for Undelivered {
         Some(match self {
             Undelivered::NoRoute => format!("add a route, then `restante replay {id}`"),
             Undelivered::Unfetchable => format!("it is tried again by itself; `restante reject {id}` dismisses it"),
+            Undelivered::Private => return None,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     reasons::{Hold, Reason},
-    send::Review,
+    send::{Review, ReviewKind},
 };
 
 /// How a reply comes about.
@@ -44,6 +44,9 @@ pub fn check(path: Path, facts: Facts) -> Verdict {
         Path::Automatic(review) => (review, hold),
         Path::Further(review) => (review, hold.filter(|&hold| hold == Hold::Paused)),
     };
+    if hold == Some(Hold::HandedOver) && review.as_ref().is_none_or(|review| review.kind == ReviewKind::Routine) {
+        return Verdict::Hold(Review::handed_over(Hold::HandedOver.meaning()));
+    }
     let pause = facts.is_route_paused.then(|| Review::routine("its route is paused"));
     review.or(pause).or(hold.map(|hold| Review::routine(hold.meaning()))).map_or(Verdict::Send, Verdict::Hold)
 }

@@ -42,11 +42,17 @@ pub enum ReviewKind {
     Routine,
     /// It may not be a proper answer. Only a person who names it can release it: never expiry or a bulk approval.
     Doubtful,
+    /// What the agent wrote before it handed the thread to a person. It too is released only by name.
+    HandedOver,
 }
 
 impl Review {
     pub fn routine(why: impl Into<String>) -> Review {
         Review { kind: ReviewKind::Routine, why: why.into() }
+    }
+
+    pub fn handed_over(why: impl Into<String>) -> Review {
+        Review { kind: ReviewKind::HandedOver, why: why.into() }
     }
 
     pub fn doubtful(why: impl Into<String>) -> Review {
@@ -100,6 +106,12 @@ pub enum Rejection {
     AnsweredElsewhere,
     /// It had failed, and a new send took over its key.
     Replaced,
+    /// The sender of the mail that it answers wrote again.
+    Superseded,
+    /// The owner answered its recipient in the thread.
+    OwnerReplied,
+    /// It came with a hand-over, which has ended.
+    HandOverEnded,
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +121,8 @@ pub enum Event {
         is_edited: bool,
     },
     Withdrawn(Rejection),
+    /// It stays under review, for another reason.
+    ReviewChanged(Review),
     /// Nobody reviewed it in time. `releases` is true if the config then lets such mail go.
     Expired {
         releases: bool,
@@ -128,6 +142,10 @@ pub enum Event {
     Postponed {
         until: Time,
     },
+    /// The provider took it, and then reported that it did not reach its recipient.
+    Undelivered(Problem),
+    /// The owner rejected it in the provider's own review queue.
+    RejectedAtProvider,
     /// A complete sent list lacks it.
     NotInSentList,
 }
@@ -180,6 +198,11 @@ pub fn next(state: &State, event: Event) -> Result<Transition, NotNow> {
             approve(Tries { doubt: *doubt, held_until: *held_until, ..Tries::default() }, is_edited)
         }
         (Review(_) | Unknown | Failed { .. }, Event::Withdrawn(why)) => reject(why),
+        (Review(_), Event::ReviewChanged(review)) => to(Review(review), &[]),
+        (Sent(receipt), Event::Undelivered(problem)) => {
+            to(Failed { problem, receipt: Some(receipt.clone()) }, &[Effect::ChangeKey])
+        }
+        (Sent(_) | Failed { .. }, Event::RejectedAtProvider) => reject(Rejection::ByOwner),
         (Queued(tries) | Parked(tries), event) => {
             let retry = |tries| if let Parked(_) = state { Parked(tries) } else { Queued(tries) };
             match event {
@@ -312,6 +335,9 @@ impl State {
             State::Rejected(Rejection::Expired) => "nobody reviewed it in time",
             State::Rejected(Rejection::AnsweredElsewhere) => "another device has answered it",
             State::Rejected(Rejection::Replaced) => "it had failed, and a new send took its place",
+            State::Rejected(Rejection::Superseded) => "it was withdrawn, because its recipient wrote again",
+            State::Rejected(Rejection::OwnerReplied) => "it was withdrawn, because the owner answered its recipient",
+            State::Rejected(Rejection::HandOverEnded) => "it was withdrawn when the hand-over was dealt with",
             State::Queued(_) | State::Parked(_) | State::Sent(_) => return None,
         })
     }
@@ -326,6 +352,10 @@ impl State {
             State::Failed { receipt, .. } => receipt.as_ref(),
             _ => None,
         }
+    }
+
+    pub fn is_under_review(&self) -> bool {
+        matches!(self, State::Review(_))
     }
 
     pub fn waits_for_a_person(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{
     delivery::{self, Counters, Outcome},
-    reasons::{Ending, Failure, Hold},
+    reasons::{Ending, Failure, Hold, NoAnswer},
     reply::{self, Facts, Path, Verdict},
     send::{self, Effect, Problem, Rejection, Review, Setback, Tries},
 };
@@ -31,7 +31,12 @@ fn deliveries() {
     let hold = |hold, lifts_at| Hold { hold, detail: None, lifts_at };
     let stranger = || hold(self::Hold::NotAllowed, None);
     let down = || TurnEnded(Outcome::NotStarted { cause: "down".into(), retry_at: LATER });
-    let broke = || TurnEnded(Outcome::MayHaveStarted { cause: "reset".into(), retry_at: LATER, max_attempts: 2 });
+    let failed = |is_outage| {
+        TurnEnded(Outcome::MayHaveStarted { cause: "reset".into(), retry_at: LATER, max_attempts: 2, is_outage })
+    };
+    let (broke, outage) = (|| failed(false), || failed(true));
+    let expired = || DraftDropped(NoAnswer::DraftExpired);
+    let from_a_form = || TurnEnded(Outcome::Unanswered { why: NoAnswer::Automated, detail: None });
     let ended = |ending| TurnEnded(Outcome::Ended { ending, unsent: None });
     let cut_off = || TurnEnded(Outcome::GaveUp { failure: Failure::CutOff, detail: None });
     let stories: &[(&[delivery::Event], &str)] = &[
@@ -66,6 +71,21 @@ fn deliveries() {
         (&[TurnBegan, ToolReplied, broke()], "answered answered_by_tool attempts=1 round=0"),
         (&[TurnBegan, ToolReplied, Interrupted], "answered answered_by_tool attempts=1 round=0"),
         (&[TurnBegan, Rejected, ended(Ending::Answered)], "refused"),
+        (
+            &[TurnBegan, outage(), TurnBegan, outage(), TurnBegan, outage()],
+            "waiting endpoint_failing attempts=1 round=0",
+        ),
+        (&[TurnBegan, ended(Ending::Answered), expired()], "unanswered draft_expired attempts=1 round=0"),
+        (&[TurnBegan, ended(Ending::Answered), expired(), Rejected], "declined dismissed attempts=1 round=0"),
+        (&[TurnBegan, ended(Ending::Answered), expired(), Approved], "waiting - attempts=0 round=1 approved"),
+        (&[TurnBegan, ended(Ending::Answered), DraftSuperseded], "waiting - attempts=0 round=1"),
+        (&[TurnBegan, ended(Ending::Silent), DraftSuperseded], "refused"),
+        (&[TurnBegan, from_a_form(), Approved], "refused"),
+        (&[TurnBegan, from_a_form(), OwnerRepliedElsewhere], "answered answered_by_owner attempts=1 round=0"),
+        (&[TurnBegan, TurnEnded(Outcome::HandedOver), DraftApproved], "answered - attempts=1 round=0"),
+        (&[TurnBegan, TurnEnded(Outcome::HandedOver), expired()], "refused"),
+        (&[stranger(), SenderAllowed], "waiting - attempts=0 round=0"),
+        (&[hold(self::Hold::Unverified, None), SenderAllowed], "refused"),
     ];
     for (events, expected) in stories {
         assert_eq!(delivery_after(events), *expected, "{events:?}");
@@ -95,6 +115,7 @@ fn sends() {
     };
     let (unclear, refused) = (|| failure(Setback::Unclear, false), || failure(Setback::Refused, true));
     let (approved, edited) = (|| Approved { is_edited: false }, || Approved { is_edited: true });
+    let bounced = || send::Event::Undelivered(Problem { code: "bounced".into(), message: String::new() });
     let rejected = || Withdrawn(Rejection::ByOwner);
 
     let from_the_queue: &[(&[send::Event], &str)] = &[
@@ -102,6 +123,8 @@ fn sends() {
         (&[began(), accepted(Stage::UnderWay), rejected()], "refused"),
         (&[began(), accepted(Stage::Failed), approved()], "queued - [ChangeKey, ForgetRequest]"),
         (&[began(), accepted(Stage::Failed), rejected()], "rejected - [ChangeKey, ForgetRequest, DropPayload]"),
+        (&[began(), accepted(Stage::UnderWay), bounced()], "failed - [DropPayload, ChangeKey]"),
+        (&[began(), accepted(Stage::UnderWay), bounced(), bounced()], "refused"),
         (&[rejected()], "rejected - [DropPayload]"),
         (&[approved()], "refused"),
         (&[began(), rejected()], "refused"),
@@ -132,6 +155,7 @@ fn sends() {
         (&routine, &[Expired { releases: true }], "queued - []"),
         (&routine, &[Expired { releases: false }], "rejected - [DropPayload]"),
         (&doubtful, &[Expired { releases: true }], "refused"),
+        (&Review::handed_over(""), &[Expired { releases: true }], "refused"),
         (&doubtful, &[approved()], "queued - []"),
     ];
     for (review, events, expected) in from_review {
@@ -152,6 +176,7 @@ fn replies() {
         (Path::Automatic(None), held(Hold::SenderCap), "review"),
         (Path::Automatic(None), Facts { is_approved: true, ..held(Hold::Paused) }, "send"),
         (Path::Automatic(None), Facts { is_approved: true, ..paused }, "review"),
+        (Path::Automatic(Some(Review::routine(""))), held(Hold::HandedOver), "handed_over"),
         (Path::Automatic(doubt()), paused, "doubtful"),
         (Path::Further(None), answered, "send"),
         (Path::Further(None), paused, "review"),

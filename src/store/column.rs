@@ -4,11 +4,11 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::{Author, Key, MailboxId, Origin, deliveries::Tag};
+use super::{Author, Fate, Key, MailboxId, NoticeKind, Origin, deliveries::Tag};
 use crate::{
-    mail::{Address, Label, Stage, trust::Trust},
+    mail::{Address, Label, Stage, notice::Code, trust::Trust},
     state::{
-        reasons::{Ending, Failure, Hold},
+        reasons::{Ending, Failure, Hold, NoAnswer},
         send::{self, DoubtKind, Rejection, ReviewKind},
     },
     time::Time,
@@ -70,6 +70,12 @@ macro_rules! as_text {
         }
     )*};
 }
-as_text!(|word| word.into() => Origin, Trust, Stage, Author);
-as_text!(|word| word.into() => Tag, Hold, Failure, Ending, send::Status, ReviewKind, DoubtKind, Rejection);
-as_text!(|name| name.as_str() => Address, Label);
+as_text!(|word| word.into() => Origin, Trust, Stage, Author, NoticeKind);
+as_text!(|word| word.into() => Tag, Hold, Failure, NoAnswer, Ending, send::Status, ReviewKind, DoubtKind, Rejection);
+as_text!(|name| name.as_str() => Address, Label, Code);
+
+impl FromSql for Fate {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        value.as_str()?.parse().map_err(|_| FromSqlError::InvalidType)
+    }
+}

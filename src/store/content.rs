@@ -175,6 +175,7 @@ impl Tx {
         let thread = self.join_thread(key, own, first.iter().chain(last).map(token).chain(parent))?;
         let subject = if parsed.subject.is_empty() { &summary.subject } else { &parsed.subject };
         self.apply_labels(mailbox, key, thread, summary, subject)?;
+        self.hide_if_coded(key, &[subject.as_bytes(), parsed.text.whole().as_bytes(), content.derived.raw()])?;
         self.index_new(key, summary, &content.derived)
     }
 }

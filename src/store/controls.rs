@@ -50,6 +50,11 @@ impl Db {
         self.exists("SELECT 1 FROM allowed_sender WHERE address = ? AND route = ?", (address, route))
     }
 
+    /// The epoch if the sender was never forgotten.
+    pub fn forgotten_at(&self, address: &Address) -> Result<Time> {
+        Ok(self.value("SELECT at FROM forgotten_sender WHERE address = ?", [address])?.unwrap_or_default())
+    }
+
     pub fn always_allowed(&self, route: &str) -> Result<Vec<Address>> {
         self.values("SELECT address FROM allowed_sender WHERE route = ?", [route])
     }
@@ -87,15 +92,35 @@ impl Tx {
     }
 
     fn mark_thread(&self, key: Key, hold: Option<Hold>) -> Result<()> {
-        self.run("INSERT INTO thread_mark (message, hold, at) VALUES (?, ?, ?)", (key, hold, self.now())).map(drop)
+        self.dismiss_thread_hold(self.thread_of(key)?)?;
+        let is_shown = hold.is_some_and(|hold| hold != Hold::Paused);
+        if is_shown {
+            self.nudge(Topic::Pending);
+        }
+        let sql = "INSERT INTO thread_mark (message, hold, at, is_shown) VALUES (?, ?, ?, ?)";
+        self.run(sql, (key, hold, self.now(), is_shown)).map(drop)
     }
 
+    /// Takes a thread's hold out of the pending list. The thread stays held.
+    pub fn dismiss_thread_hold(&self, thread: Key) -> Result<()> {
+        let sql = "UPDATE thread_mark INDEXED BY thread_mark_shown SET is_shown = 0
+                   WHERE is_shown AND (SELECT thread FROM message WHERE key = thread_mark.message) = ?";
+        self.run(sql, [thread]).map(drop)
+    }
+
+    /// Allows a sender from now on. Their held mail is checked again, and goes on if that was all that held it.
     pub fn always_allow(&self, address: &Address, route: &str) -> Result<()> {
-        self.run("INSERT OR IGNORE INTO allowed_sender VALUES (?, ?)", (address, route)).map(drop)
+        self.run("INSERT OR IGNORE INTO allowed_sender VALUES (?, ?)", (address, route))?;
+        self.offer(self.held_mail_of(address, route)?, delivery::Event::SenderAllowed)
     }
 
-    /// Returns whether the sender had been allowed.
+    /// Undoes `always_allow`, and every introduction to a thread so far. Returns whether there was anything to undo.
     pub fn forget_sender(&self, address: &Address) -> Result<bool> {
-        Ok(self.run("DELETE FROM allowed_sender WHERE address = ?", [address])? > 0)
+        let was_heard = self.run("DELETE FROM allowed_sender WHERE address = ?", [address])? > 0
+            || self.has_mail_from(address, self.forgotten_at(address)?)?;
+        if was_heard {
+            self.run("INSERT OR REPLACE INTO forgotten_sender VALUES (?, ?)", (address, self.now()))?;
+        }
+        Ok(was_heard)
     }
 }

@@ -8,10 +8,12 @@ use rusqlite::{Params, named_params};
 use super::{Db, Key, Mapped, Message, Row, Topic, Tx};
 use crate::{
     config::Route,
+    mail::Address,
     state::{
         NotNow,
         delivery::{self, Counters, Event, Retry, State},
         reasons::Hold,
+        send::Rejection,
     },
     time::Time,
 };
@@ -30,6 +32,9 @@ pub struct Delivery {
     pub counters: Counters,
 }
 
+/// The deliveries that wait for a person. The condition is spelt as in the index, or SQLite would not use it.
+pub(super) const STOPPED: &str = "delivery INDEXED BY delivery_stopped WHERE state IN ('held', 'parked', 'unanswered')";
+
 /// How many of a route's deliveries are open.
 #[derive(Default)]
 pub struct DeliveryCounts {
@@ -37,6 +42,7 @@ pub struct DeliveryCounts {
     pub waiting: u32,
     pub held: u32,
     pub parked: u32,
+    pub unanswered: u32,
 }
 
 /// The `state` column.
@@ -47,6 +53,7 @@ pub(super) enum Tag {
     Running,
     Held,
     Parked,
+    Unanswered,
     Ended,
 }
 
@@ -69,6 +76,7 @@ fn from_row(row: &Row) -> Mapped<Delivery> {
                 State::Held { hold: row.get("reason")?, detail: row.get("detail")?, lifts_at: row.get("due_at")? }
             }
             Tag::Parked => State::Parked { failure: row.get("reason")?, detail: row.get("detail")? },
+            Tag::Unanswered => State::Unanswered { why: row.get("reason")?, detail: row.get("detail")? },
             Tag::Ended => State::Ended { ending: row.get("reason")?, detail: row.get("detail")? },
         },
         counters: Counters {
@@ -89,12 +97,13 @@ fn to_columns(state: &State) -> (Tag, Option<&'static str>, Option<&str>, Option
         State::Running { .. } => (Tag::Running, None, None, None),
         State::Held { hold, detail, lifts_at } => (Tag::Held, Some(hold.into()), detail.as_deref(), *lifts_at),
         State::Parked { failure, detail } => (Tag::Parked, Some(failure.into()), detail.as_deref(), None),
+        State::Unanswered { why, detail } => (Tag::Unanswered, Some(why.into()), detail.as_deref(), None),
         State::Ended { ending, detail } => (Tag::Ended, Some(ending.into()), detail.as_deref(), None),
     }
 }
 
 impl Db {
-    fn select_deliveries(&self, rest: &str, params: impl Params) -> Result<Vec<Delivery>> {
+    pub(super) fn select_deliveries(&self, rest: &str, params: impl Params) -> Result<Vec<Delivery>> {
         self.all(&format!("SELECT delivery.* FROM {rest}"), params, from_row)
     }
 
@@ -124,6 +133,13 @@ impl Db {
         self.select_deliveries(sql, params)
     }
 
+    /// The messages that the agent got together with this one, and this one. Oldest first.
+    pub fn turn_of(&self, delivery: &Delivery) -> Result<Vec<Key>> {
+        let sql = "SELECT key FROM message CROSS JOIN delivery ON delivery.message = key AND route = ?1
+                   WHERE thread = ?2 AND (turn = ?3 OR key = ?4) ORDER BY key";
+        self.values(sql, (&delivery.route, self.thread_of(delivery.message)?, delivery.turn, delivery.message))
+    }
+
     pub fn running_deliveries(&self) -> Result<Vec<Delivery>> {
         self.select_deliveries("delivery INDEXED BY delivery_queue WHERE state = 'running'", [])
     }
@@ -139,10 +155,18 @@ impl Db {
         self.values(sql, [route])
     }
 
-    /// Held and parked deliveries, oldest first.
-    pub(super) fn stopped_deliveries(&self, limit: u32) -> Result<Vec<Delivery>> {
-        let sql = "delivery INDEXED BY delivery_stopped WHERE state IN ('held', 'parked') ORDER BY message LIMIT ?";
-        self.select_deliveries(sql, [limit])
+    pub fn parked_deliveries(&self) -> Result<Vec<Delivery>> {
+        self.select_deliveries(&format!("{STOPPED} AND state = 'parked' ORDER BY message"), [])
+    }
+
+    /// The route's held mail that is from `address`, or whose replies would go there.
+    pub fn held_mail_of(&self, address: &Address, route: &str) -> Result<Vec<Delivery>> {
+        let is_theirs =
+            "SELECT lower_case(header_from) = ?2 OR instr(lower_case(reply_to), ?2) FROM message WHERE key = message";
+        self.select_deliveries(
+            &format!("{STOPPED} AND state = 'held' AND route = ?1 AND ({is_theirs})"),
+            (route, address),
+        )
     }
 
     pub fn open_deliveries_in(&self, thread: Key) -> Result<Vec<Delivery>> {
@@ -151,12 +175,16 @@ impl Db {
     }
 
     pub fn delivery_counts(&self, route: &str) -> Result<DeliveryCounts> {
-        let sql = "SELECT (SELECT count(*) FROM delivery WHERE state = 'waiting' AND route = ?1)
-                        + (SELECT count(*) FROM delivery WHERE state = 'running' AND route = ?1) AS waiting,
-                          count(*) FILTER (WHERE state = 'held') AS held, count(*) FILTER (WHERE state = 'parked') AS parked
-                   FROM delivery INDEXED BY delivery_stopped WHERE state IN ('held', 'parked') AND route = ?1";
-        let counts = self.first(sql, [route], |row| {
-            Ok(DeliveryCounts { waiting: row.get("waiting")?, held: row.get("held")?, parked: row.get("parked")? })
+        let sql = format!(
+            "SELECT (SELECT count(*) FROM delivery WHERE state = 'waiting' AND route = ?1)
+                  + (SELECT count(*) FROM delivery WHERE state = 'running' AND route = ?1) AS waiting,
+                    count(*) FILTER (WHERE state = 'held') AS held, count(*) FILTER (WHERE state = 'parked') AS parked,
+                    count(*) FILTER (WHERE state = 'unanswered') AS unanswered
+             FROM {STOPPED} AND route = ?1"
+        );
+        let counts = self.first(&sql, [route], |row| {
+            let (waiting, held) = (row.get("waiting")?, row.get("held")?);
+            Ok(DeliveryCounts { waiting, held, parked: row.get("parked")?, unanswered: row.get("unanswered")? })
         })?;
         Ok(counts.unwrap_or_default())
     }
@@ -177,6 +205,9 @@ impl Tx {
 
     /// Queues the message for `route`, which is one of `routes`, unless the route has had it before.
     pub fn add_delivery(&self, message: &Message, route: &Route, routes: &[Arc<Route>]) -> Result<()> {
+        if message.is_private {
+            return Ok(());
+        }
         let rank = (0u32..).zip(routes).find(|(_, other)| other.name == route.name && route.replies());
         let sql =
             "INSERT OR IGNORE INTO delivery (message, route, mail_at, rank, state) VALUES (?, ?, ?, ?, 'waiting')";
@@ -197,7 +228,7 @@ impl Tx {
         self.run(
             "UPDATE delivery SET turn = :turn, state = :state, reason = :reason, detail = :detail, due_at = :due_at,
                                  has_replied = :has_replied, attempts = :attempts, round = :round, approved = :approved,
-                                 noticed = 0
+                                 noticed = 0, mailed = 0
              WHERE message = :message AND route = :route",
             named_params! {
                 ":turn": delivery.turn,
@@ -218,6 +249,9 @@ impl Tx {
         }
         if let Some(line) = next.line {
             self.record(delivery.message, Some(&delivery.route), &line)?;
+        }
+        if next.withdraws_draft {
+            self.withdraw_drafts(delivery.message, Rejection::HandOverEnded)?;
         }
         if !delivery.state.is_running() {
             // Later mail of the thread, or a later route, may have been waiting for this delivery.
@@ -240,6 +274,15 @@ impl Tx {
         Ok(())
     }
 
+    /// Ends the backoff of a route's waiting mail.
+    pub fn retry_route(&self, route: &str) -> Result<()> {
+        self.run(
+            "UPDATE delivery SET due_at = NULL WHERE state = 'waiting' AND route = ? AND due_at IS NOT NULL",
+            [route],
+        )
+        .map(drop)
+    }
+
     pub fn lift_due_caps(&self) -> Result<()> {
         let sql = "delivery INDEXED BY delivery_lifts WHERE state = 'held' AND due_at IS NOT NULL AND due_at <= ?";
         self.offer(self.select_deliveries(sql, [self.now()])?, Event::CapLifted)
@@ -248,11 +291,10 @@ impl Tx {
     /// Holds the mail of routes that are gone, and releases the mail of those that are back.
     pub fn match_routes(&self, routes: &[Arc<Route>]) -> Result<()> {
         let names = serde_json::to_string(&routes.iter().map(|route| route.name.as_str()).collect::<Vec<_>>())?;
-        let back = "delivery INDEXED BY delivery_stopped
-                    WHERE state IN ('held', 'parked') AND reason = ? AND route IN (SELECT value FROM json_each(?))";
+        let back = format!("{STOPPED} AND reason = ? AND route IN (SELECT value FROM json_each(?))");
         let gone = "delivery INDEXED BY delivery_queue
                     WHERE state = 'waiting' AND route NOT IN (SELECT value FROM json_each(?))";
-        self.offer(self.select_deliveries(back, (Hold::RouteGone, &names))?, Event::RouteReturned)?;
+        self.offer(self.select_deliveries(&back, (Hold::RouteGone, &names))?, Event::RouteReturned)?;
         self.offer(self.select_deliveries(gone, [&names])?, Event::RouteRemoved)
     }
 }

@@ -43,12 +43,6 @@ impl Db {
         self.value("SELECT min(due_at) FROM fetch WHERE due_at > 0 AND due_at > ?", [after])
     }
 
-    /// New mail whose body keeps failing, each with the provider's last answer.
-    pub(super) fn unfetchable(&self, limit: u32) -> Result<Vec<(Key, String)>> {
-        let sql = "SELECT message, problem FROM fetch WHERE problem IS NOT NULL ORDER BY message LIMIT ?";
-        self.all(sql, [limit], |row| Ok((row.get("message")?, row.get("problem")?)))
-    }
-
     pub fn fetch_problem(&self, key: Key) -> Result<Option<String>> {
         self.value("SELECT problem FROM fetch WHERE message = ?", [key])
     }

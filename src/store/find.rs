@@ -12,6 +12,7 @@ use rusqlite::{ErrorCode, params_from_iter, types::Value};
 use super::{
     Db, Key, MailboxId, Message,
     fts::{expression, split_text},
+    report::{ANSWERED_AT, IS_CLOSED, IS_QUIET},
 };
 use crate::{
     mail::query::{Clause, Header, Query, Term},
@@ -57,13 +58,23 @@ pub struct Selection {
     pub thread: Option<Key>,
     /// Leaves out mail in a bucket.
     pub inbox_only: bool,
+    /// Includes notices and the mail that carries their codes.
+    pub with_private: bool,
     pub order: Order,
     pub limit: u32,
 }
 
 impl Selection {
     pub fn new(mailboxes: Vec<MailboxId>, all: Vec<Clause>, order: Order, limit: u32) -> Selection {
-        Selection { mailboxes, query: Query { all }, thread: None, inbox_only: false, order, limit }
+        Selection {
+            mailboxes,
+            query: Query { all },
+            thread: None,
+            inbox_only: false,
+            with_private: false,
+            order,
+            limit,
+        }
     }
 }
 
@@ -134,6 +145,9 @@ fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (Strin
     }
     if !clauses.iter().any(mentions_trash) {
         tests.push("m.deleted_at IS NULL".into());
+    }
+    if !selection.with_private {
+        tests.push("NOT m.is_private".into());
     }
     if let Some(thread) = selection.thread {
         tests.push(format!("m.thread = {}", sql.bind(thread.0)));
@@ -252,6 +266,9 @@ fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
             Term::Trashed => "m.deleted_at IS NOT NULL".into(),
             Term::Automated => "m.automated IS 1".into(),
             Term::Flagged => "m.flag IS NOT NULL".into(),
+            Term::Unanswered => {
+                format!("(NOT m.outbound AND NOT {IS_QUIET} AND {ANSWERED_AT} IS NULL AND NOT {IS_CLOSED})")
+            }
             Term::HasAttachment => "m.attachments > 0".into(),
             Term::Before(time) => format!("m.created_at < {}", sql.bind(time.as_microsecond())),
             Term::After(time) => format!("m.created_at >= {}", sql.bind(time.as_microsecond())),

@@ -184,7 +184,7 @@ impl Tx {
         let preview = one_line(preview).split_whitespace().collect::<Vec<_>>().join(" ");
         self.run(
             "UPDATE message SET subject = :subject, automated = :automated, attachments = :attachments, preview = :preview,
-                                unreadable = :unreadable,
+                                unreadable = :unreadable, form_or_group = :form_or_group,
                                 fingerprint = iif(trust != 'unverified' OR arrival IS NOT NULL, :fingerprint, NULL)
              WHERE key = :key",
             named_params! {
@@ -193,6 +193,7 @@ impl Tx {
                 ":attachments": u32::try_from(parsed.attachments.len())?,
                 ":preview": window(&preview, 0, PREVIEW_CHARS).text,
                 ":unreadable": parsed.unreadable.as_ref().map(ToString::to_string),
+                ":form_or_group": parsed.automation.as_ref().filter(|it| it.may_be_from_a_person()).map(ToString::to_string),
                 ":fingerprint": fingerprint(summary, parsed),
                 ":key": key,
             },

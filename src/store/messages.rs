@@ -54,6 +54,10 @@ pub struct Message {
     pub has_body: bool,
     pub trust: Trust,
     pub automated: bool,
+    /// Why it counts as automated, if it came through a contact form or a group and a person may have written it.
+    pub form_or_group: Option<String>,
+    /// A notice to the owner, or mail that carries a notice's code. No agent may see it.
+    pub is_private: bool,
     pub attachments: u32,
     pub preview: String,
     /// When the body of new mail was stored. No two messages have the same.
@@ -77,7 +81,17 @@ impl Message {
 
     /// Whether the route's answer to this message would be mailed.
     pub fn is_answerable_by(&self, route: &Route) -> bool {
-        route.replies() && (!self.automated || route.answers_automated(&self.summary))
+        let is_to_listed_group = || {
+            self.form_or_group.is_some()
+                && self.summary.others_addressed(&self.address).iter().any(|group| route.answers_group(group))
+        };
+        route.replies() && (!self.automated || route.answers_automated(&self.summary) || is_to_listed_group())
+    }
+
+    /// Whether one of `recipients` gets the replies to it: its sender, or whom its Reply-To names.
+    pub fn is_from_one_of<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) -> bool {
+        let writers: Vec<_> = self.summary.reply_recipients();
+        recipients.into_iter().any(|recipient| Address::of(recipient).is_ok_and(|it| it.is_among(&writers)))
     }
 
     /// Whether older mail may belong before it in its thread.
@@ -90,7 +104,8 @@ const SELECT: &str = r#"
     SELECT trust, outbound, (SELECT group_concat(name, char(10)) FROM label WHERE label.message = key) AS labels,
            key, mailbox, (SELECT address FROM mailbox WHERE mailbox.id = mailbox) AS address, thread, origin, id,
            created_at, header_from, envelope_from, verified_domain, "to", cc, reply_to, subject, conversation_id,
-           size_bytes, unread, deleted_at, flag, stage, sending, automated, attachments, preview, arrival,
+           size_bytes, unread, deleted_at, flag, stage, sending, automated, form_or_group, is_private, attachments,
+           preview, arrival,
            parent_token IS NOT NULL AS is_reply
     FROM message WHERE key = ?"#;
 
@@ -127,6 +142,8 @@ fn message(row: &Row) -> Mapped<Message> {
         has_body: trust.is_some(),
         trust: trust.unwrap_or(if outbound { Trust::Own } else { Trust::Unverified }),
         automated: row.get_or_default("automated")?,
+        form_or_group: row.get("form_or_group")?,
+        is_private: row.get("is_private")?,
         attachments: row.get_or_default("attachments")?,
         preview: row.get_or_default("preview")?,
         arrival: row.get("arrival")?,
@@ -161,6 +178,10 @@ impl Db {
     pub fn sent_since(&self, mailbox: MailboxId, since: Time) -> Result<Vec<Message>> {
         let sql = "SELECT key FROM message INDEXED BY message_outbound WHERE mailbox = ? AND outbound AND key >= ?";
         self.messages(self.values(sql, (mailbox, Key::at(since)))?)
+    }
+
+    pub fn has_mail_from(&self, address: &Address, since: Time) -> Result<bool> {
+        self.exists("SELECT 1 FROM message WHERE arrival > ? AND lower_case(header_from) = ?", (since, address))
     }
 
     pub fn has_written_to(&self, mailbox: MailboxId, address: &Address) -> Result<bool> {

@@ -8,8 +8,11 @@ use rusqlite::Connection;
 pub const SCHEMA: &str = include_str!("../../schema.sql");
 
 /// The first leads from format 1 to format 2, and so on.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../../migrations/2-states.sql"), include_str!("../../migrations/3-file-text.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/2-states.sql"),
+    include_str!("../../migrations/3-file-text.sql"),
+    include_str!("../../migrations/4-owner.sql"),
+];
 
 pub const VERSION: i64 = 1 + MIGRATIONS.len() as i64;
 

@@ -1,13 +1,20 @@
 //! The queue of mail to send. `Tx::advance_send` is the only place that changes a send's state.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rusqlite::{Params, named_params};
 
-use super::{Db, Key, Mailbox, MailboxId, NewSend, Origin, OutboxEntry, Topic, Tx, column::Json, outbox_row::from_row};
+use super::{
+    Author, Db, Mailbox, MailboxId, Message, NewSend, Origin, OutboxEntry, Topic, Tx, column::Json,
+    outbox_row::from_row,
+};
 use crate::{
-    mail::{Accepted, File, Outgoing},
+    mail::{Accepted, File, Outgoing, Stage, Summary, parsed},
     secrets::random_hex,
-    state::send::{self, Effect, Event, Rejection, State, Status, Tries},
+    state::{
+        delivery,
+        reasons::NoAnswer,
+        send::{self, Effect, Event, Problem, Rejection, Review, State, Status, Tries},
+    },
     time::Time,
 };
 
@@ -62,13 +69,36 @@ impl Db {
         self.all(&sql, [], |row| Ok((row.get("state")?, row.get("sends")?)))
     }
 
+    /// Whether a notice is still on its way to the provider.
     pub fn has_unsent_notice(&self) -> Result<bool> {
-        self.exists(&format!("SELECT 1 FROM outbox WHERE {IS_OPEN} AND author = 'notice'"), [])
+        self.exists(
+            &format!("SELECT 1 FROM outbox WHERE {IS_OPEN} AND state IN ('queued', 'parked') AND author = 'notice'"),
+            [],
+        )
     }
 
     pub fn send_files(&self, number: i64) -> Result<Vec<File>> {
         let files = self.first("SELECT files FROM outbox_payload WHERE send = ?", [number], |row| row.json("files"))?;
-        files.context("the send is over")
+        files.map_or_else(|| self.files_of_sent_copy(&self.send(number)?), Ok)
+    }
+
+    /// A send's files are dropped once the provider has them. After that, they are in the mirror's copy of the mail.
+    fn files_of_sent_copy(&self, send: &OutboxEntry) -> Result<Vec<File>> {
+        if send.mail.files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let body = self.sent_copy(send)?.map(|copy| self.body(copy.key)).transpose()?.flatten();
+        let contents = body.map(|body| parsed::contents(&body.raw)).unwrap_or_default();
+        ensure!(contents.len() == send.mail.files.len(), "the files of {} are no longer kept", send.id);
+        let with_content = |(file, (_, bytes)): (&File, (_, Vec<u8>))| {
+            File::new(file.filename.clone(), file.content_type.clone(), &bytes)
+        };
+        Ok(send.mail.files.iter().zip(contents).map(with_content).collect())
+    }
+
+    /// The mirror's copy of a send that the provider has taken.
+    pub fn sent_copy(&self, send: &OutboxEntry) -> Result<Option<Message>> {
+        send.state.receipt().map_or(Ok(None), |receipt| self.message_named(Some(send.mailbox), &receipt.message_id))
     }
 
     pub fn send_request(&self, number: i64) -> Result<Option<Vec<u8>>> {
@@ -83,12 +113,13 @@ impl Tx {
         for file in &mut new.mail.files {
             file.data = String::new();
         }
+        let is_reply = new.is_reply();
         let state = new.review.map_or(State::Queued(Tries::default()), State::Review);
         self.run(
             "INSERT INTO outbox (id, mailbox, key, caller_key, spent_keys, digest, author, parent, counted_for,
-                                 created_at, state, mail)
+                                 created_at, state, mail, is_reply)
              VALUES (:id, :mailbox, :key, :caller_key, :spent_keys, :digest, :author, :parent, :counted_for,
-                     :created_at, :state, :mail)",
+                     :created_at, :state, :mail, :is_reply)",
             named_params! {
                 ":id": format!("{}{}", OutboxEntry::ID_PREFIX, random_hex::<12>()),
                 ":mailbox": new.mailbox,
@@ -102,6 +133,7 @@ impl Tx {
                 ":created_at": self.now(),
                 ":state": state.status(),
                 ":mail": Json(&new.mail),
+                ":is_reply": is_reply,
             },
         )?;
         let number = self.connection.last_insert_rowid();
@@ -143,17 +175,74 @@ impl Tx {
             self.run(sql, [send.number])?;
             send.spent_keys += u32::from(effect == Effect::ChangeKey);
         }
+        if send.state == State::Rejected(Rejection::Expired) {
+            self.offer_to_answered(send, delivery::Event::DraftDropped(NoAnswer::DraftExpired))?;
+        }
         if is_news { self.announce(send) } else { Ok(()) }
+    }
+
+    /// Applies the event to the deliveries of the messages that `send` answers, on the routes that may answer them.
+    pub(super) fn offer_to_answered(&self, send: &OutboxEntry, event: delivery::Event) -> Result<()> {
+        for key in self.answered_by(send)? {
+            // The message is not left unanswered if some other reply stands.
+            if !send.state.is_dropped() || !self.is_answered(key)? {
+                self.offer(
+                    self.deliveries(key)?.into_iter().filter(|delivery| delivery.rank.is_some()),
+                    event.clone(),
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// Lets a send go at the owner's word, with `edited` in place of its mail if that is given.
     pub fn approve_send(&self, send: &mut OutboxEntry, edited: Option<Outgoing>) -> Result<()> {
+        if !self.exists("SELECT 1 FROM outbox_payload WHERE send = ?", [send.number])? {
+            let files = serde_json::to_string(&self.files_of_sent_copy(send)?)?;
+            self.run("INSERT INTO outbox_payload (send, files) VALUES (?, ?)", (send.number, files))?;
+        }
+        let edited = edited.filter(|mail| mail.text != send.mail.text);
+        self.record_for(
+            send,
+            if edited.is_some() { "was edited and approved by the owner" } else { "was approved by the owner" },
+        )?;
         self.advance_send(send, Event::Approved { is_edited: edited.is_some() })?;
         send.is_approved = true;
+        self.run("UPDATE outbox SET approved = 1 WHERE number = ?", [send.number])?;
         if let Some(mail) = edited {
-            send.mail = mail;
+            self.replace_mail(send, mail)?;
         }
-        self.run("UPDATE outbox SET approved = 1, mail = ? WHERE number = ?", (Json(&send.mail), send.number)).map(drop)
+        self.offer_to_answered(send, delivery::Event::DraftApproved)
+    }
+
+    /// Gives a send under review the owner's own text, and keeps it under review for `why`.
+    pub fn rewrite_send(&self, send: &mut OutboxEntry, mail: Outgoing, why: Review) -> Result<()> {
+        self.record_for(send, "was edited by the owner")?;
+        self.advance_send(send, Event::ReviewChanged(why))?;
+        self.run("UPDATE outbox SET mailed = 0 WHERE number = ?", [send.number])?;
+        self.replace_mail(send, mail)
+    }
+
+    fn replace_mail(&self, send: &mut OutboxEntry, mail: Outgoing) -> Result<()> {
+        send.mail = mail;
+        self.run("UPDATE outbox SET was_edited = 1, mail = ? WHERE number = ?", (Json(&send.mail), send.number))
+            .map(drop)
+    }
+
+    /// Fails the send behind `sent` if the provider now reports that it did not reach its recipient.
+    pub(super) fn note_if_undelivered(&self, mailbox: MailboxId, sent: &Summary) -> Result<()> {
+        let (code, what) = match sent.stage {
+            Some(Stage::Bounced) => ("bounced", "it bounced"),
+            Some(Stage::Failed) => ("failed", "the provider took it, and could not send it"),
+            Some(Stage::Rejected) => {
+                ("rejected_at_provider", "it was rejected, or it expired, in the provider's review queue")
+            }
+            _ => return Ok(()),
+        };
+        let send = self.send_named(Some(mailbox), &sent.id)?.filter(|send| matches!(send.state, State::Sent(_)));
+        let Some(mut send) = send else { return Ok(()) };
+        let message = sent.sending.delivery_detail.as_ref().map_or(what.into(), |detail| format!("{what}: {detail}"));
+        self.advance_send(&mut send, Event::Undelivered(Problem { code: code.into(), message }))
     }
 
     pub fn store_send_request(&self, number: i64, request: &[u8]) -> Result<()> {
@@ -164,7 +253,11 @@ impl Tx {
     pub fn accept_send(&self, mailbox: &Mailbox, send: &mut OutboxEntry, accepted: Accepted) -> Result<()> {
         let stage = accepted.stage;
         self.advance_send(send, Event::Accepted(accepted))?;
-        let parent = send.parent.filter(|_| send.is_reply()).map(|key| self.message(key)).transpose()?;
+        let parent = send
+            .parent
+            .filter(|_| send.is_reply || send.author == Author::Notice)
+            .map(|key| self.message(key))
+            .transpose()?;
         let mut summary = send.summary_at(&mailbox.address, stage);
         // Our clock may be behind the provider's, and a reply must sort after its parent.
         summary.created_at =
@@ -172,10 +265,15 @@ impl Tx {
         if self.message_named(Some(mailbox.id), &summary.id)?.is_none() {
             self.store_summary(mailbox.id, &summary, Origin::History, self.now())?;
         }
-        if let (Some(parent), Some(reply)) = (parent, self.message_named(Some(mailbox.id), &summary.id)?) {
-            self.merge_threads(reply.thread, parent.thread)?;
+        let Some(copy) = self.sent_copy(send)? else { return Ok(()) };
+        if let Some(parent) = parent {
+            self.merge_threads(copy.thread, parent.thread)?;
         }
-        Ok(())
+        if send.author == Author::Notice {
+            self.hide(copy.key)?;
+        }
+        // A listing may have shown its failure before this receipt came.
+        self.note_if_undelivered(mailbox.id, &copy.summary)
     }
 
     /// Wakes those who wait for news of a send, and adds it to the timeline of each message that it answers.
@@ -185,14 +283,22 @@ impl Tx {
         if send.state.waits_for_a_person() {
             self.nudge(Topic::Pending);
         }
-        let Some(parent) = send.parent else { return Ok(()) };
-        // A move of the parent to the trash may have been waiting for this send.
-        self.nudge(Topic::Changes);
-        let kind = if send.is_reply() { "reply" } else { "forward" };
+        if send.parent.is_some() {
+            // A move of the parent to the trash may have been waiting for this send.
+            self.nudge(Topic::Changes);
+        }
         let detail = send.state.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-        let line = format!("{kind} {} {}{detail}", send.id, send.state.status());
-        let others: Vec<Key> = self.values("SELECT message FROM also_answers WHERE send = ?", [send.number])?;
-        others.into_iter().chain([parent]).try_for_each(|key| self.record(key, None, &line))
+        self.record_for(send, &format!("{}{detail}", send.state.status()))
+    }
+
+    /// Adds a line about a send to the timelines of its parent and of the other messages that it answers.
+    pub fn record_for(&self, send: &OutboxEntry, what: &str) -> Result<()> {
+        let (kind, keys) = match send.author {
+            _ if send.is_reply => ("reply", self.answered_by(send)?),
+            Author::Notice => ("notice", Vec::from_iter(send.parent)),
+            _ => ("forward", Vec::from_iter(send.parent)),
+        };
+        keys.into_iter().try_for_each(|key| self.record(key, None, &format!("{kind} {} {what}", send.id)))
     }
 
     /// Ends the backoff of a mailbox's parked sends.

@@ -57,6 +57,10 @@ impl NewSend {
         })
     }
 
+    pub(super) fn is_reply(&self) -> bool {
+        self.parent.is_some() && self.author != Author::Notice && !matches!(self.mail.purpose, Purpose::Forward(_))
+    }
+
     /// Makes this the one automatic reply to `parent`. Any device derives the same key, so only one can send it.
     pub(super) fn make_automatic(&mut self, parent: &Message, correspondent: String) {
         let hash = |part: &[u8]| digest(&[part, parent.address.as_str().as_bytes(), parent.summary.id.as_bytes()]);
@@ -77,6 +81,8 @@ pub struct OutboxEntry {
     pub author: Author,
     pub is_approved: bool,
     pub parent: Option<Key>,
+    /// It answers `parent`. A forward and a notice do not.
+    pub is_reply: bool,
     pub is_automatic: bool,
     pub created_at: Time,
     pub state: State,
@@ -89,10 +95,6 @@ impl OutboxEntry {
 
     pub fn idempotency_key(&self) -> String {
         if self.spent_keys == 0 { self.key.clone() } else { format!("{}-{}", self.key, self.spent_keys) }
-    }
-
-    pub fn is_reply(&self) -> bool {
-        self.parent.is_some() && !matches!(self.mail.purpose, Purpose::Forward(_))
     }
 
     /// How the provider would list the send. The status words are those that callers know from listings.

@@ -17,6 +17,7 @@ pub fn from_row(row: &Row) -> Mapped<OutboxEntry> {
         author: row.get("author")?,
         is_approved: row.get("approved")?,
         parent: row.get("parent")?,
+        is_reply: row.get("is_reply")?,
         is_automatic: row.get::<Option<String>>("counted_for")?.is_some(),
         created_at: row.get("created_at")?,
         state: match row.get("state")? {
@@ -58,7 +59,8 @@ impl Tx {
             _ => None,
         };
         self.run(
-            "UPDATE outbox SET noticed = noticed AND state = :state, state = :state, reason = :reason, code = :code,
+            "UPDATE outbox SET noticed = noticed AND state = :state, mailed = mailed AND state = :state,
+                               was_reviewed = was_reviewed OR :state = 'review', state = :state, reason = :reason, code = :code,
                                detail = :detail, failures = :failures, due_at = :due_at, held_until = :held_until,
                                doubt = :doubt, unclear_since = :since, provider_id = :provider_id, receipt = :receipt
              WHERE number = :number",

@@ -1,59 +1,161 @@
-//! Everything that waits for a person: stopped deliveries, stopped sends, and mail that cannot be fetched.
+//! Everything that waits for a person, and whether the owner has been told of it.
 
 use anyhow::Result;
 
-use super::{Db, Delivery, Message, OutboxEntry, Tx};
-use crate::state::send;
+use super::{Db, Delivery, Key, Message, OutboxEntry, Tx, deliveries::STOPPED};
+use crate::state::reasons::Hold;
 
+#[derive(Clone)]
 pub enum Waiting {
     Send(Box<OutboxEntry>),
     Delivery(Delivery, Box<Message>),
+    /// A thread that is still held, while none of its mail is. The message is the one at which the hold began.
+    Thread(Box<Message>, Hold),
     /// With the provider's last answer.
     Unfetchable(Box<Message>, String),
 }
 
-/// Each table with the condition for its rows that wait for a person, spelt as in its index.
-const TABLES: [(&str, &str); 3] = [
-    ("outbox", "state NOT IN ('sent', 'rejected') AND state != 'queued'"),
-    ("delivery", "state IN ('held', 'parked')"),
-    ("fetch", "problem IS NOT NULL"),
-];
+/// A page of each kind of item. The kinds are paged apart, so that held spam cannot push anything else out of sight.
+#[derive(Clone, Copy)]
+pub struct Page {
+    pub limit: u32,
+    pub offset: u32,
+    pub newest_first: bool,
+}
+
+impl Page {
+    pub const ALL: Page = Page { limit: u32::MAX, offset: 0, newest_first: false };
+}
+
+/// The ways in which the owner hears of an item. Each is a column that is set once that has been done.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Told {
+    /// By the desktop and the `[notify]` command.
+    Noticed,
+    Mailed,
+}
+
+// These conditions are spelt as in the indexes, or SQLite would not use them.
+const SENDS: &str = "outbox WHERE state NOT IN ('sent', 'rejected') AND state != 'queued'";
+const FETCHES: &str = "fetch WHERE problem IS NOT NULL";
+const THREADS: &str = "thread_mark INDEXED BY thread_mark_shown WHERE is_shown AND NOT EXISTS (
+    SELECT 1 FROM message this CROSS JOIN message other INDEXED BY message_thread ON other.thread = this.thread
+                  CROSS JOIN delivery ON delivery.message = other.key
+    WHERE this.key = thread_mark.message AND state = 'held' AND reason = hold)";
 
 impl Db {
-    /// Up to `limit` of each kind, oldest first.
-    pub fn pending(&self, limit: u32) -> Result<Vec<Waiting>> {
-        let mut all = Vec::new();
-        for status in send::Status::WAITING_FOR_A_PERSON {
-            all.extend(self.sends(status, 0, limit)?.into_iter().map(|send| Waiting::Send(send.into())));
+    /// Sends, then mail that failed or has no answer, then held threads, held mail and unfetchable mail.
+    pub fn pending(&self, page: Page) -> Result<Vec<Waiting>> {
+        self.pending_where("1", page)
+    }
+
+    /// What the owner has not been told of in this way.
+    pub fn untold(&self, told: Told) -> Result<Vec<Waiting>> {
+        self.pending_where(&format!("NOT {told}"), Page::ALL)
+    }
+
+    /// Like `untold(Told::Mailed)`, without the mail that the checks before a turn have held. There may be thousands.
+    pub fn unmailed_besides_strangers(&self) -> Result<Vec<Waiting>> {
+        let mut items = self.pending_sends("NOT mailed", Page::ALL)?;
+        items.extend(self.pending_deliveries("NOT mailed AND (state != 'held' OR reason = 'handed_over')", Page::ALL)?);
+        items.extend(self.pending_threads("NOT mailed", Page::ALL)?);
+        Ok(items)
+    }
+
+    fn pending_where(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+        let mut items = self.pending_sends(&format!("state = 'review' AND {condition}"), page)?;
+        items.extend(self.pending_sends(&format!("state != 'review' AND {condition}"), page)?);
+        items.extend(self.pending_deliveries(&format!("state != 'held' AND {condition}"), page)?);
+        items.extend(self.pending_threads(condition, page)?);
+        items.extend(self.pending_deliveries(&format!("state = 'held' AND {condition}"), page)?);
+        let sql = format!("SELECT message, problem FROM {FETCHES} AND {condition} {}", page.by("message"));
+        for (key, problem) in self.all(&sql, page.bounds(), |row| Ok((row.get("message")?, row.get("problem")?)))? {
+            items.push(Waiting::Unfetchable(self.message(key)?.into(), problem));
         }
-        for delivery in self.stopped_deliveries(limit)? {
-            let message = self.message(delivery.message)?;
-            all.push(Waiting::Delivery(delivery, message.into()));
-        }
-        for (key, problem) in self.unfetchable(limit)? {
-            all.push(Waiting::Unfetchable(self.message(key)?.into(), problem));
-        }
-        Ok(all)
+        Ok(items)
+    }
+
+    fn pending_sends(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+        let sql = format!("SELECT number FROM {SENDS} AND {condition} {}", page.by("number"));
+        self.values(&sql, page.bounds())?
+            .into_iter()
+            .map(|number| Ok(Waiting::Send(self.send(number)?.into())))
+            .collect()
+    }
+
+    fn pending_deliveries(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+        let deliveries =
+            self.select_deliveries(&format!("{STOPPED} AND {condition} {}", page.by("message")), page.bounds())?;
+        deliveries
+            .into_iter()
+            .map(|it| self.message(it.message).map(|message| Waiting::Delivery(it, message.into())))
+            .collect()
+    }
+
+    fn pending_threads(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+        let sql = format!("SELECT message, hold FROM {THREADS} AND {condition} {}", page.by("message"));
+        let marks = self.all(&sql, page.bounds(), |row| Ok((row.get("message")?, row.get("hold")?)))?;
+        marks.into_iter().map(|(key, hold)| Ok(Waiting::Thread(self.message(key)?.into(), hold))).collect()
+    }
+
+    /// All that waits about one message, its replies included.
+    pub fn pending_about(&self, message: &Message) -> Result<Vec<Waiting>> {
+        let (key, boxed) = (message.key, || Box::new(message.clone()));
+        let replies = self.replies(key)?.into_iter().filter(|reply| reply.state.waits_for_a_person());
+        let deliveries = self.deliveries(key)?.into_iter().filter(|delivery| delivery.state.waits_for_a_person());
+        let mut items: Vec<_> = replies.map(|reply| Waiting::Send(reply.into())).collect();
+        items.extend(deliveries.map(|delivery| Waiting::Delivery(delivery, boxed())));
+        items.extend(self.pending_thread_hold(key)?.map(|hold| Waiting::Thread(boxed(), hold)));
+        items.extend(self.fetch_problem(key)?.map(|problem| Waiting::Unfetchable(boxed(), problem)));
+        Ok(items)
+    }
+
+    /// The hold for which this message's thread is listed as pending, if it is.
+    pub fn pending_thread_hold(&self, key: Key) -> Result<Option<Hold>> {
+        self.value(&format!("SELECT hold FROM {THREADS} AND thread_mark.message = ?"), [key])
     }
 
     pub fn pending_count(&self) -> Result<u32> {
-        TABLES.iter().map(|(table, waits)| self.count(&format!("SELECT count(*) FROM {table} WHERE {waits}"), [])).sum()
+        [SENDS, STOPPED, THREADS, FETCHES]
+            .iter()
+            .map(|rows| self.count(&format!("SELECT count(*) FROM {rows}"), []))
+            .sum()
+    }
+
+    pub fn has_untold(&self, told: Told) -> Result<bool> {
+        let any = |rows| self.exists(&format!("SELECT 1 FROM {rows} AND NOT {told}"), []);
+        Ok(any(SENDS)? || any(STOPPED)? || any(THREADS)? || any(FETCHES)?)
+    }
+}
+
+impl Page {
+    fn by(self, column: &str) -> String {
+        format!("ORDER BY {column} {} LIMIT ? OFFSET ?", if self.newest_first { "DESC" } else { "ASC" })
+    }
+
+    fn bounds(self) -> (u32, u32) {
+        (self.limit, self.offset)
     }
 }
 
 impl Tx {
-    /// Marks all that waits as noticed. Returns, for each item that was not yet, whether a notice may have caused it:
-    /// the notice itself, an answer to one with this subject, or automated mail such as its bounce.
-    pub fn notice_pending(&self, notice_subject: &str) -> Result<Vec<bool>> {
-        let mut caused_by_a_notice = Vec::new();
-        for (table, waits) in TABLES {
-            let is_echo = match table {
-                "outbox" => "author = 'notice' AND ?1 IS NOT NULL",
-                _ => "(SELECT automated IS 1 OR instr(subject, ?1) > 0 FROM message WHERE key = message)",
-            };
-            let sql = format!("UPDATE {table} SET noticed = 1 WHERE {waits} AND NOT noticed RETURNING {is_echo}");
-            caused_by_a_notice.extend(self.values::<bool>(&sql, [notice_subject])?);
+    pub fn mark_told(&self, item: &Waiting, told: Told) -> Result<()> {
+        let mark = |table, column, key: i64| {
+            self.run(&format!("UPDATE {table} SET {told} = 1 WHERE {column} = ?"), [key]).map(drop)
+        };
+        match item {
+            Waiting::Send(send) => mark("outbox", "number", send.number),
+            Waiting::Delivery(delivery, message) => {
+                self.run(
+                    &format!("UPDATE delivery SET {told} = 1 WHERE message = ? AND route = ?"),
+                    (message.key, &delivery.route),
+                )?;
+                // The owner who hears of the mail at which a hold began has heard of the hold.
+                mark("thread_mark", "message", message.key.0)
+            }
+            Waiting::Thread(message, _) => mark("thread_mark", "message", message.key.0),
+            Waiting::Unfetchable(message, _) => mark("fetch", "message", message.key.0),
         }
-        Ok(caused_by_a_notice)
     }
 }

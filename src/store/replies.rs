@@ -11,11 +11,16 @@ use crate::{
 impl Db {
     /// Our sends that answer the message, alone or together with others of its turn. Oldest first.
     pub fn replies(&self, key: Key) -> Result<Vec<OutboxEntry>> {
-        let condition = "number IN (SELECT number FROM outbox WHERE parent = ?1
+        let condition = "number IN (SELECT number FROM outbox WHERE parent = ?1 AND is_reply
                                     UNION ALL SELECT send FROM also_answers WHERE message = ?1) ORDER BY number";
-        let mut sends = self.select_sends(condition, [key])?;
-        sends.retain(OutboxEntry::is_reply);
-        Ok(sends)
+        self.select_sends(condition, [key])
+    }
+
+    /// The messages that a send answers. Its parent comes last.
+    pub fn answered_by(&self, send: &OutboxEntry) -> Result<Vec<Key>> {
+        let mut keys = self.values("SELECT message FROM also_answers WHERE send = ?", [send.number])?;
+        keys.extend(send.parent.filter(|_| send.is_reply));
+        Ok(keys)
     }
 
     /// Whether a reply to the message has gone out or is on its way, from here or from anywhere else.

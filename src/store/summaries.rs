@@ -79,6 +79,7 @@ impl Tx {
             ],
         )?;
         self.run("UPDATE mailbox SET messages = messages + 1 WHERE id = ?", [mailbox])?;
+        self.hide_if_coded(key, &[summary.subject.as_bytes()])?;
         self.queue_trigrams(key)?;
         self.add_labels(key, summary.labels.iter().flatten(), false)?;
         self.join_conversation(mailbox, key, summary.conversation_id.as_deref())?;
@@ -109,6 +110,7 @@ impl Tx {
             let sql = "UPDATE message SET sending = ?, stage = ? WHERE key = ?";
             self.run(sql, (Json(&summary.sending), summary.stage, key))?;
             self.nudge(Topic::Mail);
+            self.note_if_undelivered(known.mailbox, summary)?;
             if old.is_in_review() && !summary.is_in_review() {
                 // A reviewer may have edited it.
                 self.queue_fetch(known.mailbox, key, Urgency::History)?;

@@ -20,9 +20,9 @@ impl Token {
 }
 
 impl Db {
-    /// The newest `limit` messages of a thread, oldest first.
+    /// The newest `limit` messages of a thread that are not private, oldest first.
     pub fn thread(&self, thread: Key, before: Option<Key>, limit: u32) -> Result<Vec<Message>> {
-        let sql = "SELECT key FROM message WHERE thread = ? AND key < ? ORDER BY key DESC LIMIT ?";
+        let sql = "SELECT key FROM message WHERE thread = ? AND key < ? AND NOT is_private ORDER BY key DESC LIMIT ?";
         let mut messages = self.messages(self.values(sql, (thread, before.unwrap_or(Key(i64::MAX)), limit))?)?;
         messages.sort_by_key(|message| (message.summary.created_at, message.key));
         Ok(messages)
@@ -68,10 +68,10 @@ impl Db {
     pub fn sent_replies(&self, parent: Key) -> Result<Vec<Message>> {
         let sql = "SELECT reply.key FROM message parent
                    JOIN message reply INDEXED BY message_thread ON reply.thread = parent.thread
-                   WHERE parent.key = ? AND reply.outbound AND reply.parent_token = parent.token
+                   WHERE parent.key = ? AND reply.outbound AND NOT reply.is_private AND reply.parent_token = parent.token
                      -- Two messages can bear one Message-ID.
                      AND reply.created_at > parent.created_at
-                     AND NOT EXISTS (SELECT 1 FROM outbox WHERE provider_id = reply.id AND outbox.parent != parent.key)";
+                     AND NOT EXISTS (SELECT 1 FROM outbox WHERE provider_id = reply.id AND (outbox.parent != parent.key OR author = 'notice'))";
         self.messages(self.values(sql, [parent])?)
     }
 
@@ -86,9 +86,10 @@ impl Db {
         let sql = format!(
             "SELECT key FROM message head INDEXED BY message_mailbox
              WHERE mailbox IN ({}) AND key >= ? AND key < ? AND created_at >= ? AND created_at < ?
-               AND deleted_at IS NULL
+               AND deleted_at IS NULL AND NOT is_private
                AND NOT EXISTS (SELECT 1 FROM message later INDEXED BY message_thread
-                               WHERE later.thread = head.thread AND later.key > head.key AND later.deleted_at IS NULL)
+                               WHERE later.thread = head.thread AND later.key > head.key
+                                 AND later.deleted_at IS NULL AND NOT later.is_private)
              ORDER BY key DESC LIMIT ?",
             super::find::list_of(mailboxes)
         );

@@ -106,6 +106,7 @@ impl Tx {
         let sends = "DELETE FROM outbox WHERE state IN ('sent', 'rejected') AND created_at < ? AND parent IS NULL
                        AND NOT EXISTS (SELECT 1 FROM message WHERE message.id = provider_id)";
         self.run(sends, [self.now() - 2 * DAY])?;
+        self.run("DELETE FROM turn_cost WHERE at < (SELECT min(key) * 1000 FROM message)", [])?;
         self.run("INSERT INTO search (search) VALUES ('optimize')", [])?;
         self.run("INSERT INTO gram (gram) VALUES ('optimize')", [])?;
         self.all("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)

@@ -133,7 +133,13 @@ impl Fetcher {
             &downloaded.content,
             downloaded.as_of,
         )?;
-        let Some(message) = stored.filter(|message| message.origin == Origin::New) else { return Ok(()) };
+        let Some(message) = stored else { return Ok(()) };
+        tx.note_if_from_owner(&message)?;
+        match message.origin {
+            Origin::New if message.is_private => return tx.queue_notice_answer(message.key),
+            Origin::New => {}
+            Origin::History | Origin::Imported => return Ok(()),
+        }
         let routes = self.syncer.config.borrow().clone();
         tx.route_message(&message, &routes.routes)?;
         if message.continues_a_thread() && !mailbox.has_listed_before(&message) {

@@ -6,7 +6,7 @@ use super::{Call, ToolError};
 use crate::{
     mail::Address,
     provider::Capabilities,
-    store::{Db, Mailbox, MailboxId, Message, Origin, OutboxEntry},
+    store::{Author, Db, Mailbox, MailboxId, Message, Origin, OutboxEntry},
 };
 
 /// The mailboxes that a call may touch: one, or all.
@@ -91,16 +91,17 @@ impl Scope {
         Ok(())
     }
 
+    /// Notices and the mail that carries their codes exist only for the owner.
     pub fn find(&self, db: &Db, id: &str) -> Result<Named> {
         let id = id.trim();
         let only = if self.only.is_some() { self.ids(db)?.pop() } else { None };
-        if let Some(message) = db.message_named(only, id)? {
+        let is_owner = self.call.grant.owner;
+        if let Some(message) = db.message_named(only, id)?.filter(|message| is_owner || !message.is_private) {
             return Ok(Named::Message(Box::new(message)));
         }
-        let send = db.send_named(only, id)?;
+        let send = db.send_named(only, id)?.filter(|send| is_owner || send.author != Author::Notice);
         let send = send.ok_or_else(|| ToolError::not_found("message", id))?;
-        let mirrored = send.state.receipt().map(|receipt| db.message_named(Some(send.mailbox), &receipt.message_id));
-        Ok(match (mirrored.transpose()?.flatten(), db.mailbox(send.mailbox)?) {
+        Ok(match (db.sent_copy(&send)?, db.mailbox(send.mailbox)?) {
             (Some(message), _) => Named::Message(Box::new(message)),
             (None, mailbox) => Named::Unsent(Box::new(send), mailbox),
         })

@@ -5,10 +5,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-fn in_thread(from: &str, headers: &[&str], text: &str) -> Incoming {
-    raw_mail(from, &[&["Subject: Order", "References: <root@test>"], headers].concat(), text)
-}
-
 #[test]
 fn waiting_mail_of_one_sender_and_thread_makes_one_turn_and_one_reply() {
     let mut world = World::new();
@@ -138,7 +134,7 @@ fn an_agents_own_mail_to_the_sender_during_its_turn_is_the_reply() {
     assert_eq!(reply["status"], "pending_review");
     world.agent.release();
 
-    assert_eq!(world.outcome(&id), "answered/answered_by_tool");
+    assert_eq!(world.outcome(&id), "drafted/answered_by_tool");
     assert!(world.ok(&["why", &id]).contains("I have sent them the price."));
     assert_eq!(send("RE:price?")["local_id"], reply["local_id"]);
     world.ok(&["approve", reply["local_id"].as_str().unwrap()]);

@@ -99,7 +99,7 @@ fn a_pause_during_a_turn_holds_every_reply_of_that_turn() {
             assert_eq!(reply["status"], "pending_review");
         }
         world.agent.release();
-        assert_eq!(world.outcome(&id), "answered/answered_by_tool");
+        assert_eq!(world.outcome(&id), "drafted/answered_by_tool");
         assert_eq!(each(&world.pending(), "text"), ["First.", "Second."]);
         world.sent(0);
     }

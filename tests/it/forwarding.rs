@@ -30,7 +30,7 @@ fn the_request_has_one_shape_and_a_boundary_that_mail_cannot_forge() {
 
 #[test]
 fn only_real_answers_are_mailed() {
-    let world = World::answering("attempts = 1");
+    let world = World::answering("attempts = 1\n[notify]\nown_mail = false");
     let said = |status: &str, extra: Value| {
         let message = json!({"type": "message", "content": [{"type": "output_text", "text": "Half an"}]});
         Reaction::Json(200, json!({"status": status, "output": [message], "usage": extra}))
@@ -58,7 +58,7 @@ fn only_real_answers_are_mailed() {
 
 #[test]
 fn an_attempt_that_may_have_started_is_repeated_as_such_and_then_parked() {
-    let world = World::answering("attempts = 2\ndeadline = '300ms'");
+    let world = World::answering("attempts = 2\ndeadline = '300ms'\n[notify]\nown_mail = false");
     world.agent.always(Reaction::Hold("Too late.".into()));
     let (id, outcome) = world.decide(mail(OWNER, "Hi", "x"));
     let requests = world.agent.requests();
@@ -71,7 +71,7 @@ fn an_attempt_that_may_have_started_is_repeated_as_such_and_then_parked() {
         "{why}"
     );
 
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure(&world.route("agent", "/v1/responses", "[notify]\nown_mail = false"));
     until("the reload", || world.log().contains("reloaded"));
     world.agent.release();
     world.ok(&["replay", &id]);
@@ -171,7 +171,7 @@ fn the_model_is_taken_only_when_obvious_and_hermes_is_reviewed() {
     let id = world.sandbox.deliver(mail(OWNER, "Hi", "x"));
     assert!(world.condition("endpoint_down")["message"].as_str().unwrap().contains("llama, qwen"));
     world.agent.serve_models(&["hermes-agent"]);
-    assert_eq!(world.outcome(&id), "answered");
+    assert_eq!(world.outcome(&id), "drafted");
     assert_eq!(each(&world.json(&["pending"])["pending"], "kind"), ["answer"]);
     assert!(world.sandbox.sent().is_empty());
 }

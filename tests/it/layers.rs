@@ -15,7 +15,7 @@ const RANKS: [&[&str]; 10] = [
     &["queue", "e2a_format"],
     &["indexer"],
     &["sync", "forward", "outbox", "tools"],
-    &["server"],
+    &["server", "notices"],
     &["daemon"],
     &["cli"],
 ];

@@ -22,7 +22,7 @@ impl Capped {
 
     fn answering() -> Capped {
         let world = World::new();
-        world.configure(&world.route("agent", "/v1/responses", "attempts = 1"));
+        world.configure(&world.route("agent", "/v1/responses", "attempts = 1\n[notify]\nown_mail = false"));
         Capped::start(world)
     }
 

@@ -50,7 +50,7 @@ fn a_long_mail_is_read_whole_where_the_server_has_room() {
 
 #[test]
 fn mail_that_does_not_fit_keeps_its_end_and_a_person_sees_the_outcome() {
-    let world = llama_cpp("context_bytes = 8000", 16384);
+    let world = llama_cpp("context_bytes = 8000\n[notify]\nown_mail = false", 16384);
     world.decide(long_mail());
     assert!(world.agent.request(0).latest().contains("CANCEL order 5521"));
     let held = world.pending()[0].take();

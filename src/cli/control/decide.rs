@@ -19,8 +19,15 @@ use crate::{
     },
 };
 
-pub async fn pending(client: &Client, output: Output) -> Result<Exit> {
-    output.show(client.call("list_pending", json!({})).await?, |Pending { pending, warnings }| {
+#[derive(clap::Args)]
+pub struct List {
+    /// The most of each kind to list; default 500
+    #[arg(long)]
+    limit: Option<u32>,
+}
+
+pub async fn pending(List { limit }: List, client: &Client, output: Output) -> Result<Exit> {
+    output.show(client.call("list_pending", json!({"limit": limit})).await?, |Pending { pending, warnings, .. }| {
         for warning in &warnings {
             print::note(format_args!("{YELLOW}note:{YELLOW:#} {}", print::line(warning)));
         }
@@ -118,9 +125,12 @@ pub async fn approve(
 
 /// The pending send that has this id, or that answers the message with this id.
 async fn held_send(client: &Client, id: &str) -> Result<Item> {
-    let Pending { pending, .. } = print::typed(client.call("list_pending", json!({"local_only": true})).await?)?;
-    let is_meant = |item: &Item| item.text.is_some() && (item.id == id || item.in_reply_to.as_deref() == Some(id));
-    pending.into_iter().find(is_meant).ok_or_else(|| usage(format_args!("{id} has no held text to edit")))
+    let Pending { pending, .. } =
+        print::typed(client.call("list_pending", json!({"local_only": true, "id": id})).await?)?;
+    pending
+        .into_iter()
+        .find(|item| item.text.is_some())
+        .ok_or_else(|| usage(format_args!("{id} has no held text to edit")))
 }
 
 fn edit_in_editor(text: &str) -> Result<String> {
@@ -142,7 +152,7 @@ fn edit_in_editor(text: &str) -> Result<String> {
 pub struct Reject {
     #[command(flatten)]
     selection: Selection,
-    /// Undo `approve --always` for this sender
+    /// Stop hearing this sender, whom an approval let in
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["ids", "all", "from"])]
     forget: Option<Address>,
 }

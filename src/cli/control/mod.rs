@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod console;
 pub mod decide;
+pub mod report;
 pub mod routes;
 pub mod status;
 pub mod why;

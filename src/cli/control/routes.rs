@@ -16,18 +16,22 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Replay {
-    #[arg(required_unless_present = "since", conflicts_with = "since")]
+    #[arg(required_unless_present_any = ["since", "parked"], conflicts_with_all = ["since", "parked"])]
     id: Option<String>,
     /// All mail from this time on: 2h, 3d, or a date
     #[arg(long, value_name = "TIME", value_parser = past)]
     since: Option<Time>,
+    /// All mail that was given up after failures
+    #[arg(long, conflicts_with = "since")]
+    parked: bool,
     /// Only to this route
     #[arg(long)]
     route: Option<String>,
 }
 
-pub async fn replay(Replay { id, since, route }: Replay, client: &Client, output: Output) -> Result<Exit> {
-    let result = client.call("replay", json!({"message_id": id, "since": since, "route": route})).await?;
+pub async fn replay(Replay { id, since, parked, route }: Replay, client: &Client, output: Output) -> Result<Exit> {
+    let result =
+        client.call("replay", json!({"message_id": id, "since": since, "parked": parked, "route": route})).await?;
     output.show(result, |Replayed { replayed }| print::out(format_args!("replayed {replayed}")))
 }
 

@@ -88,6 +88,9 @@ fn mailbox_row(mailbox: MailboxStatus) -> [(anstyle::Style, String); 4] {
 
 fn route_row(route: RouteStatus) -> [(anstyle::Style, String); 4] {
     let mut counts = format!("{} waiting, {} held, {} parked", route.waiting, route.held, route.parked);
+    if route.unanswered > 0 {
+        counts += &format!(", {} unanswered", route.unanswered);
+    }
     if !route.approved_senders.is_empty() {
         let senders: Vec<_> = route.approved_senders.iter().map(|sender| sender.as_str()).collect();
         counts += &format!("; approved senders: {}", senders.join(", "));

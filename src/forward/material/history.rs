@@ -78,7 +78,8 @@ fn last_of(history: &mut Vec<Exchange>) -> &mut Exchange {
 
 /// Whether the agent has had this message, and no person has refused it since.
 fn was_let_in(delivery: &Delivery) -> bool {
-    let was_refused = delivery.state.status() == Status::Declined && delivery.state.ending() != Some(Ending::Silent);
+    let was_refused = delivery.state.status() == Status::Declined
+        && !matches!(delivery.state.ending(), Some(Ending::Silent | Ending::Dismissed));
     (delivery.counters.attempts > 0 || delivery.counters.round > 0) && !was_refused
 }
 
@@ -89,7 +90,7 @@ fn own_text(db: &Db, message: &Message) -> Result<Option<String>> {
         return Ok(None);
     }
     Ok(match db.send_named(Some(message.mailbox), &message.summary.id)? {
-        Some(send) if send.is_reply() => None,
+        Some(send) if send.is_reply => None,
         Some(send) => Some(send.mail.text),
         None => match db.body(message.key)? {
             Some(body) => Some(db.text_for_reader(message, body.parsed(), true)?.into_owned()),

@@ -20,7 +20,7 @@ const MIN_EXCHANGE: usize = 800;
 
 const OPENING: &str = "This thread began with the following message of yours.";
 const NO_REPLY: &str = "No reply was sent to the email above.";
-const REPEAT: &str = "This is a repeat: an earlier attempt may have run in part, so do not redo what is done.";
+const REPEAT: &str = "This is a repeat: no reply has been sent, but an earlier attempt may have run in part, so do not redo its other actions.";
 
 /// All that the agent may be shown in one turn.
 #[derive(Default)]
@@ -65,7 +65,8 @@ pub struct Prompt {
 pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Prompt {
     let writer = Writer { budget, marker_secret };
     let repeat = material.is_repeat.then_some(REPEAT);
-    let fixed = budget.size_of(&material.instructions) + budget.size_of(repeat.unwrap_or_default());
+    let fixed =
+        budget.size_of(&material.instructions) + budget.size_of(repeat.unwrap_or_default()) + budget.size_of(OPENING);
     let room = budget.room.saturating_sub(fixed);
 
     let history_sizes: Vec<_> = material.history.iter().map(|exchange| writer.sizes(exchange)).collect();

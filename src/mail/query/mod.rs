@@ -43,6 +43,8 @@ pub enum Term {
     Trashed,
     Automated,
     Flagged,
+    /// A person wrote it, no reply has gone out, and the owner has not dismissed it.
+    Unanswered,
     HasAttachment,
     /// Mail from before that instant.
     Before(Timestamp),

@@ -193,8 +193,9 @@ fn state(name: &str) -> Result<Clause, QueryError> {
         "trashed" | "trash" | "deleted" => Term::Trashed.into(),
         "automated" => Term::Automated.into(),
         "flagged" => Term::Flagged.into(),
+        "unanswered" => Term::Unanswered.into(),
         _ => {
-            let known = "unread, read, inbound, sent, trashed, automated or flagged";
+            let known = "unread, read, unanswered, inbound, sent, trashed, automated or flagged";
             return Err(QueryError::UnknownValue { operator: "is", value: name.into(), known });
         }
     })

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 
 use crate::{
     extract::{FileText, Files, MAX_TEXT_BYTES},
-    mail::{Address, Change, SHOWN_CHARS, parsed::Attachment, plain, with_cut_marked},
+    mail::{Address, Change, File, SHOWN_CHARS, parsed::Attachment, plain, with_cut_marked},
     store::{Body, Db, Key, Message, Topic},
     tools::{
         Call, Effect, Tool, ToolError,
@@ -123,6 +123,21 @@ impl Call {
         Ok((message, body.ok_or_else(|| pending().retryable())?))
     }
 
+    /// The files of a message or of a send that has not gone out, and the number of the folder to save them in.
+    async fn files_of(&self, scope: Scope, id: String) -> Result<(i64, Files)> {
+        let (finder, name) = (scope.clone(), id.clone());
+        let unsent = self.store.read(move |db| match finder.find(db, &name)? {
+            Named::Unsent(send, _) => Ok(Some((send.number, db.send_files(send.number)?))),
+            Named::Message(_) => Ok(None),
+        });
+        if let Some((number, files)) = unsent.await? {
+            // A message's key is never negative.
+            return Ok((-number, Files::of(&File::as_mime(&files)?).await));
+        }
+        let (message, body) = self.whole_message(&scope, &id).await?;
+        Ok((message.key.0, Files::of(&body.raw).await))
+    }
+
     /// Marks the shown messages as read, unless the caller is read-only. A failed write is ignored, so that mail can
     /// still be read on a full disk.
     pub(in crate::tools) async fn mark_read<'a>(&self, shown: impl IntoIterator<Item = (Key, &'a mut Shown)>) {
@@ -184,14 +199,13 @@ struct TextPage {
 
 async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
     let (index, max_chars) = (input.attachment_index, checked(input.max_chars)?);
-    let (message, body) = call.whole_message(&call.scope(input.email)?, &input.message_id).await?;
-    let files = Files::of(&body.raw).await;
+    let (folder_number, files) = call.files_of(call.scope(input.email)?, input.message_id).await?;
     let (attachment, bytes) = files.get(index).cloned().ok_or_else(|| {
-        ToolError::new("not_found", format!("there is no attachment {index}; the message has {}", message.attachments))
+        ToolError::new("not_found", format!("there is no attachment {index}; the message has {}", files.count()))
     })?;
     let (path, data) = if !input.inline {
         let (folder, attachment) = (call.attachments(), attachment.clone());
-        (Some(tokio::task::spawn_blocking(move || folder.save(message.key.0, &attachment, &bytes)).await??), None)
+        (Some(tokio::task::spawn_blocking(move || folder.save(folder_number, &attachment, &bytes)).await??), None)
     } else if attachment.size_bytes <= INLINE_BYTES {
         (None, Some(BASE64_STANDARD.encode(bytes)))
     } else {

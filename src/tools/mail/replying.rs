@@ -14,12 +14,12 @@ use crate::{
 };
 
 pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend) -> Result<OutboxEntry> {
-    let mut open = tx.deliveries(parent.key)?;
-    open.retain(|delivery| delivery.state.is_open() && delivery.rank.is_some());
     if new.author == Author::Owner {
-        tx.offer(open, Event::OwnerReplied)?;
+        new.also_answers = tx.give_way_to_owner(parent, &Vec::from_iter(new.mail.recipients()))?;
         return tx.queue_send(new);
     }
+    let mut open = tx.deliveries(parent.key)?;
+    open.retain(|delivery| delivery.state.is_open() && delivery.rank.is_some());
 
     // Mail whose body is still to be fetched has no deliveries yet, and will get them.
     let will_be_routed = |route: &&_| !parent.has_body && parent.origin == Origin::New && parent.matches(route);

@@ -138,7 +138,8 @@ async fn export(call: Call, input: Export) -> Result<Exported> {
         let anywhere =
             Clause::Any(vec![Clause::Term(Term::Trashed), Clause::Not(Box::new(Clause::Term(Term::Trashed)))]);
         let (mut page, mut bytes) = (Exported { messages: Vec::new(), unfetched: 0, next_cursor: None }, 0);
-        for message in db.find(&Selection::new(scope.ids(db)?, vec![anywhere], Order::Oldest(after), EXPORT_PAGE))? {
+        let all = Selection::new(scope.ids(db)?, vec![anywhere], Order::Oldest(after), EXPORT_PAGE);
+        for message in db.find(&Selection { with_private: true, ..all })? {
             page.next_cursor = Some(view::cursor(message.key.0));
             let Some(body) = db.body(message.key)? else {
                 page.unfetched += 1;

@@ -1,11 +1,13 @@
 //! `replay`, `pause`, `resume`, `forget_sender` and `reload`.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::Config,
+    config::{Config, Route},
     mail::{
         Address,
         query::{Clause, Term},
@@ -27,14 +29,19 @@ pub(super) fn tools() -> Vec<Tool> {
             "replay",
             Effect::Approve,
             replay,
-            "Give one message, or all mail since a time, to the present routes again. The allow list and the caps \
+            "Give one message, all parked mail, or all mail since a time, to the present routes again. The allow list and the caps \
              still hold, and no message gets a second automatic reply.",
         ),
         Tool::new("pause", Effect::Approve, pause, "Stop forwarding on a route, on all, or in one thread. Mail waits.")
             .idempotent(),
         Tool::new("resume", Effect::Approve, resume, "Undo a pause, or let a capped or handed-over thread go on.")
             .idempotent(),
-        Tool::new("forget_sender", Effect::Approve, forget, "Undo `approve` with `always` for an address."),
+        Tool::new(
+            "forget_sender",
+            Effect::Approve,
+            forget,
+            "Stop hearing an address that an approval let in, in the threads that it is part of too.",
+        ),
         Tool::new("reload", Effect::Administer, reload, "Read the config and the keys again.").idempotent(),
     ]
 }
@@ -50,6 +57,9 @@ struct Replay {
     message_id: Option<String>,
     /// Skips history, imported mail and what a person rejected.
     since: Option<Time>,
+    /// All mail that was given up after failures.
+    #[serde(default)]
+    parked: bool,
     /// Only to this route.
     route: Option<String>,
 }
@@ -76,13 +86,22 @@ fn chosen_routes(config: &Config, name: Option<&str>) -> Result<Vec<String>> {
 async fn replay(call: Call, input: Replay) -> Result<Replayed> {
     let (scope, config) = (call.scope(None)?, call.config());
     let routes = chosen_routes(&config, input.route.as_deref())?;
-    match (input.message_id, input.since) {
-        (Some(id), None) => {
+    match (input.message_id, input.since, input.parked) {
+        (None, None, true) => {
+            let write = call.store.write(move |tx| {
+                let mut parked = tx.parked_deliveries()?;
+                parked.retain(|delivery| routes.contains(&delivery.route));
+                let replayed = u32::try_from(parked.len())?;
+                tx.offer(parked, Event::Replayed).map(|()| Replayed { replayed })
+            });
+            write.await
+        }
+        (Some(id), None, false) => {
             let write = call.store.write(move |tx| {
                 let message = scope.message(tx, &id)?;
-                if !message.is_inbound() || !message.has_body || message.origin == Origin::Imported {
+                if !message.is_inbound() || !message.has_body || message.origin == Origin::Imported || message.is_private {
                     bail!(ToolError::invalid(
-                        "only inbound mail that has been fetched from a provider can be replayed"
+                        "only inbound mail that has been fetched from a provider, and answers no notice, can be replayed"
                     ));
                 }
                 if !replay_one(tx, &config, &routes, &message, true)? {
@@ -93,7 +112,7 @@ async fn replay(call: Call, input: Replay) -> Result<Replayed> {
             });
             write.await
         }
-        (None, Some(since)) => {
+        (None, Some(since), false) => {
             let (mut replayed, mut after) = (0, None);
             loop {
                 let (scope, config, routes) = (scope.clone(), config.clone(), routes.clone());
@@ -112,14 +131,18 @@ async fn replay(call: Call, input: Replay) -> Result<Replayed> {
                 }
             }
         }
-        _ => bail!(ToolError::invalid("give `message_id` or `since`")),
+        _ => bail!(ToolError::invalid("give one of `message_id`, `since` and `parked`")),
     }
 }
 
 /// Returns whether any route will get the message. One that a person rejected is replayed only if it is named.
 fn replay_one(tx: &Tx, config: &Config, chosen: &[String], message: &Message, is_named: bool) -> Result<bool> {
     let before = tx.deliveries(message.key)?;
-    if !is_named && before.iter().any(|delivery| delivery.state.ending() == Some(Ending::Rejected)) {
+    if !is_named
+        && before.iter().any(|delivery| {
+            matches!(delivery.state.ending(), Some(Ending::Rejected | Ending::Dismissed | Ending::AnsweredByOwner))
+        })
+    {
         return Ok(false);
     }
     let is_chosen = |name: &str| chosen.iter().any(|chosen| chosen == name);
@@ -189,9 +212,19 @@ struct Forget {
 }
 
 async fn forget(call: Call, Forget { address }: Forget) -> Result<Done> {
-    let write = call.store.write(move |tx| match tx.forget_sender(&address)? {
-        true => Ok(Done { done: format!("{address} is no longer allowed") }),
-        false => bail!(ToolError::not_found("approved sender", address.as_str()).remedy("See `restante status`.")),
+    let config = call.config();
+    let write = call.store.write(move |tx| {
+        if !tx.forget_sender(&address)? {
+            bail!(ToolError::not_found("approved sender", address.as_str()).remedy("See `restante status`."));
+        }
+        let is_owner = tx.mailboxes()?.iter().any(|mailbox| mailbox.owner.as_ref() == Some(&address));
+        let still_hears = |route: &&Arc<Route>| route.replies() && route.allows_proven(&address);
+        let done = match config.routes.iter().find(still_hears) {
+            _ if is_owner => format!("{address} is the owner, who is always heard"),
+            Some(route) => format!("{address} is forgotten, but `allow` of route {} still lets it in", route.name),
+            None => format!("{address} is no longer allowed"),
+        };
+        Ok(Done { done })
     });
     write.await
 }

@@ -13,9 +13,9 @@ use crate::{
     state::{
         delivery,
         reasons::Hold,
-        send::{Review, ReviewKind, State},
+        send::{self, Review, ReviewKind, State},
     },
-    store::{Db, Message, Tx, Waiting},
+    store::{Db, Message, Page, Tx, Waiting},
     tools::{Call, Effect, Tool, ToolError, scope::Scope},
 };
 
@@ -36,7 +36,7 @@ struct Choice {
     #[serde(default)]
     ids: Vec<String>,
     /// Everything that is held or parked here. Approving skips what must be looked at and named: failed and unknown
-    /// sends, doubtful answers, hand-overs and unreadable mail.
+    /// sends, doubtful answers, hand-overs, and unreadable or unanswered mail.
     #[serde(default)]
     all: bool,
     /// Everything from this address or @domain.
@@ -111,7 +111,7 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
     let approves = decision.approves();
     let write = call.store.write(move |tx| {
         // Listed first, so that nothing which the named decisions bring about is decided unseen.
-        let bulk = if choice.all || choice.from.is_some() { tx.pending(u32::MAX)? } else { Vec::new() };
+        let bulk = if choice.all || choice.from.is_some() { tx.pending(Page::ALL)? } else { Vec::new() };
         let mut outcome = Decided::default();
         for (target, id) in local {
             outcome.notes.extend(decision::apply(tx, &target, &decision, choice.version.as_deref())?);
@@ -125,6 +125,10 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
     for (session, id) in remote {
         if let Some(queue) = session.provider.review_queue() {
             queue.decide(&id, approves).await?;
+            if !approves {
+                let id = id.clone();
+                call.store.write(move |tx| note_rejection_at_provider(tx, &id)).await?;
+            }
             call.directory.resync();
             outcome.decided.push(id);
         }
@@ -132,19 +136,23 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
     Ok(outcome)
 }
 
+/// Closes our own record of a send, which would otherwise show as failed once the provider lists it as rejected.
+fn note_rejection_at_provider(tx: &Tx, id: &str) -> Result<()> {
+    tx.send_named(None, id)?.map_or(Ok(()), |mut send| tx.advance_send(&mut send, send::Event::RejectedAtProvider))
+}
+
 /// What an id names here; `None` if it can only be in the provider's own review queue.
 fn find(db: &Db, scope: &Scope, id: &str) -> Result<Option<Target>> {
     let mailboxes = scope.ids(db)?;
     if let Some(send) = db.send_named(None, id)?.filter(|send| mailboxes.contains(&send.mailbox)) {
-        let mirrored = send.state.receipt().map(|receipt| db.message_named(Some(send.mailbox), &receipt.message_id));
-        let is_at_provider = mirrored.transpose()?.flatten().is_some_and(|message| message.summary.is_in_review());
+        let is_at_provider = db.sent_copy(&send)?.is_some_and(|message| message.summary.is_in_review());
         return Ok((!is_at_provider).then_some(Target::Send(send.number)));
     }
     let mut messages = db.messages_named(id)?;
     messages.retain(|message| mailboxes.contains(&message.mailbox) && !message.summary.is_in_review());
     let mut waiting = Vec::new();
     for message in &messages {
-        waiting.extend(decision::waits_for_a_person(db, message)?.then_some(message));
+        waiting.extend((!db.pending_about(message)?.is_empty()).then_some(message));
     }
     if let [first, second, ..] = waiting[..] {
         let error = ToolError::invalid(format!("{id} is pending in both {} and {}", first.address, second.address));
@@ -186,6 +194,9 @@ fn decide_in_bulk(
                 (Target::Send(send.number), send.mailbox, send.id.clone(), Some(tx.mailbox(send.mailbox)?.address))
             }
             Waiting::Delivery(delivery, message) => of_mail(message, Some(&delivery.route)),
+            Waiting::Thread(message, _) => {
+                (Target::Thread(message.key), message.mailbox, message.summary.id.clone(), message.summary.sender())
+            }
             Waiting::Unfetchable(message, _) => of_mail(message, None),
         };
         let is_from = from.is_none_or(|pattern| sender.is_some_and(|sender| pattern.matches(&sender)));
@@ -201,6 +212,8 @@ fn decide_in_bulk(
                 outcome.notes.extend(notes);
                 outcome.decided.extend(listed.insert((mailbox, id.clone())).then_some(id));
             }
+            // An earlier decision of this call may have settled it.
+            Err(_) if !is_still_pending(tx, &item)? => {}
             Err(error) => outcome.notes.push(format!("{id} was skipped: {error:#}")),
         }
     }
@@ -212,6 +225,15 @@ fn decide_in_bulk(
     Ok(())
 }
 
+fn is_still_pending(db: &Db, item: &Waiting) -> Result<bool> {
+    Ok(match item {
+        Waiting::Send(send) => db.send(send.number)?.state.waits_for_a_person(),
+        Waiting::Delivery(_, message) | Waiting::Thread(message, _) | Waiting::Unfetchable(message, _) => {
+            !db.pending_about(message)?.is_empty()
+        }
+    })
+}
+
 /// Whether approving the item unseen could mail a second copy or a wrong answer.
 fn must_be_named(item: &Waiting) -> bool {
     match item {
@@ -219,8 +241,12 @@ fn must_be_named(item: &Waiting) -> bool {
             !matches!(send.state, State::Parked(_) | State::Review(Review { kind: ReviewKind::Routine, .. }))
         }
         Waiting::Delivery(delivery, _) => {
-            matches!(delivery.state, delivery::State::Held { hold: Hold::HandedOver | Hold::Unreadable, .. })
+            matches!(
+                delivery.state,
+                delivery::State::Held { hold: Hold::HandedOver | Hold::Unreadable, .. }
+                    | delivery::State::Unanswered { .. }
+            )
         }
-        Waiting::Unfetchable(..) => true,
+        Waiting::Thread(..) | Waiting::Unfetchable(..) => true,
     }
 }

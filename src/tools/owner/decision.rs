@@ -2,17 +2,17 @@
 
 use anyhow::{Result, bail};
 
-use super::pending::{version_of_delivery, version_of_send};
+use super::pending::{version_of_delivery, version_of_send, version_of_thread};
 use crate::{
     mail::trust,
     state::{
         NotNow,
-        delivery::Event,
-        reasons::Hold,
+        delivery::{self, Event},
+        reasons::{Hold, NoAnswer},
         reply::Verdict,
         send::{Rejection, State},
     },
-    store::{Db, Key, Message, OutboxEntry, Tx},
+    store::{Key, Message, OutboxEntry, Tx, Waiting},
     tools::{ToolError, mail::filing::withdraw},
 };
 
@@ -39,20 +39,17 @@ pub enum Target {
         key: Key,
         route: Option<String>,
     },
+    /// The hold on a message's thread.
+    Thread(Key),
 }
 
 /// Returns notes for the owner. With `version`, an item that has changed since it was listed is refused.
 pub fn apply(tx: &Tx, target: &Target, decision: &Decision, version: Option<&str>) -> Result<Vec<String>> {
     match target {
         Target::Send(number) => decide_send(tx, tx.send(*number)?, decision, version).map(|()| Vec::new()),
+        Target::Thread(key) => decide_thread(tx, &tx.message(*key)?, decision).map(|()| Vec::new()),
         Target::Mail { key, route } => decide_mail(tx, &tx.message(*key)?, route.as_deref(), decision, version),
     }
-}
-
-pub fn waits_for_a_person(db: &Db, message: &Message) -> Result<bool> {
-    Ok(db.deliveries(message.key)?.iter().any(|delivery| delivery.state.waits_for_a_person())
-        || db.replies(message.key)?.iter().any(|reply| reply.state.waits_for_a_person())
-        || db.fetch_problem(message.key)?.is_some())
 }
 
 fn nothing_pending(id: &str) -> ToolError {
@@ -110,6 +107,13 @@ fn decide_mail(
 ) -> Result<Vec<String>> {
     let (key, id) = (message.key, &message.summary.id);
     let mut deliveries = tx.deliveries(key)?;
+    let is_about_thread = match version {
+        Some(version) => tx.pending_thread_hold(key)?.is_some_and(|hold| version == version_of_thread(hold)),
+        None => route.is_none() && matches!(tx.pending_about(message)?[..], [Waiting::Thread(..)]),
+    };
+    if is_about_thread {
+        return decide_thread(tx, message, decision).map(|()| Vec::new());
+    }
     deliveries.retain(|it| route.is_none_or(|route| it.route == route));
     deliveries.retain(|it| if decision.approves() { it.state.waits_for_a_person() } else { it.state.is_open() });
     if version.is_some_and(|version| deliveries.iter().all(|it| version != version_of_delivery(it))) && message.has_body
@@ -124,6 +128,12 @@ fn decide_mail(
         _ if deliveries.is_empty() && answers.is_empty() && !is_unfetchable => bail!(nothing_pending(id)),
         Decision::Reject => {
             answers.into_iter().try_for_each(|answer| withdraw(tx, answer, Rejection::ByOwner))?;
+            if deliveries
+                .iter()
+                .any(|it| it.state.is_held_for(Hold::HandedOver) || it.state.is_held_for(Hold::ThreadCap))
+            {
+                tx.dismiss_thread_hold(message.thread)?;
+            }
             tx.offer(deliveries, Event::Rejected)?;
             if is_unfetchable {
                 tx.dismiss_fetch_problem(key)?;
@@ -154,9 +164,36 @@ fn decide_mail(
                 let error = ToolError::new("no_route", format!("{id} stays held, as its route is gone"));
                 bail!(error.remedy(format!("`restante replay {id}` gives it to the present routes.")));
             }
+            if deliveries
+                .iter()
+                .all(|it| matches!(it.state, delivery::State::Unanswered { why: NoAnswer::Automated, .. }))
+            {
+                let error =
+                    ToolError::invalid(format!("{id} counts as automated, so the agent's answer would not be mailed"));
+                bail!(
+                    error.remedy(format!(
+                        "Set `answer_automated` and replay it, or answer it with `restante reply {id}`."
+                    ))
+                );
+            }
             let routes: Vec<_> = deliveries.iter().filter(|_| *always).map(|delivery| delivery.route.clone()).collect();
             tx.offer(deliveries, Event::Approved)?;
             routes.iter().map(|route| allow_always(tx, message, route)).collect()
+        }
+    }
+}
+
+/// Approving gives a held thread back to the agent. Rejecting leaves it held, and no longer lists it.
+fn decide_thread(tx: &Tx, message: &Message, decision: &Decision) -> Result<()> {
+    match decision {
+        Decision::Approve { text: Some(_), .. } => bail!(ToolError::invalid("a held thread has no answer to edit")),
+        Decision::Approve { .. } => {
+            tx.record(message.key, None, "its thread was resumed by the owner")?;
+            tx.resume_thread(message.key, message.thread)
+        }
+        Decision::Reject => {
+            tx.record(message.key, None, "the owner kept its thread from the agent")?;
+            tx.dismiss_thread_hold(message.thread)
         }
     }
 }

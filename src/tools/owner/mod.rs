@@ -4,10 +4,11 @@ pub mod archive;
 pub mod console;
 pub mod control;
 pub mod deciding;
-mod decision;
+pub mod decision;
 pub mod diagnosis;
 pub mod listener;
 pub mod pending;
+pub mod report;
 pub mod status;
 pub mod why;
 
@@ -19,6 +20,7 @@ pub(super) fn tools() -> impl Iterator<Item = Tool> {
         pending::tools(),
         deciding::tools(),
         why::tools(),
+        report::tools(),
         control::tools(),
         console::tools(),
         archive::tools(),

@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    mail::{Purpose, Summary, Template, trust::Trust},
+    mail::{Address, Purpose, Summary, Template, trust::Trust},
     provider::Review,
     state::{
         delivery::Status,
-        reasons::{Reason, Undelivered},
+        reasons::{Hold, Reason, Undelivered},
         send::State,
     },
-    store::{Author, Db, Delivery, Message, OutboxEntry, Waiting, digest},
+    store::{Author, Db, Delivery, Message, OutboxEntry, Page, Waiting, digest},
     time::Time,
-    tools::{Call, Effect, Tool, error::remedy_for},
+    tools::{Call, Effect, Tool, error::remedy_for, view::thread_id},
 };
 
 /// The provider's queue is extra, and a dead link must not hold up the rest.
@@ -30,8 +30,8 @@ pub(super) fn tools() -> Vec<Tool> {
             "list_pending",
             Effect::Approve,
             list,
-            "What waits for a person: held mail, parked deliveries, sends under review, parked, unknown or failed, \
-             and the provider's own review queue.",
+            "What waits for a person: held, parked and unanswered mail, held threads, sends that are under review, \
+             parked, unknown or failed, and the provider's own review queue.",
         )
         .read_only()
         .showing_mail(),
@@ -44,6 +44,10 @@ pub(super) fn tools() -> Vec<Tool> {
 pub enum Kind {
     HeldMail,
     ParkedDelivery,
+    /// Mail whose turn is over, and to which no answer went out.
+    Unanswered,
+    /// A thread that is still held, while none of its mail is.
+    HeldThread,
     /// An endpoint's answer, under review.
     Answer,
     HeldSend,
@@ -63,6 +67,7 @@ pub struct Item {
     pub email: String,
     pub created_at: Time,
     pub from: Option<String>,
+    /// Of a send: everyone who would get it, Cc and Bcc included.
     pub to: Vec<String>,
     pub subject: String,
     pub trust: Option<Trust>,
@@ -75,6 +80,9 @@ pub struct Item {
     pub html: Option<String>,
     pub attachments: Option<Vec<String>>,
     pub in_reply_to: Option<String>,
+    pub thread_id: Option<String>,
+    /// The addresses in the mail's Reply-To that are not its sender's. The answer goes to them.
+    pub answer_goes_to: Option<Vec<String>>,
     #[serde(flatten)]
     pub extras: Extras,
 }
@@ -83,6 +91,8 @@ pub struct Item {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Extras {
+    pub cc: Option<Vec<String>>,
+    pub bcc: Option<Vec<String>>,
     pub reply_to: Option<Vec<String>>,
     pub template: Option<Template>,
     pub send_at: Option<Time>,
@@ -93,7 +103,8 @@ pub struct Extras {
 impl Item {
     fn new(kind: Kind, email: String, summary: Summary, reason: String, detail: String) -> Item {
         let Summary { id, created_at, header_from: from, to, subject, .. } = summary;
-        let (trust, route, remedy, text, html, attachments, in_reply_to) = Default::default();
+        let (trust, route, remedy, text, html, attachments, in_reply_to, thread_id, answer_goes_to) =
+            Default::default();
         Item {
             id,
             version: String::new(),
@@ -112,6 +123,8 @@ impl Item {
             html,
             attachments,
             in_reply_to,
+            thread_id,
+            answer_goes_to,
             extras: Extras::default(),
         }
     }
@@ -120,6 +133,18 @@ impl Item {
         Ok(match waiting {
             Waiting::Send(send) => Item::of_send(db, *send)?,
             Waiting::Delivery(delivery, message) => Item::of_delivery(&delivery, *message),
+            Waiting::Thread(message, hold) => {
+                let id = &message.summary.id;
+                let remedy = format!(
+                    "`restante resume --thread {id}` gives it back to the agent; `restante reject {id}` keeps it for you"
+                );
+                let still_held = Some("it is still held, so the agent will not answer new mail in it");
+                Item {
+                    version: version_of_thread(hold),
+                    remedy: Some(remedy),
+                    ..Item::of_mail(Kind::HeldThread, *message, &hold, still_held)
+                }
+            }
             Waiting::Unfetchable(message, problem) => {
                 Item::of_mail(Kind::ParkedDelivery, *message, &Undelivered::Unfetchable, Some(&problem))
             }
@@ -129,6 +154,8 @@ impl Item {
     fn of_mail(kind: Kind, message: Message, reason: &dyn Reason, detail: Option<&str>) -> Item {
         Item {
             trust: Some(message.trust),
+            thread_id: Some(thread_id(message.thread)),
+            answer_goes_to: third_parties(&message.summary),
             remedy: reason.remedy(&message.summary.id),
             ..Item::new(
                 kind,
@@ -141,7 +168,11 @@ impl Item {
     }
 
     fn of_delivery(delivery: &Delivery, message: Message) -> Item {
-        let kind = if delivery.state.status() == Status::Held { Kind::HeldMail } else { Kind::ParkedDelivery };
+        let kind = match delivery.state.status() {
+            Status::Held => Kind::HeldMail,
+            Status::Unanswered => Kind::Unanswered,
+            _ => Kind::ParkedDelivery,
+        };
         let (reason, detail) = delivery.state.reason().expect("a stopped delivery has a reason");
         Item {
             version: version_of_delivery(delivery),
@@ -166,15 +197,20 @@ impl Item {
             Summary { id: send.id.clone(), to: send.mail.recipients().cloned().collect(), ..send.summary(&mailbox) };
         let (version, remedy) = (version_of_send(&send), remedy_for_send(&send));
         let files: Vec<_> = send.mail.files.into_iter().map(|file| file.filename).collect();
+        let parent = send.parent.map(|key| db.message(key)).transpose()?;
         Ok(Item {
             version,
             remedy,
             text: Some(send.mail.text),
             html: send.mail.html.filter(|_| send.author != Author::Route),
-            attachments: Some(files).filter(|files| !files.is_empty()),
-            in_reply_to: send.parent.map(|key| db.message(key)).transpose()?.map(|parent| parent.summary.id),
+            attachments: unless_empty(files),
+            thread_id: parent.as_ref().map(|parent| thread_id(parent.thread)),
+            answer_goes_to: parent.as_ref().filter(|_| send.is_reply).and_then(|parent| third_parties(&parent.summary)),
+            in_reply_to: parent.map(|parent| parent.summary.id),
             extras: Extras {
-                reply_to: Some(send.mail.reply_to).filter(|addresses| !addresses.is_empty()),
+                cc: unless_empty(send.mail.cc),
+                bcc: unless_empty(send.mail.bcc),
+                reply_to: unless_empty(send.mail.reply_to),
                 template: send.mail.template,
                 send_at: send.mail.send_at,
                 forwards: if let Purpose::Forward(id) = send.mail.purpose { Some(id) } else { None },
@@ -182,6 +218,14 @@ impl Item {
             ..Item::new(kind, mailbox.to_string(), summary, reason, detail)
         })
     }
+}
+
+fn unless_empty(list: Vec<String>) -> Option<Vec<String>> {
+    Some(list).filter(|list| !list.is_empty())
+}
+
+fn third_parties(mail: &Summary) -> Option<Vec<String>> {
+    unless_empty(mail.reply_to.iter().filter(|address| Address::of(address).ok() != mail.sender()).cloned().collect())
 }
 
 /// What to do about a send that waits for a person.
@@ -201,6 +245,10 @@ pub fn version_of_delivery(delivery: &Delivery) -> String {
     version(&[&delivery.route, &delivery.state.to_string(), &delivery.counters.round.to_string()])
 }
 
+pub fn version_of_thread(hold: Hold) -> String {
+    version(&[hold.code()])
+}
+
 fn version(parts: &[&str]) -> String {
     format!("{:016x}", digest(&parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>()))
 }
@@ -210,6 +258,13 @@ fn version(parts: &[&str]) -> String {
 struct List {
     /// The most of each kind; default 500.
     limit: Option<u32>,
+    /// Skip so many of each kind; from `next_offset`.
+    #[serde(default)]
+    offset: u32,
+    #[serde(default)]
+    newest_first: bool,
+    /// Only the items that have this id, or that answer the message with it.
+    id: Option<String>,
     /// Leave the provider's queue out.
     #[serde(default)]
     local_only: bool,
@@ -218,24 +273,35 @@ struct List {
 #[derive(Serialize, Deserialize)]
 pub struct Pending {
     pub pending: Vec<Item>,
+    /// How many items wait here, on all pages.
+    pub total: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_offset: Option<u32>,
     /// What could not be listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
 async fn list(call: Call, input: List) -> Result<Pending> {
-    let limit = input.limit.unwrap_or(DEFAULT_LIMIT);
+    let page =
+        Page { limit: input.limit.unwrap_or(DEFAULT_LIMIT), offset: input.offset, newest_first: input.newest_first };
+    let id = input.id.clone();
     let read = call.store.read(move |db| {
-        let items = db.pending(limit)?.into_iter().map(|waiting| Item::of(db, waiting));
-        Ok((items.collect::<Result<Vec<_>>>()?, db.pending_count()?))
+        let next = Page { limit: 1, offset: page.offset.saturating_add(page.limit), ..page };
+        let (waiting, has_more) = match &id {
+            Some(id) => (about(db, id)?, false),
+            None => (db.pending(page)?, !db.pending(next)?.is_empty()),
+        };
+        let items = waiting.into_iter().map(|waiting| Item::of(db, waiting)).collect::<Result<Vec<_>>>()?;
+        Ok((items, db.pending_count()?, has_more.then_some(next.offset)))
     });
-    let (mut pending, total) = read.await?;
+    let (mut pending, total, next_offset) = read.await?;
     let mut warnings = Vec::new();
-    if total as usize > pending.len() {
+    if next_offset.is_some() && page.offset == 0 {
         warnings.push(format!("{} more are not shown; raise `limit`", total as usize - pending.len()));
     }
-    for session in
-        call.directory.sessions().into_iter().filter(|session| session.identity.administers && !input.local_only)
+    let asks_provider = !input.local_only && page.offset == 0;
+    for session in call.directory.sessions().into_iter().filter(|session| session.identity.administers && asks_provider)
     {
         let Some(queue) = session.provider.review_queue() else { continue };
         let Ok(Ok(reviews)) = tokio::time::timeout(PROVIDER_WAIT, queue.reviews()).await else {
@@ -246,7 +312,17 @@ async fn list(call: Call, input: List) -> Result<Pending> {
         let item = |review: Review| {
             Item::new(Kind::ProviderReview, review.mailbox, review.summary, "provider_review".into(), review.reason)
         };
-        pending.extend(reviews.into_iter().map(item));
+        pending.extend(reviews.into_iter().map(item).filter(|item| input.id.as_ref().is_none_or(|id| item.id == *id)));
     }
-    Ok(Pending { pending, warnings })
+    Ok(Pending { pending, total, next_offset, warnings })
+}
+
+/// All that waits about the message or the send with this id.
+fn about(db: &Db, id: &str) -> Result<Vec<Waiting>> {
+    let send = db.send_named(None, id)?.filter(|send| send.state.waits_for_a_person());
+    let mut waiting = Vec::from_iter(send.map(|send| Waiting::Send(send.into())));
+    for message in db.messages_named(id)? {
+        waiting.extend(db.pending_about(&message)?);
+    }
+    Ok(waiting)
 }

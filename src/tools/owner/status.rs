@@ -72,6 +72,7 @@ pub struct RouteStatus {
     pub waiting: u32,
     pub held: u32,
     pub parked: u32,
+    pub unanswered: u32,
     /// Senders that `approve` with `always` added.
     pub approved_senders: Vec<Address>,
 }
@@ -94,6 +95,7 @@ impl Tools {
                     waiting: counts.waiting,
                     held: counts.held,
                     parked: counts.parked,
+                    unanswered: counts.unanswered,
                     approved_senders: db.always_allowed(&name)?,
                     name,
                 });

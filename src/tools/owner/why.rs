@@ -10,8 +10,8 @@ use crate::{
     mail::trust::{self, Trust},
     state::{
         delivery::{State, Status},
-        reasons::{Failure, Reason, Undelivered},
-        send,
+        reasons::{Ending, Failure, Reason, Undelivered},
+        send::{self, Rejection},
     },
     store::{Db, Delivery, Event, Message, Origin, OutboxEntry},
     tools::{
@@ -82,7 +82,7 @@ async fn explain(call: Call, Explain { message_id }: Explain) -> Result<Story> {
 fn story(db: &Db, message: Message) -> Result<Story> {
     let began = match message.origin {
         Origin::Imported => "written; it was imported, so it is never forwarded",
-        _ if !message.is_inbound() => "sent",
+        _ if !message.is_inbound() => "taken by the provider",
         Origin::History => "reached the provider; it had been read before the first listing, so it is not forwarded",
         Origin::New => "reached the provider",
     };
@@ -113,8 +113,10 @@ fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
         return Ok(vec![without_route(Status::Parked, Undelivered::Unfetchable, Some(&problem))]);
     }
     if deliveries.is_empty() && message.origin == Origin::New && message.has_body {
-        return Ok(vec![without_route(Status::Declined, Undelivered::NoRoute, None)]);
+        let reason = if message.is_private { Undelivered::Private } else { Undelivered::NoRoute };
+        return Ok(vec![without_route(Status::Declined, reason, None)]);
     }
+    let reply = reply_progress(db, message)?;
     let outcome = |Delivery { route, state, counters, .. }| {
         let (detail, remedy) = match (&state, state.reason()) {
             (State::Running { .. }, _) => (Some("the agent has it now".into()), None),
@@ -129,9 +131,42 @@ fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
             (_, None) => (None, None),
         };
         let reason = state.reason().map(|(reason, _)| reason.code().to_owned());
-        Outcome { route: Some(route), state: state.status(), reason, detail, attempts: counters.attempts, remedy }
+        let (status, detail) = match (state.status(), &reply) {
+            (Status::Answered, Some((status, progress))) if state.ending() != Some(Ending::AnsweredByOwner) => {
+                (*status, Some(detail.map_or_else(|| progress.clone(), |detail| format!("{progress}; {detail}"))))
+            }
+            (status, _) => (status, detail),
+        };
+        Outcome { route: Some(route), state: status, reason, detail, attempts: counters.attempts, remedy }
     };
     Ok(deliveries.into_iter().map(outcome).collect())
+}
+
+/// How far the message's reply has come; `None` if one has gone out.
+fn reply_progress(db: &Db, message: &Message) -> Result<Option<(Status, String)>> {
+    let (replies, mut copies) = (db.replies(message.key)?, db.sent_replies(message.key)?);
+    for reply in &replies {
+        copies.extend(db.sent_copy(reply)?);
+    }
+    if copies.iter().any(|copy| !copy.summary.has_failed() && !copy.summary.is_in_review()) {
+        return Ok(None);
+    }
+    let Some(reply) = replies.iter().rfind(|reply| !reply.state.is_dropped()).or(replies.last()) else {
+        return Ok(None);
+    };
+    let (status, what) = match reply.state {
+        send::State::Sent(_) if copies.iter().any(|copy| copy.summary.is_in_review()) => {
+            (Status::Drafted, "waits in the provider's review queue")
+        }
+        send::State::Sent(_) if copies.is_empty() => return Ok(None),
+        send::State::Review(_) => (Status::Drafted, "waits for review"),
+        send::State::Queued(_) | send::State::Parked(_) => (Status::Waiting, "has not gone out yet"),
+        send::State::Unknown => (Status::Unanswered, "may not have gone out"),
+        send::State::Sent(_) | send::State::Failed { .. } => (Status::Unanswered, "did not reach its recipient"),
+        send::State::Rejected(Rejection::AnsweredElsewhere) => return Ok(None),
+        send::State::Rejected(_) => (Status::Unanswered, "was not sent"),
+    };
+    Ok(Some((status, format!("its reply {} {what}", reply.id))))
 }
 
 fn verdict(db: &Db, message: &Message) -> Result<String> {
@@ -151,9 +186,8 @@ fn verdict(db: &Db, message: &Message) -> Result<String> {
 
 fn send_outcome(db: &Db, send: OutboxEntry) -> Result<SendOutcome> {
     let message_id = send.state.receipt().map(|receipt| receipt.message_id.clone());
-    let mirrored = message_id.as_deref().map(|id| db.message_named(Some(send.mailbox), id)).transpose()?.flatten();
     let delivery_status =
-        mirrored.map(|message| message.summary.sending).and_then(|s| s.delivery_status.or(s.review_status));
+        db.sent_copy(&send)?.map(|message| message.summary.sending).and_then(|s| s.delivery_status.or(s.review_status));
     Ok(SendOutcome {
         state: send.state.status(),
         message_id,

@@ -190,6 +190,19 @@ impl Home {
         self.owner().call("list_pending", json!({}))["pending"].take()
     }
 
+    /// Waits until exactly these kinds of items are pending, and returns the items.
+    #[track_caller]
+    pub fn until_pending(&self, kinds: &[&str]) -> Value {
+        eventually(&format!("{kinds:?} to be pending"), || {
+            Some(self.pending()).filter(|items| each(items, "kind") == kinds)
+        })
+    }
+
+    /// The ids of the mail that `is:unanswered` finds, newest first.
+    pub fn unanswered(&self) -> Vec<String> {
+        each(&self.json(&["search", "is:unanswered"])["messages"], "id").into_iter().map(str::to_owned).collect()
+    }
+
     pub fn conditions(&self) -> Vec<String> {
         each(&self.status()["conditions"], "code").into_iter().map(str::to_owned).collect()
     }

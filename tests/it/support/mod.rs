@@ -25,6 +25,7 @@ pub use terminal::Terminal;
 use tokio::runtime::Runtime;
 
 pub const OWNER: &str = "owner@example.com";
+pub const CUSTOMER: &str = "ann@example.org";
 pub const STRANGER: &str = "stranger@example.net";
 pub const MAILBOX: &str = "agent@sandbox.test";
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -73,6 +74,11 @@ pub fn raw_mail(from: &str, headers: &[&str], body: &str) -> Incoming {
         .chain(headers.iter().copied())
         .collect();
     Incoming::raw(format!("{}\r\n\r\n{body}", lines.join("\r\n")))
+}
+
+/// Mail in the one thread that all mail from this function shares.
+pub fn in_thread(from: &str, headers: &[&str], text: &str) -> Incoming {
+    raw_mail(from, &[&["Subject: Order", "References: <root@test>"], headers].concat(), text)
 }
 
 /// Mail from the owner with attachments, each a name, a type and its contents.
@@ -153,6 +159,11 @@ impl World {
         world.configure(&world.route("agent", "/v1/responses", settings));
         world.start();
         world
+    }
+
+    /// Like `answering`, with `CUSTOMER`'s domain allowed and every answer under review.
+    pub fn reviewing(settings: &str) -> World {
+        World::answering(&format!("allow = '@example.org'\nreply = 'review'\n{settings}"))
     }
 
     pub fn route(&self, name: &str, path: &str, settings: &str) -> String {

@@ -58,8 +58,10 @@ impl Mail {
     pub fn outcome_lines(&self, Outcome { state, why, reply }: &Outcome, url: &str) -> impl Iterator<Item = String> {
         let (id, why) = (print::line(&self.id), print::line(why.as_deref().unwrap_or_default()));
         let delivery = match state {
-            delivery::Status::Answered | delivery::Status::Delivered => format!("Forwarded {id} to {url}"),
-            delivery::Status::Declined => format!("No reply to {id}: {why}"),
+            delivery::Status::Answered | delivery::Status::Drafted | delivery::Status::Delivered => {
+                format!("Forwarded {id} to {url}")
+            }
+            delivery::Status::Declined | delivery::Status::Unanswered => format!("No reply to {id}: {why}"),
             delivery::Status::Waiting => format!("Forward failed: {why}. {id} is kept, and tried again"),
             delivery::Status::Held | delivery::Status::Parked => {
                 format!("{id} is {state}: {why}. See `restante why {id}`")

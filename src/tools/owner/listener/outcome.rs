@@ -9,6 +9,7 @@ use serde_with::skip_serializing_none;
 use tokio::time::Instant;
 
 use crate::{
+    health::Code,
     state::{
         delivery::{State, Status},
         reasons::Hold,
@@ -45,11 +46,14 @@ pub async fn wait(call: Call, which: Which) -> Result<Outcome> {
             let key = scope.message(db, &message_id)?.key;
             let delivery =
                 db.delivery(key, &route)?.ok_or_else(|| ToolError::not_found("delivery on route", &route))?;
-            Ok((delivery, db.replies(key)?.into_iter().find(|reply| reply.is_automatic)))
+            Ok((delivery, db.replies(key)?.into_iter().rfind(|reply| reply.is_automatic)))
         });
         let (delivery, reply) = read.await?;
-        let down =
-            call.health.conditions().into_iter().find(|it| it.code.is_about_route() && it.subject == which.route);
+        let down = call
+            .health
+            .conditions()
+            .into_iter()
+            .find(|it| matches!(it.code, Code::EndpointDown | Code::RouteUnusable) && it.subject == which.route);
         let why = delivery.state.reason().map(|(reason, detail)| reason.explain(detail));
         let outcome = Outcome { state: delivery.state.status(), why, reply: reply.map(|reply| reply.state.status()) };
         let give_up = match (&delivery.state, down) {

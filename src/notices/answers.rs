@@ -1,0 +1,176 @@
+//! Acts on the owner's answer to a notice.
+//!
+//! A decision needs the verified owner and the notice's code in the subject, and applies only to the version that the
+//! notice showed. Anyone else gets no response, so that nobody can learn whether a code is good.
+
+use anyhow::{Result, bail};
+
+use super::{item::HOW_TO_ANSWER, post};
+use crate::{
+    mail::{Outgoing, notice::Request, trust::Trust},
+    state::send::{Review, State},
+    store::{Author, Db, Key, Message, NewSend, Notice, NoticeKind, OutboxEntry, Tx, Waiting},
+    tools::{
+        ToolError,
+        owner::{
+            decision::{self, Decision, Target},
+            pending::Item,
+        },
+    },
+};
+
+/// How often the owner is told that an answer to one notice changed nothing. A robot that posed as them would loop.
+const MAX_RESPONSES: u32 = 5;
+const UNCONFIRMED: &str = "your text had no line \"end\", so check that no signature or quote has become part of it";
+
+pub fn act_on(tx: &Tx, answer: &Message) -> Result<()> {
+    let note = |what: &str| tx.record(answer.key, None, what);
+    let Ok([mut notice]) = <[_; 1]>::try_from(tx.notices_named_in(answer.summary.subject.as_bytes())?) else {
+        return note("it decides nothing, since its subject does not have the code of one notice");
+    };
+    let is_from_recipient = answer.trust == Trust::Owner && answer.summary.sender().as_ref() == Some(&notice.recipient);
+    let Some(body) = tx.body(answer.key)?.filter(|_| is_from_recipient && !answer.automated) else {
+        return note("it decides nothing, since it is automated or not from the verified owner");
+    };
+    if tx.is_second_copy(answer)? || answer.summary.deleted_at.is_some() {
+        return note("it decides nothing, since it is a second copy or in the trash");
+    }
+    let response = match respond(tx, &notice, Request::of(&body.parsed().text, &notice.code))? {
+        Response::Decided => {
+            notice.is_spent = true;
+            note("its decision was applied")?;
+            None
+        }
+        Response::Help(help) => {
+            note("it decides nothing, since it is no decision that its notice takes")?;
+            (!std::mem::replace(&mut notice.has_helped, true)).then_some(help)
+        }
+        Response::Refusal(why) => {
+            note(&format!("it decides nothing: {why}"))?;
+            notice.responses += 1;
+            (notice.responses <= MAX_RESPONSES).then_some(why)
+        }
+    };
+    if let Some(text) = response {
+        let text = format!("Notice {}\n\nYour reply changed nothing. {text}\n", notice.code);
+        tx.queue_send(post::response(answer, &notice.recipient, text)?)?;
+    }
+    tx.store_notice(&notice)
+}
+
+enum Response {
+    Decided,
+    Help(String),
+    Refusal(String),
+}
+
+fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
+    if notice.kind != NoticeKind::Item {
+        return Ok(Response::Help("A digest takes no decisions. Use `restante pending` or the console.".into()));
+    }
+    let shown = if notice.is_spent { None } else { item_as_shown(tx, notice)? };
+    let waiting = match (shown, &request) {
+        (None, Request::NotUnderstood) => return Ok(Response::Help(what_happened_since(tx, notice)?)),
+        (None, _) => return Ok(Response::Refusal(what_happened_since(tx, notice)?)),
+        (Some(Waiting::Send(_)), Request::NotUnderstood) => return Ok(Response::Help(format!("\n\n{HOW_TO_ANSWER}"))),
+        (Some(Waiting::Delivery(..) | Waiting::Thread(..)), Request::NotUnderstood | Request::Send) => {
+            let help = "There is no draft. To answer, begin your reply with \"send:\", and close your text with a line \
+                        that says only \"end\". To dismiss it, reply \"reject\".";
+            return Ok(Response::Help(help.into()));
+        }
+        (Some(waiting), _) => waiting,
+    };
+    Ok(match tx.isolated(|| apply(tx, waiting, &notice.version, request))? {
+        Ok(()) => Response::Decided,
+        Err(error) => Response::Refusal(format!("It could not be done: {}.", ToolError::from(error).message)),
+    })
+}
+
+/// The item that the notice showed, if it still waits and has not changed.
+fn item_as_shown(db: &Db, notice: &Notice) -> Result<Option<Waiting>> {
+    let candidates = match (notice.send, notice.message) {
+        (Some(number), _) => vec![Waiting::Send(db.send(number)?.into())],
+        (None, Some(key)) => db.pending_about(&db.message(key)?)?,
+        (None, None) => Vec::new(),
+    };
+    for waiting in candidates {
+        if Item::of(db, waiting.clone())?.version == notice.version {
+            return Ok(Some(waiting));
+        }
+    }
+    Ok(None)
+}
+
+fn apply(tx: &Tx, waiting: Waiting, version: &str, request: Request) -> Result<()> {
+    let decide = |target, decision| decision::apply(tx, &target, &decision, Some(version)).map(drop);
+    let approval = |text| Decision::Approve { text, always: false };
+    match (waiting, request) {
+        (Waiting::Send(send), Request::Send) => decide(Target::Send(send.number), approval(None)),
+        (Waiting::Send(send), Request::SendText(text)) => decide(Target::Send(send.number), approval(Some(text))),
+        (Waiting::Send(send), Request::Reject) => decide(Target::Send(send.number), Decision::Reject),
+        (Waiting::Send(mut send), Request::Rewrite(text)) => {
+            let mail = with_text(send.mail.clone(), text)?;
+            tx.rewrite_send(&mut send, mail, Review::doubtful(UNCONFIRMED))
+        }
+        (Waiting::Delivery(delivery, _), Request::Reject) => {
+            tx.turn_of(&delivery)?.into_iter().try_for_each(|key| dismiss(tx, key))
+        }
+        (Waiting::Thread(message, _), Request::Reject) => decide(Target::Thread(message.key), Decision::Reject),
+        (Waiting::Delivery(_, message) | Waiting::Thread(message, _), Request::SendText(text)) => {
+            let reply = owners_reply(&message, text)?;
+            let also_answers = tx.give_way_to_owner(&message, &Vec::from_iter(reply.mail.recipients()))?;
+            tx.queue_send(NewSend { also_answers, ..reply }).map(drop)
+        }
+        (Waiting::Delivery(_, message) | Waiting::Thread(message, _), Request::Rewrite(text)) => tx
+            .queue_send(NewSend { review: Some(Review::doubtful(UNCONFIRMED)), ..owners_reply(&message, text)? })
+            .map(drop),
+        _ => bail!(ToolError::invalid("this notice takes no such decision")),
+    }
+}
+
+fn dismiss(tx: &Tx, key: Key) -> Result<()> {
+    if tx.pending_about(&tx.message(key)?)?.is_empty() {
+        return Ok(());
+    }
+    decision::apply(tx, &Target::Mail { key, route: None }, &Decision::Reject, None).map(drop)
+}
+
+fn with_text(mut mail: Outgoing, text: String) -> Result<Outgoing> {
+    mail.set_markdown(text);
+    mail.check().map_err(ToolError::invalid)?;
+    Ok(mail)
+}
+
+fn owners_reply(parent: &Message, text: String) -> Result<NewSend> {
+    let mail = with_text(Outgoing::reply(&parent.summary, String::new()), text)?;
+    Ok(NewSend { parent: Some(parent.key), ..NewSend::new(parent.mailbox, Author::Owner, mail)? })
+}
+
+fn what_happened_since(db: &Db, notice: &Notice) -> Result<String> {
+    Ok(match (notice.send, notice.message) {
+        (Some(number), _) => what_became_of(&db.send(number)?),
+        (None, Some(key)) => match db.replies(key)?.into_iter().rfind(|reply| reply.created_at >= notice.created_at) {
+            Some(reply) => what_became_of(&reply),
+            None => format!(
+                "The hand-over has been dealt with: {}.",
+                db.events(key)?.pop().map(|it| it.what).unwrap_or_default()
+            ),
+        },
+        (None, None) => "What this notice was about is no longer kept.".to_owned(),
+    })
+}
+
+fn what_became_of(send: &OutboxEntry) -> String {
+    let detail = send.state.detail().unwrap_or_default();
+    match send.state {
+        State::Review(_) => {
+            "There is a newer version of this mail, with a notice of its own. Answer that one.".to_owned()
+        }
+        State::Queued(_) | State::Parked(_) => "The mail was approved before, and is on its way out.".to_owned(),
+        State::Sent(_) => "The mail has already been sent.".to_owned(),
+        State::Unknown | State::Failed { .. } => {
+            format!("The mail was approved before, but {detail}. See `restante pending`.")
+        }
+        State::Rejected(_) => format!("The mail was not sent: {detail}."),
+    }
+}

@@ -1,0 +1,128 @@
+//! Mails a summary of what waits and what is broken. A digest holds no word from mail, and takes no decision.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::{item, overview::Overview, post};
+use crate::{
+    config::Config,
+    health::Health,
+    mail::Address,
+    state::{
+        delivery,
+        reasons::{Hold, Reason, Undelivered},
+        send,
+    },
+    store::{Author, Db, Mailbox, Notice, NoticeKind, Told, Tx, Waiting},
+    time::{DAY, MINUTE, Time},
+};
+
+const SUBJECT: &str = "restante needs your attention";
+/// Held strangers alone cause at most so many digests a day, so that spam cannot spend the sending quota.
+const STRANGER_DIGESTS_PER_DAY: u32 = 4;
+
+/// Returns when to look again, if a limit holds a digest back.
+pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<Time>> {
+    let Some(recipient) = &config.notify.mail else { return Ok(None) };
+    let overview = Overview::of(tx.pending_count()?, health, config);
+    let digests = [tx.recent_notice(NoticeKind::Digest, 1)?, tx.recent_notice(NoticeKind::Strangers, 1)?];
+    let last = digests.into_iter().flatten().max_by_key(|digest| digest.created_at);
+    let is_known = |mark: String| last.as_ref().is_some_and(|last| last.version.lines().any(|line| line == mark));
+    let has_new_condition = !overview.marks().all(is_known);
+    if !has_new_condition && !tx.has_untold(Told::Mailed)? {
+        return Ok(None);
+    }
+    let quiet_until =
+        last.as_ref().map(|last| last.created_at + config.notify.every.0).filter(|&until| until > tx.now());
+    if quiet_until.is_some() {
+        return Ok(quiet_until);
+    }
+
+    let news = news(tx, config)?;
+    let kind = if has_new_condition || !news.iter().all(is_from_a_stranger) {
+        NoticeKind::Digest
+    } else {
+        NoticeKind::Strangers
+    };
+    if kind == NoticeKind::Strangers {
+        let lifts_at = tx.recent_notice(kind, STRANGER_DIGESTS_PER_DAY)?.map(|oldest| oldest.created_at + DAY);
+        if news.is_empty() || lifts_at.is_some_and(|lift| lift > tx.now()) {
+            return Ok(lifts_at.filter(|_| !news.is_empty()));
+        }
+    }
+    // Digests would pile up while the provider cannot be reached.
+    if last.is_some() && tx.has_unsent_notice()? {
+        return Ok(Some(tx.now() + config.notify.every.0.min(MINUTE)));
+    }
+    let Some(sender) = sender(tx, config, recipient)? else { return Ok(None) };
+    let notice = Notice::new(kind, recipient.clone(), overview.marks().collect::<Vec<_>>().join("\n"), tx.now());
+    let text = format!("{overview}{}", causes(&news));
+    if sender.owner.as_ref() == Some(recipient) {
+        post::notice(tx, sender.id, &notice, SUBJECT, &text)?;
+    } else {
+        // Someone else's answer is ordinary mail, so their digest has no code.
+        post::plain(tx, sender.id, &notice, SUBJECT.into(), text)?;
+    }
+    news.iter().try_for_each(|item| tx.mark_told(item, Told::Mailed)).map(|()| None)
+}
+
+/// What the next digest is to tell. What a notice may have caused is left out, since mailing that could start a loop.
+fn news(tx: &Tx, config: &Config) -> Result<Vec<Waiting>> {
+    let mut news = Vec::new();
+    for waiting in tx.untold(Told::Mailed)? {
+        let may_be_an_echo = match &waiting {
+            Waiting::Send(send) => send.author == Author::Notice,
+            Waiting::Delivery(_, message) => {
+                (message.automated && message.form_or_group.is_none()) || message.summary.subject.contains(SUBJECT)
+            }
+            Waiting::Thread(..) | Waiting::Unfetchable(..) => false,
+        };
+        if may_be_an_echo {
+            tx.mark_told(&waiting, Told::Mailed)?;
+        } else if item::decider(tx, config, &waiting)?.is_none() {
+            news.push(waiting);
+        }
+    }
+    Ok(news)
+}
+
+/// The mailbox that sends digests: the first that is served.
+fn sender(db: &Db, config: &Config, recipient: &Address) -> Result<Option<Mailbox>> {
+    let mailboxes = db.mailboxes()?;
+    if mailboxes.iter().any(|ours| ours.address == *recipient) {
+        tracing::warn!("no digest was mailed: `[notify] mail` is one of the agent's mailboxes");
+        return Ok(None);
+    }
+    Ok(mailboxes
+        .into_iter()
+        .find(|mailbox| mailbox.account.as_ref().is_some_and(|name| config.account(name).is_some())))
+}
+
+fn is_from_a_stranger(waiting: &Waiting) -> bool {
+    use Hold::*;
+    let Waiting::Delivery(delivery, _) = waiting else { return false };
+    matches!(delivery.state, delivery::State::Held { hold: NotAllowed | Unverified | ReplyToNotAllowed | Flagged, .. })
+}
+
+/// A line for each cause among the new items, with how many it stops.
+fn causes(news: &[Waiting]) -> String {
+    let mut counts = BTreeMap::<String, u32>::new();
+    for waiting in news {
+        let cause = match waiting {
+            Waiting::Send(send) => match &send.state {
+                send::State::Review(_) => "a send waits for review".to_owned(),
+                state => format!("a send did not go through ({})", state.code().unwrap_or_default()),
+            },
+            Waiting::Delivery(delivery, _) => {
+                let meaning = delivery.state.reason().map(|(reason, _)| reason.meaning());
+                format!("mail is {}: {}", delivery.state.status(), meaning.unwrap_or_default())
+            }
+            Waiting::Thread(_, hold) => format!("a thread is still held: {}", hold.meaning()),
+            Waiting::Unfetchable(..) => format!("mail is parked: {}", Undelivered::Unfetchable.meaning()),
+        };
+        *counts.entry(cause).or_default() += 1;
+    }
+    let lines: String = counts.iter().map(|(cause, count)| format!("{count} x {cause}\n")).collect();
+    if lines.is_empty() { lines } else { format!("\nNew:\n{lines}") }
+}

@@ -1,0 +1,157 @@
+//! Mails one draft, held send or hand-over to the owner, with all that they need to decide it.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+
+use super::post;
+use crate::{
+    config::Config,
+    mail::{
+        Address,
+        plain::{one_line, printable, window},
+        with_cut_marked,
+    },
+    provider::Capabilities,
+    state::reasons::Hold,
+    store::{Db, Key, Message, Notice, NoticeKind, OutboxEntry, Told, Tx, Waiting},
+    time::{HOUR, Time},
+    tools::owner::pending::Item,
+};
+
+/// More than these wait for the next hour.
+const ITEMS_PER_HOUR: u32 = 100;
+/// A notice shows a draft whole, so a longer one can be decided only on the machine.
+const MAX_DRAFT_BYTES: usize = 100_000;
+const QUESTION_CHARS: usize = 4000;
+
+pub const HOW_TO_ANSWER: &str = "\
+To send the draft, reply with the one word \"send\". To drop it, reply \"reject\".
+To send your own text, begin your reply with \"send:\", and close your text with a line that says only \"end\".
+Keep the subject as it is.
+";
+
+/// Who can decide this item by mail, if anyone can: the owner of its mailbox, if notices go to them.
+pub fn decider<'a>(db: &Db, config: &'a Config, waiting: &Waiting) -> Result<Option<&'a Address>> {
+    let mailbox = match waiting {
+        Waiting::Send(send) if send.state.is_under_review() && size_of(send) <= MAX_DRAFT_BYTES => send.mailbox,
+        Waiting::Delivery(delivery, message) if delivery.state.is_held_for(Hold::HandedOver) => message.mailbox,
+        Waiting::Thread(message, Hold::HandedOver) => message.mailbox,
+        _ => return Ok(None),
+    };
+    let mailbox = db.mailbox(mailbox)?;
+    let account = mailbox.account.as_deref().and_then(|name| config.account(name));
+    let can_be_verified = account.is_some_and(|account| Capabilities::of(account.provider).verifies_senders);
+    Ok(config
+        .notify
+        .mail
+        .as_ref()
+        .filter(|&to| can_be_verified && mailbox.owner.as_ref() == Some(to) && *to != mailbox.address))
+}
+
+fn size_of(send: &OutboxEntry) -> usize {
+    send.mail.text.len() + send.mail.html.as_ref().map_or(0, String::len)
+}
+
+/// `None` while another item may be mailed.
+pub fn limit_lifts_at(db: &Db) -> Result<Option<Time>> {
+    let oldest = db.recent_notice(NoticeKind::Item, ITEMS_PER_HOUR)?;
+    Ok(oldest.map(|oldest| oldest.created_at + HOUR).filter(|&lift| lift > db.now()))
+}
+
+pub fn mail(tx: &Tx, waiting: Waiting, owner: &Address) -> Result<()> {
+    tx.mark_told(&waiting, Told::Mailed)?;
+    let (mailbox, send, questions) = match &waiting {
+        Waiting::Send(send) => (send.mailbox, Some(send.number), tx.answered_by(send)?),
+        Waiting::Delivery(delivery, message) => {
+            // One notice covers a turn: that of its draft, or else that of its newest mail.
+            let has_draft = tx.replies(message.key)?.iter().any(|reply| reply.state.is_under_review());
+            if has_draft || delivery.turn.is_some_and(|newest| newest != message.key) {
+                return Ok(());
+            }
+            (message.mailbox, None, tx.turn_of(delivery)?)
+        }
+        Waiting::Thread(message, _) | Waiting::Unfetchable(message, _) => (message.mailbox, None, vec![message.key]),
+    };
+    let item = Item::of(tx, waiting)?;
+    let message = questions.last().copied().filter(|_| send.is_none());
+    let notice =
+        Notice { send, message, ..Notice::new(NoticeKind::Item, owner.clone(), item.version.clone(), tx.now()) };
+    let (subject, text) = match send {
+        Some(_) => (format!("Review: {}", item.subject), about_a_send(tx, &item, &questions)?),
+        None => (format!("Handed over: {}", item.subject), about_a_hand_over(tx, &item, &questions)?),
+    };
+    post::notice(tx, mailbox, &notice, &subject, &text)?;
+    questions.into_iter().try_for_each(|key| tx.record(key, None, "a notice of it was queued for the owner"))
+}
+
+fn about_a_send(db: &Db, item: &Item, questions: &[Key]) -> Result<String> {
+    let mut text = format!("A mail waits for your review: {}.\n\n{HOW_TO_ANSWER}\nTHE DRAFT\n", one_line(&item.detail));
+    let extras = &item.extras;
+    let copied: Vec<_> = extras.cc.iter().chain(&extras.bcc).flatten().collect();
+    let template = extras.template.as_ref().map(serde_json::to_string).transpose()?;
+    let fields = [
+        ("To", Some(item.to[..item.to.len() - copied.len()].join(", "))),
+        ("Cc", list(&extras.cc)),
+        ("Bcc, hidden from the others", list(&extras.bcc)),
+        (
+            "Note",
+            list(&item.answer_goes_to)
+                .map(|others| format!("{others} did not write the mail, but stands in its Reply-To")),
+        ),
+        ("Reply-To", list(&extras.reply_to)),
+        ("Subject", Some(item.subject.clone())),
+        ("Files", list(&item.attachments)),
+        ("Forwards, with its files", extras.forwards.clone()),
+        ("Template", template),
+        ("Not before", extras.send_at.map(|at| at.to_string())),
+    ];
+    for (name, value) in fields {
+        text.extend(value.map(|value| format!("{name}: {}\n", one_line(&value))));
+    }
+    write!(text, "\n{}", quoted(item.text.as_deref().unwrap_or_default()))?;
+    if let Some(html) = &item.html {
+        write!(text, "\nITS HTML PART, which most people see instead\n{}", quoted(html))?;
+    }
+    Ok(text + &all_questions(db, questions)?)
+}
+
+fn about_a_hand_over(db: &Db, item: &Item, questions: &[Key]) -> Result<String> {
+    let parent = questions.last().map(|&key| db.message(key)).transpose()?;
+    let recipients = parent.map(|parent| parent.summary.reply_recipients().join(", ")).unwrap_or_default();
+    Ok(format!(
+        "The agent handed a thread to you, and answers no more of it until `restante resume --thread {}`.\n\n\
+         To answer, begin your reply with \"send:\", and close your text with a line that says only \"end\".\n\
+         It goes to: {}\nTo dismiss this, reply \"reject\". Keep the subject as it is.\n{}",
+        item.id,
+        one_line(&recipients),
+        all_questions(db, questions)?,
+    ))
+}
+
+fn all_questions(db: &Db, keys: &[Key]) -> Result<String> {
+    keys.iter().map(|&key| question(db, &db.message(key)?)).collect()
+}
+
+fn question(db: &Db, message: &Message) -> Result<String> {
+    let text = match db.body(message.key)? {
+        Some(body) => with_cut_marked(&window(&db.text_for_reader(message, body.parsed(), true)?, 0, QUESTION_CHARS)),
+        None => message.preview.clone(),
+    };
+    let sender = one_line(message.summary.header_from.as_deref().unwrap_or("nobody"));
+    let files = if message.attachments > 0 {
+        format!("Files: {}, not shown here\n", message.attachments)
+    } else {
+        String::new()
+    };
+    Ok(format!("\nTHE QUESTION\nFrom: {sender} ({})\n{files}\n{}", <&str>::from(message.trust), quoted(&text)))
+}
+
+fn list(items: &Option<Vec<String>>) -> Option<String> {
+    items.as_ref().map(|items| items.join(", "))
+}
+
+/// Marks every line, so that text from mail cannot pass for a part of the notice.
+fn quoted(text: &str) -> String {
+    printable(text).split(['\n', '\u{2028}', '\u{2029}']).flat_map(|line| ["| ", line, "\n"]).collect()
+}

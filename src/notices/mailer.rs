@@ -1,0 +1,63 @@
+//! Runs all that goes to the owner by mail, whenever something is new.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::sleep;
+
+use super::{
+    answers, digest, item,
+    overview::{GATHER, News},
+    own_mail,
+};
+use crate::{
+    config::{Config, Live},
+    health::{Code, Health},
+    store::{Store, Told, Tx},
+    time::Time,
+};
+
+const RETRY: Duration = Duration::from_secs(5);
+/// Names this worker in health conditions.
+const NAME: &str = "notices";
+
+pub async fn mail_owner(store: Store, live: Live) {
+    let mut news = News::new(&store, live);
+    loop {
+        let (config, health) = (news.config(), store.health().clone());
+        let due = match store.write(move |tx| mail_what_is_due(tx, &config, &health)).await {
+            Ok(due) => {
+                store.health().clear(Code::QueueFailing, NAME);
+                due
+            }
+            Err(error) => {
+                // If the storage itself is failing, the store has reported that.
+                if store.state().is_working() {
+                    store.health().raise(Code::QueueFailing, NAME, error);
+                }
+                Some(store.now() + RETRY)
+            }
+        };
+        news.next(due).await;
+        sleep(GATHER).await;
+    }
+}
+
+/// Returns when a limit that holds some mail back will lift.
+fn mail_what_is_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<Time>> {
+    for answer in tx.take_notice_answers()? {
+        answers::act_on(tx, &answer)?;
+    }
+    let mut items_due = None;
+    for waiting in tx.unmailed_besides_strangers()? {
+        if own_mail::report_failure(tx, config, &waiting)? {
+            tx.mark_told(&waiting, Told::Mailed)?;
+        } else if let Some(owner) = item::decider(tx, config, &waiting)? {
+            items_due = item::limit_lifts_at(tx)?;
+            if items_due.is_none() {
+                item::mail(tx, waiting, owner)?;
+            }
+        }
+    }
+    Ok(digest::mail_if_due(tx, config, health)?.into_iter().chain(items_due).min())
+}

@@ -1,0 +1,17 @@
+//! Tells the owner, unasked, what waits for them, and takes their decisions by mail. Each thing is told once.
+//!
+//! `alert` serves the desktop and a command. `mailer` runs all that goes by mail: it reads the owner's answers
+//! (`answers`), mails each draft and hand-over (`item`), reports failures of the owner's own mail (`own_mail`), and
+//! sums up the rest (`digest`).
+
+mod alert;
+mod answers;
+mod digest;
+mod item;
+mod mailer;
+mod overview;
+mod own_mail;
+mod post;
+
+pub use alert::alert_owner;
+pub use mailer::mail_owner;

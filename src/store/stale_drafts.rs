@@ -1,0 +1,132 @@
+//! Withdraws the drafts under review that later mail in their thread has made stale.
+
+use anyhow::Result;
+
+use super::{Db, Delivery, Key, Message, Origin, OutboxEntry, Tx};
+use crate::{
+    mail::trust::Trust,
+    state::{
+        delivery::{Event, State},
+        reasons::{Hold, NoAnswer},
+        send::{self, Rejection},
+    },
+};
+
+impl Db {
+    /// Each draft, with a later message of its thread that waits for a route which may answer it.
+    /// What came with a hand-over is left out, since the later mail of such a thread is held.
+    pub fn drafts_before_waiting_mail(&self) -> Result<Vec<(OutboxEntry, Delivery)>> {
+        let sql = "SELECT number, later.key, route
+                   FROM outbox INDEXED BY outbox_open CROSS JOIN message answered ON answered.key = parent
+                   CROSS JOIN message later INDEXED BY message_thread ON later.thread = answered.thread AND later.key > answered.key
+                   CROSS JOIN delivery ON delivery.message = later.key
+                   WHERE outbox.state NOT IN ('sent', 'rejected') AND outbox.state = 'review' AND is_reply
+                     AND outbox.reason != 'handed_over' AND +delivery.state = 'waiting' AND rank IS NOT NULL";
+        let rows: Vec<(i64, Key, String)> =
+            self.all(sql, [], |row| Ok((row.get("number")?, row.get("key")?, row.get("route")?)))?;
+        let mut pairs = Vec::new();
+        for (number, later, route) in rows {
+            let draft = self.send(number)?;
+            pairs.extend(self.delivery(later, &route)?.map(|delivery| (draft, delivery)));
+        }
+        Ok(pairs)
+    }
+
+    fn drafts_in(&self, thread: Key) -> Result<Vec<OutboxEntry>> {
+        self.select_sends(
+            "parent IN (SELECT key FROM message WHERE thread = ?) AND +state = 'review' AND is_reply",
+            [thread],
+        )
+    }
+
+    /// The drafts that answered this message, and were withdrawn for newer mail.
+    pub fn superseded_drafts(&self, key: Key) -> Result<Vec<OutboxEntry>> {
+        let mut replies = self.replies(key)?;
+        replies.retain(|reply| reply.state == send::State::Rejected(Rejection::Superseded));
+        Ok(replies)
+    }
+}
+
+impl Tx {
+    pub(super) fn withdraw_drafts(&self, key: Key, why: Rejection) -> Result<()> {
+        let drafts = self.replies(key)?.into_iter().filter(|reply| reply.state.is_under_review());
+        drafts.into_iter().try_for_each(|mut draft| self.advance_send(&mut draft, send::Event::Withdrawn(why)))
+    }
+
+    /// Withdraws a draft for newer mail. What it answered goes to the agent again, or else shows as unanswered.
+    pub fn supersede_draft(&self, draft: &mut OutboxEntry, asks_again: bool) -> Result<()> {
+        self.advance_send(draft, send::Event::Withdrawn(Rejection::Superseded))?;
+        self.offer_to_answered(
+            draft,
+            if asks_again { Event::DraftSuperseded } else { Event::DraftDropped(NoAnswer::Superseded) },
+        )
+    }
+
+    /// Makes way for the owner's reply to `parent`. Returns the other messages that this reply stands for.
+    pub fn give_way_to_owner(&self, parent: &Message, recipients: &[&String]) -> Result<Vec<Key>> {
+        let is_dealt_with = |delivery: &Delivery| {
+            delivery.message == parent.key || (delivery.message < parent.key && !is_held_unread(delivery))
+        };
+        let mut closed = self.close_for_owner(parent, recipients, Key(i64::MAX), Event::OwnerReplied, is_dealt_with)?;
+        closed.retain(|&key| key != parent.key);
+        Ok(closed)
+    }
+
+    /// Makes way for mail that has just been mirrored, if the owner wrote it with another mail program.
+    pub fn note_if_from_owner(&self, message: &Message) -> Result<()> {
+        let is_owners = match message.trust {
+            _ if message.is_private || message.automated || !message.continues_a_thread() => false,
+            Trust::Owner => message.origin == Origin::New,
+            Trust::Own => {
+                !message.summary.has_failed() && self.send_named(Some(message.mailbox), &message.summary.id)?.is_none()
+            }
+            _ => false,
+        };
+        if is_owners {
+            // Mail that is still on its way to the agent goes on: the owner may have written about something else.
+            let is_dealt_with =
+                |it: &Delivery| it.message < message.key && it.state.waits_for_a_person() && !is_held_unread(it);
+            let recipients: Vec<_> = message.summary.recipients().collect();
+            self.close_for_owner(message, &recipients, message.key, Event::OwnerRepliedElsewhere, is_dealt_with)?;
+        }
+        Ok(())
+    }
+
+    /// In the thread of `place`, withdraws the drafts for mail from `recipients` that came before `before`, and closes
+    /// their open deliveries that `is_dealt_with` picks. Returns the messages concerned.
+    fn close_for_owner(
+        &self,
+        place: &Message,
+        recipients: &[&String],
+        before: Key,
+        event: Event,
+        is_dealt_with: impl Fn(&Delivery) -> bool,
+    ) -> Result<Vec<Key>> {
+        let is_theirs = |key| self.message(key).map(|it| key < before && it.is_from_one_of(recipients.iter().copied()));
+        let (thread, mut closed) = (self.thread_of(place.key)?, Vec::new());
+        for mut draft in self.drafts_in(thread)? {
+            if draft.parent.map(is_theirs).transpose()? == Some(true) {
+                self.advance_send(&mut draft, send::Event::Withdrawn(Rejection::OwnerReplied))?;
+                self.offer_to_answered(&draft, event.clone())?;
+                closed.extend(self.answered_by(&draft)?);
+            }
+        }
+        for delivery in self.open_deliveries_in(thread)? {
+            if delivery.rank.is_some()
+                && is_dealt_with(&delivery)
+                && (delivery.message == place.key || is_theirs(delivery.message)?)
+            {
+                closed.push(delivery.message);
+                self.offer([delivery], event.clone())?;
+            }
+        }
+        closed.sort();
+        closed.dedup();
+        Ok(closed)
+    }
+}
+
+/// Whether the mail is held for who sent it or what it is. A reply to other mail does not settle that.
+fn is_held_unread(delivery: &Delivery) -> bool {
+    matches!(delivery.state, State::Held { hold, .. } if !hold.is_of_thread() && !matches!(hold, Hold::SenderCap | Hold::MailboxCap))
+}

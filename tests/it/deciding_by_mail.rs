@@ -1,0 +1,174 @@
+//! The owner is mailed each draft, and decides it by replying.
+
+use restante::sandbox::{Dmarc, Incoming, Sent};
+use serde_json::json;
+
+use crate::support::*;
+
+const NOTIFY: &str = "[notify]\nmail = 'owner@example.com'\nevery = '1ms'";
+
+/// A world with one draft under review, its question's id, and the notice of it.
+fn with_a_draft() -> (World, String, Sent) {
+    let world = World::reviewing(NOTIFY);
+    world.agent.always(Reaction::say("It is 40.\nend\nBye."));
+    let (id, _) = world.decide(in_thread(CUSTOMER, &[], "What does the kiln cost?"));
+    let notice = world.sent(1).remove(0);
+    (world, id, notice)
+}
+
+/// An answer as a phone writes it: with a signature, and the notice quoted without any marks.
+fn answer(notice: &Sent, text: &str) -> Incoming {
+    let quote = format!(
+        "From: {MAILBOX}\nSent: Saturday, January 2, 2027 10:00\nTo: {OWNER}\nSubject: {}\n\n{}",
+        notice.subject, notice.text
+    );
+    answer_to(notice, OWNER, &format!("{text}\n\nSent from my phone\n________________________________\n{quote}"))
+}
+
+/// Delivers an answer to a notice, and waits until it has been read.
+fn decide(world: &World, mail: Incoming) -> String {
+    let id = world.receive(mail);
+    until("the answer to be read", || world.why(&id)["timeline"].to_string().contains("deci"));
+    id
+}
+
+#[test]
+fn a_draft_is_mailed_with_its_question_and_goes_out_on_send() {
+    let (world, id, notice) = with_a_draft();
+    assert_eq!(notice.to, [OWNER]);
+    for part in ["| What does the kiln cost?", "To: ann@example.org", "| It is 40."] {
+        assert!(notice.text.contains(part), "{part} in {}", notice.text);
+    }
+    decide(&world, answer(&notice, "Send."));
+    let sent = world.sent(2).remove(1);
+    assert_eq!(
+        (sent.to, sent.text.as_str(), sent.parent),
+        (vec![CUSTOMER.to_owned()], "It is 40.\nend\nBye.", Some(id))
+    );
+
+    decide(&world, answer(&notice, "reject"));
+    let told = world.sent(3).remove(2);
+    assert!(told.to == [OWNER] && told.text.contains("already been sent"), "{told:?}");
+    assert_eq!(world.agent.count(), 1);
+}
+
+#[test]
+fn a_rewrite_goes_out_only_if_it_is_closed_or_confirmed() {
+    let (world, _, notice) = with_a_draft();
+    decide(&world, answer(&notice, "send: It is 45.\n\nAnn, call me.\nEnd"));
+    assert_eq!(world.sent(2)[1].text, "It is 45.\n\nAnn, call me.");
+
+    let (world, id, first) = with_a_draft();
+    decide(&world, answer(&first, "Send:\nIt is 45."));
+    let second = world.sent(2).remove(1);
+    assert!(
+        second.to == [OWNER] && second.subject != first.subject && second.text.contains("| It is 45."),
+        "{second:?}"
+    );
+    world.ok(&["approve", "--all"]);
+    decide(&world, answer(&first, "send"));
+    assert!(world.sent(3)[2].text.contains("newer version"));
+    decide(&world, answer(&second, "send"));
+    let sent = world.sent(4).remove(3);
+    assert!(sent.to == [CUSTOMER] && sent.text.starts_with("It is 45.") && !sent.text.contains("rst-"), "{sent:?}");
+    assert!(world.ok(&["why", &id]).contains("was edited by the owner"));
+}
+
+#[test]
+fn anything_else_gets_help_once_and_nobody_else_gets_a_response_or_spends_the_code() {
+    let (world, _, notice) = with_a_draft();
+    let subject = format!("Subject: Re: {}", notice.subject);
+    for mail in [
+        Incoming { dmarc: Dmarc::Fail, ..answer(&notice, "send") },
+        answer_to(&notice, CUSTOMER, "send"),
+        raw_mail(OWNER, &[&subject, "Auto-Submitted: auto-replied"], "send"),
+        raw_mail(OWNER, &["Subject: Re: something else"], &format!("send\n\n{}", notice.text)),
+    ] {
+        decide(&world, mail);
+    }
+    world.sent(1);
+    for text in ["approve", "send it"] {
+        decide(&world, answer(&notice, text));
+    }
+    assert!(world.sent(2)[1].text.contains("changed nothing"));
+    decide(&world, answer(&notice, "REJECT"));
+    assert_eq!((world.pending(), world.agent.count()), (json!([]), 1));
+    world.sent(2);
+}
+
+#[test]
+fn a_decision_on_a_withdrawn_draft_is_told_why_and_sends_nothing() {
+    let (world, _, notice) = with_a_draft();
+    world.decide(in_thread(CUSTOMER, &[], "I meant the large one."));
+    assert!(world.sent(2)[1].text.contains("| I meant the large one."));
+    decide(&world, answer(&notice, "send"));
+    let sent = world.sent(3);
+    assert!(sent[2].text.contains("wrote again") && sent.iter().all(|mail| mail.to == [OWNER]), "{sent:?}");
+}
+
+#[test]
+fn a_hand_over_is_mailed_once_and_can_be_answered() {
+    let world = World::answering(&format!("allow = '@example.org'\n{NOTIFY}"));
+    world.agent.always(Reaction::say("RESTANTE_HANDOFF"));
+    let (id, _) = world.decide(in_thread(CUSTOMER, &[], "Refund!"));
+    let notice = world.sent(1).remove(0);
+    decide(&world, answer(&notice, "send"));
+    assert!(world.sent(2)[1].text.contains("There is no draft"));
+    decide(&world, answer(&notice, "send: You will get it.\nend"));
+    let sent = world.sent(3).remove(2);
+    assert_eq!((sent.text.as_str(), sent.parent), ("You will get it.", Some(id)));
+    world.until_pending(&["held_thread"]);
+    world.sent(3);
+}
+
+#[test]
+fn no_agent_sees_a_notice_or_mail_with_its_code() {
+    let world = World::new();
+    let routes = world.route("hook", "/hook", "") + &world.route("agent", "/v1/responses", "reply = 'review'");
+    world.configure(&(routes + NOTIFY));
+    let mut world = world;
+    world.start();
+    let (question, _) = world.decide(in_thread(OWNER, &[], "Hello"));
+    let notice = world.sent(1).remove(0);
+    let quoting = decide(&world, in_thread(OWNER, &[], &format!("Look at this:\n{}", notice.text)));
+    let decision = decide(&world, answer(&notice, "send"));
+    world.sent(2);
+    world.reconnect();
+    world.until_mirrored(&notice.id);
+    world.decide(in_thread(OWNER, &[], "Next"));
+
+    let mut agent = world.mcp();
+    let seen = [
+        agent.call("list_messages", json!({"direction": "all", "read_status": "all"})),
+        agent.call("search_messages", json!({"query": "notice OR review OR look OR send"})),
+        agent.call("list_conversations", json!({})),
+        agent.call("get_thread", json!({"message_id": question})),
+        agent.call("wait_for_message", json!({"query": "subject:review", "timeout_seconds": 0})),
+        json!(world.agent.requests().iter().map(|request| request.body.clone()).collect::<Vec<_>>()),
+    ];
+    for result in seen.map(|result| result.to_string()) {
+        assert!(!result.contains("rst-") && !result.contains("Look at this"), "{result}");
+    }
+    for id in [&notice.id, &quoting, &decision] {
+        assert_eq!(agent.refused("get_message", json!({"message_id": id}))["code"], "not_found");
+        assert_ne!(world.run(&["replay", id]).code, 0);
+    }
+}
+
+#[test]
+fn strangers_come_as_a_capped_digest_that_takes_no_decision() {
+    let world = World::reviewing(NOTIFY);
+    for count in 1..=4 {
+        world.decide(mail(STRANGER, "Planted", "Planted"));
+        assert!(!world.sent(count)[count - 1].text.contains("Planted"));
+    }
+    world.decide(mail(STRANGER, "One too many", "x"));
+    decide(&world, answer(&world.sent(4)[3], "send"));
+    assert!(world.sent(5)[4].text.contains("takes no decisions"));
+
+    world.agent.always(Reaction::say("RESTANTE_SILENT"));
+    world.decide(mail(CUSTOMER, "Hello?", "x"));
+    let digest = world.sent(6).remove(5);
+    assert!(digest.text.contains("6 items") && digest.text.contains("chose not to answer"), "{}", digest.text);
+    assert_eq!(world.agent.count(), 1);
+}
