@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub fn main() -> Result<()> {
     // This must come first: the daemon reads PDF and Office attachments by running this program again.
-    restante::extract::serve_if_asked();
+    restante::serve_if_asked();
     run()
 }
 

@@ -27,7 +27,7 @@ impl Attachments {
         let _ = std::fs::remove_dir_all(self.folder(message));
     }
 
-    fn folder(&self, message: i64) -> PathBuf {
+    pub fn folder(&self, message: i64) -> PathBuf {
         self.0.join(message.to_string())
     }
 }

@@ -49,12 +49,16 @@ impl Code {
             Code::SyncFailing => {
                 "Some mail may be missing until this clears. It is retried; if it lasts, run `restante doctor`."
             }
-            Code::RouteUnusable => "Correct the route in the config. Its mail waits until then.",
+            Code::RouteUnusable => {
+                "Correct the route; its mail waits. For a program that a service lacks, run `restante service install` again."
+            }
             Code::QueueFailing => {
                 "Its work is kept and retried. If this lasts, run `restante doctor` and report the message."
             }
             Code::SendingBlocked => "See `restante pending`. Parked sends resume by themselves once this is lifted.",
-            Code::EndpointDown => "Start the agent, or correct the route's URL or token. Its mail waits for it.",
+            Code::EndpointDown => {
+                "Start the agent and load its model, or correct the route's URL, model or token. Its mail waits."
+            }
             Code::EndpointFailing => {
                 "See the agent's log. Once it works, `restante replay --parked` retries what was given up."
             }

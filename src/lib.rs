@@ -6,7 +6,7 @@ pub mod cli;
 pub mod config;
 pub mod daemon;
 mod e2a_format;
-pub mod extract;
+mod extract;
 pub mod files;
 mod forward;
 pub mod health;
@@ -25,5 +25,17 @@ mod server;
 pub mod state;
 pub mod store;
 mod sync;
+mod this_program;
 pub mod time;
 pub mod tools;
+
+/// Call this first in `main`. restante starts its own program again to read PDF and Office files and to supervise
+/// commands. In such a run, this function does that work and exits. Without the call, neither feature works.
+pub fn serve_if_asked() {
+    let outcome = match std::env::args_os().nth(1) {
+        Some(argument) if argument == extract::ARGUMENT => extract::serve(),
+        Some(argument) if argument == agent::SUPERVISOR_ARGUMENT => agent::supervise(),
+        _ => return this_program::register(),
+    };
+    std::process::exit(outcome.is_err().into());
+}

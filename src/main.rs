@@ -1,4 +1,4 @@
 fn main() -> std::process::ExitCode {
-    restante::extract::serve_if_asked();
+    restante::serve_if_asked();
     restante::cli::main()
 }

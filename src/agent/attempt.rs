@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use crate::mail;
+
 /// Identifies a request, so that an endpoint can recognise a repeat.
 #[derive(Clone, Debug, Default)]
 pub struct RequestId {
@@ -12,10 +14,16 @@ pub struct RequestId {
 }
 
 /// What an agent wrote last. It has not been checked for being fit to mail.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Output {
     pub text: String,
     pub usage: Option<Usage>,
+    /// To be attached to the reply.
+    pub files: Vec<mail::File>,
+    /// The files that the agent left and that cannot be attached, each with the reason.
+    pub dropped_files: Vec<String>,
+    /// What the agent tried and was not permitted to do.
+    pub denials: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
@@ -63,6 +71,10 @@ pub struct Unavailable {
 impl Unavailable {
     pub fn because(cause: impl fmt::Display) -> Unavailable {
         Unavailable { cause: format!("{cause:#}"), ..Unavailable::default() }
+    }
+
+    pub fn misconfigured(cause: impl fmt::Display) -> Unavailable {
+        Unavailable { is_misconfigured: true, ..Unavailable::because(cause) }
     }
 }
 

@@ -63,7 +63,7 @@ impl Budget {
         };
         let bytes = route.instructions.as_ref().map_or(0, String::len);
         let cause = format!("the instructions ({bytes} bytes) leave no room for mail in {limit}, or shorten them");
-        Err(Unavailable { is_misconfigured: true, ..Unavailable::because(cause) })
+        Err(Unavailable::misconfigured(cause))
     }
 
     /// Bare model servers call a cut-off answer complete, so only a limit that we set shows one. With the fallback,

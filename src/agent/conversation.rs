@@ -1,5 +1,7 @@
 //! What an agent is given for one turn, in no wire format.
 
+use std::path::PathBuf;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::attempt::RequestId;
@@ -11,8 +13,13 @@ pub struct Conversation {
     pub utterances: Vec<Utterance>,
     /// Attachments of the new mail that the agent takes whole.
     pub files: Vec<File>,
-    /// Names the thread, for an agent that remembers it.
-    pub session: Option<String>,
+    /// Our folders with the attachments that the utterances name, one for each message.
+    pub attachment_folders: Vec<PathBuf>,
+    /// Names the thread and its readers, for an agent that remembers it.
+    pub session: String,
+    /// Of the newest message, and of its thread, as the tools know them.
+    pub message_id: String,
+    pub thread_id: String,
     pub max_output_tokens: Option<u32>,
     pub request: RequestId,
 }

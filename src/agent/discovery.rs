@@ -12,7 +12,7 @@ use super::{
     http::Http,
     profile::{ContextSize, Profile},
 };
-use crate::config::{Dialect, Route};
+use crate::config::{Dialect, Format, Route};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const HERMES_PORT: u16 = 8642;
@@ -54,18 +54,23 @@ impl Discovery<'_> {
         let model = route.model.clone().map_or_else(|| obvious(models), |model| Ok(Some(model)))?;
         let is_openclaw =
             model.as_ref().is_some_and(|model| model.starts_with("openclaw") || model.starts_with("agent:"));
-        let is_hermes = route.url.port() == Some(HERMES_PORT)
+        let is_hermes = self.api.port() == Some(HERMES_PORT)
             || model.as_deref() == Some(HERMES_MODEL)
             || models.iter().any(|model| model.id == HERMES_MODEL || model.owned_by.as_deref() == Some("hermes"));
         let (dialect, context) = match (is_openclaw, is_hermes) {
             (true, _) => (Dialect::Openclaw, ContextSize::Managed),
             (_, true) => (Dialect::Images, ContextSize::Managed),
+            _ if route.format() == Format::Chat => (Dialect::Images, self.context(model.as_deref(), models).await?),
             _ => (Dialect::Text, self.context(model.as_deref(), models).await?),
         };
+        let mut dialect = route.attachments.unwrap_or(dialect);
+        if dialect != Dialect::Text && self.is_blind_ollama(model.as_deref(), models).await? {
+            dialect = Dialect::Text;
+        }
         Ok(Profile {
             lacks_a_model: listed.is_some_and(|models| models.iter().all(Model::is_for_embeddings)),
             model,
-            dialect: route.attachments.unwrap_or(dialect),
+            dialect,
             context,
             review_by_default: is_hermes
                 .then_some("Hermes can return errors as answers; set `reply = \"auto\"` to trust it"),
@@ -116,6 +121,17 @@ impl Discovery<'_> {
             }
             tokens => Ok(tokens.flatten()),
         }
+    }
+
+    /// Ollama takes an image for a model without vision, and drops it without a word.
+    async fn is_blind_ollama(&self, model: Option<&str>, models: &[Model]) -> Result<bool, Unavailable> {
+        if models.iter().all(|model| model.owned_by.as_deref() != Some("library")) {
+            return Ok(false);
+        }
+        let request = self.http.client.post(self.url("../api/show")).json(&json!({"model": model})).timeout(DEADLINE);
+        let shown: Option<Value> =
+            self.ask(request).await.map_err(|failure| unreadable("what its model takes", failure))?;
+        Ok(shown.unwrap_or_default()["capabilities"].as_array().is_some_and(|all| !all.contains(&"vision".into())))
     }
 
     async fn lm_studio_context(&self, model: &str) -> Result<Option<u32>, Failure> {

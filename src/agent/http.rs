@@ -22,6 +22,7 @@ const MAX_QUOTE_CHARS: usize = 200;
 
 pub struct Http {
     pub client: Client,
+    pub url: Url,
     token: Option<Secret>,
 }
 
@@ -33,14 +34,14 @@ pub struct Reply {
 }
 
 impl Http {
-    pub async fn open(route: &Route) -> Result<Http, Unavailable> {
-        let client = net::client(&route.url, Proxy::Never).map_err(Unavailable::because)?;
-        Ok(Http { client, token: route.token_source().load().await.map_err(Unavailable::because)? })
+    pub async fn open(route: &Route, url: &Url) -> Result<Http, Unavailable> {
+        let client = net::client(url, Proxy::Never).map_err(Unavailable::because)?;
+        Ok(Http { client, url: url.clone(), token: route.token_source().load().await.map_err(Unavailable::because)? })
     }
 
-    pub fn post(&self, url: &Url, id: &RequestId, body: Vec<u8>) -> RequestBuilder {
+    pub fn post(&self, id: &RequestId, body: Vec<u8>) -> RequestBuilder {
         self.client
-            .post(url.clone())
+            .post(self.url.clone())
             .header(CONTENT_TYPE, "application/json")
             .header("Idempotency-Key", &id.idempotency_key)
             .header("X-Restante-Attempt", id.attempt)

@@ -4,6 +4,8 @@
 
 mod attempt;
 mod budget;
+mod chat;
+mod command;
 mod contract;
 mod conversation;
 mod discovery;
@@ -13,29 +15,42 @@ mod profile;
 mod responses;
 mod webhook;
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
-pub use attempt::{Failure, Output, Overflow, RequestId, Unavailable, Usage};
+pub use attempt::{Failure, Output, Overflow, RequestId, Unavailable};
 pub use budget::Budget;
+pub use command::{SUPERVISOR_ARGUMENT, check_startable, supervise};
 pub use contract::Agent;
 pub use conversation::{Conversation, File, Role, Utterance};
+use model_server::ModelServer;
 pub use profile::Profile;
 pub use webhook::Webhook;
 
-use crate::config::Route;
+use crate::config::{Format, Places, Route, Target};
 
-/// Loads the route's token. No request is made yet.
-pub async fn open(route: &Arc<Route>) -> Result<Box<dyn Agent>, Unavailable> {
-    Ok(Box::new(responses::Responses(model_server::ModelServer::open(route).await?)))
+/// For a route that has an agent. No request is made yet, and no program is started.
+pub async fn open(route: &Arc<Route>, places: &Places) -> Result<Box<dyn Agent>, Unavailable> {
+    Ok(match (route.target(), route.format()) {
+        (Target::Command { line, directory }, _) => Box::new(command::Program::new(route, line, directory, places)),
+        (Target::Url(url), Format::Chat) => Box::new(chat::Chat(ModelServer::open(route, url).await?)),
+        (Target::Url(url), _) => Box::new(responses::Responses(ModelServer::open(route, url).await?)),
+    })
 }
 
 /// Checks that a route can work, without waking its agent, and says what was found.
-pub async fn probe(route: &Arc<Route>, webhook_secret: &Path) -> Result<String, Unavailable> {
-    if !route.has_agent() {
-        Webhook::open(route, webhook_secret).await?.check_listening().await?;
-        return Ok("it is listening".into());
+pub async fn probe(route: &Arc<Route>, places: &Places) -> Result<String, Unavailable> {
+    if let (Target::Url(url), false) = (route.target(), route.has_agent()) {
+        Webhook::open(route, url, &places.webhook_secret()).await?.check_listening().await?;
+        let advice = route
+            .advice_on_root_url()
+            .map(|advice| format!("; it is taken for a webhook, so for a model server {advice}"));
+        return Ok(format!("it is listening{}", advice.unwrap_or_default()));
     }
-    let profile = open(route).await?.describe().await?;
+    let profile = open(route, places).await?.describe().await?;
     Budget::of(route, &profile)?;
-    Ok(profile.to_string())
+    Ok(if route.runs_a_command() {
+        format!("it can be started, in the {} format", route.format())
+    } else {
+        profile.to_string()
+    })
 }

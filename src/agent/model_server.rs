@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
+use url::Url;
 
 use super::{
     attempt::{Failure, Output, Overflow, Unavailable, Usage},
@@ -11,7 +12,7 @@ use super::{
     http::{Http, Reply},
     profile::{ContextSize, Profile},
 };
-use crate::config::Route;
+use crate::config::{History, Route};
 
 /// llama.cpp rounds every context up to a multiple of this.
 const CONTEXT_STEP: u32 = 256;
@@ -22,16 +23,21 @@ pub struct ModelServer {
 }
 
 impl ModelServer {
-    pub async fn open(route: &Arc<Route>) -> Result<ModelServer, Unavailable> {
-        Ok(ModelServer { http: Http::open(route).await?, route: route.clone() })
+    pub async fn open(route: &Arc<Route>, url: &Url) -> Result<ModelServer, Unavailable> {
+        Ok(ModelServer { http: Http::open(route, url).await?, route: route.clone() })
     }
 
     /// `to_api` leads from the route's URL to the API's root, as a relative link would.
     pub async fn describe(&self, to_api: &str) -> Result<Profile, Unavailable> {
-        let mut url = self.route.url.clone();
-        url.set_path(self.route.url.path().trim_end_matches('/'));
+        let mut url = self.http.url.clone();
+        url.set_path(self.http.url.path().trim_end_matches('/'));
         let api = url.join(to_api).map_err(Unavailable::because)?;
         Discovery { http: &self.http, route: &self.route, api }.profile().await
+    }
+
+    /// The name under which the server is to remember the thread, if the route leaves that to it.
+    pub fn user<'a>(&self, conversation: &'a Conversation) -> Option<&'a str> {
+        (self.route.history == History::Session).then_some(&conversation.session)
     }
 
     /// `Ok(None)` if the server reports success with a body that is not a `T`.
@@ -43,7 +49,7 @@ impl ModelServer {
     ) -> Result<Option<T>, Failure> {
         let body = serde_json::to_vec(&request).map_err(|error| Failure::Refused(error.to_string()))?;
         drop(request);
-        let reply = self.http.send(self.http.post(&self.route.url, &conversation.request, body)).await?;
+        let reply = self.http.send(self.http.post(&conversation.request, body)).await?;
         if !reply.status.is_success() {
             return Err(failure(&reply, profile, conversation));
         }

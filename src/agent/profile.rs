@@ -31,6 +31,12 @@ pub enum ContextSize {
 }
 
 impl Profile {
+    /// Whether such a file is a picture or a recording that the agent neither gets nor has a tool to open.
+    pub fn cannot_see(&self, media_type: &str) -> bool {
+        let is_media = ["image/", "audio/", "video/"].iter().any(|kind| media_type.starts_with(kind));
+        is_media && self.context != ContextSize::Managed && !self.takes(media_type, 0)
+    }
+
     /// Whether the agent takes such a file whole, besides any text that we extract from it.
     pub fn takes(&self, media_type: &str, size: usize) -> bool {
         match media_type {

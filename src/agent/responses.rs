@@ -25,7 +25,7 @@ impl Agent for Responses {
 
     async fn run(&self, profile: &Profile, conversation: &Conversation) -> Result<Output, Failure> {
         let response: Option<Response> =
-            self.0.post(profile, conversation, Request::new(profile, conversation)).await?;
+            self.0.post(profile, conversation, Request::new(profile, conversation, self.0.user(conversation))).await?;
         let response =
             response.ok_or_else(|| Failure::MayHaveStarted("the response is not a Responses object".into()))?;
         check_complete(response.output()?, profile, conversation)
@@ -54,7 +54,7 @@ struct Input {
 }
 
 impl<'a> Request<'a> {
-    fn new(profile: &'a Profile, conversation: &'a Conversation) -> Request<'a> {
+    fn new(profile: &'a Profile, conversation: &'a Conversation, user: Option<&'a str>) -> Request<'a> {
         let mut input: Vec<_> = conversation
             .utterances
             .iter()
@@ -72,7 +72,7 @@ impl<'a> Request<'a> {
             input,
             model: profile.model.as_deref(),
             max_output_tokens: conversation.max_output_tokens,
-            user: conversation.session.as_deref(),
+            user,
         }
     }
 }
@@ -140,7 +140,11 @@ impl Response {
             Some(message) if message.status == "incomplete" => Err(Failure::CutOff),
             message => {
                 let parts = message.into_iter().flat_map(|it| it.content).filter(|part| part.r#type == "output_text");
-                Ok(Output { text: parts.map(|part| part.text).collect::<Vec<_>>().join("\n"), usage: self.usage })
+                Ok(Output {
+                    text: parts.map(|part| part.text).collect::<Vec<_>>().join("\n"),
+                    usage: self.usage,
+                    ..Output::default()
+                })
             }
         }
     }

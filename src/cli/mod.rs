@@ -83,6 +83,8 @@ enum Command {
     Why { id: String },
     /// Give mail to the routes again
     Replay(routes::Replay),
+    /// End the turn that is running for a message, at once
+    Cancel { id: String },
     /// Stop forwarding on a route, on all, or in one thread
     Pause(routes::Target),
     /// Go on after a pause, a cap or a hand-over
@@ -143,6 +145,7 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Reject(args) => decide::reject(args, &owner(), output).await,
         Command::Why { id } => why::why(&id, &owner(), output).await,
         Command::Replay(args) => routes::replay(args, &owner(), output).await,
+        Command::Cancel { id } => routes::cancel(&id, &owner(), output).await,
         Command::Pause(target) => routes::pause_or_resume("pause", target, &owner(), output).await,
         Command::Resume(target) => routes::pause_or_resume("resume", target, &owner(), output).await,
         Command::Status => status::status(&owner(), output).await,

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Account, Caps, Config, Mcp, Notify, Retention, Route, Sends};
+use super::{Account, Caps, Config, Mcp, Notify, Places, Retention, Route, Sends, command};
 use crate::{files, secrets::Secret};
 
 /// Settings from flags and environment variables. An account or route here replaces the file's entry of the same name.
@@ -38,13 +38,19 @@ struct File {
 }
 
 /// Reads the config file and applies `overrides`. A missing file counts as empty.
-pub fn load(path: &Path, overrides: &Overrides) -> anyhow::Result<Config> {
+pub fn load(places: &Places, overrides: &Overrides) -> anyhow::Result<Config> {
+    let path = &places.config;
     let text = match files::read_text(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         text => text.with_context(|| format!("cannot read {}", path.display()))?,
     };
     let config = parse(&text, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())?;
-    overrides.apply(config)
+    let config = overrides.apply(config)?;
+    for route in config.routes.iter().filter(|route| route.format().is_coding_agent()) {
+        let apart = route.directory.as_ref().map(|directory| command::check_apart(directory, places));
+        apart.transpose().with_context(|| format!("route {}", route.name))?;
+    }
+    Ok(config)
 }
 
 /// Parses and validates a config. Errors give the line number, the key and the cause, but never quote the line, which
@@ -88,9 +94,7 @@ fn add_account(config: &mut Config, mut account: Account, folder: &Path) -> anyh
 
 fn add_route(config: &mut Config, mut route: Route, folder: &Path) -> anyhow::Result<()> {
     ensure!(config.route(route.name.as_str()).is_none(), "`name` is taken by an earlier route");
-    for path in [&mut route.token_file, &mut route.secret_file, &mut route.instructions_file].into_iter().flatten() {
-        *path = files::resolve(path, folder);
-    }
+    route.resolve_paths(folder);
     if let Some(path) = &route.instructions_file {
         ensure!(route.instructions.is_none(), "set `instructions` or `instructions_file`, not both");
         let text = files::read_text(path).with_context(|| format!("`instructions_file`: {}", path.display()))?;
@@ -122,7 +126,7 @@ impl Overrides {
             config.accounts.push(account.clone());
         }
         if let Some(route) = &self.route {
-            route.check().context("--forward")?;
+            route.check().context(if route.runs_a_command() { "--exec" } else { "--forward" })?;
             config.routes.retain(|other| other.name != route.name);
             config.routes.insert(0, Arc::new(route.clone()));
         }
@@ -155,6 +159,9 @@ mod tests {
             (format!("{route}{route}"), "line 4: forward \"a\": `name` is taken"),
             (route.replace("127.0.0.1", "example.com"), "line 1: forward \"a\": `url` is not loopback"),
             ("\n[[account]]\nname = 'a'\nurl = 'http://example.com'".into(), "line 2: account \"a\": `url` is plain"),
+            ("[[forward]]\nname = 'a'".into(), "line 1: forward \"a\": set either `url` or `command`"),
+            (format!("{route}format = 'codex'"), "line 1: forward \"a\": the codex format needs a `command`"),
+            ("[[forward]]\nname = 'a'\ncommand = []".into(), "line 3: forward[0].command: the command is empty"),
             ("http = '0.0.0.0:80'".into(), "line 1: http: 0.0.0.0:80 is not loopback"),
         ] {
             assert!(error(&text).starts_with(expected), "{}", error(&text));

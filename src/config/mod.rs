@@ -2,6 +2,7 @@
 
 mod account;
 mod allow;
+mod command;
 pub mod edit;
 mod load;
 mod places;
@@ -13,9 +14,10 @@ pub use account::{Account, Vendor};
 pub use allow::Allowed;
 use anyhow::ensure;
 use bytesize::ByteSize;
+pub use command::CommandLine;
 pub use load::{Overrides, load, parse};
 pub use places::Places;
-pub use route::{Dialect, Format, History, ReplyMode, Route};
+pub use route::{Dialect, Format, History, ReplyMode, Route, Target};
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 

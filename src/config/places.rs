@@ -57,6 +57,11 @@ impl Places {
         self.data.join("marker-secret")
     }
 
+    /// Holds the locks of command routes, the ids of their sessions, and the files of a running `text` command.
+    pub fn commands(&self) -> PathBuf {
+        self.data.join("commands")
+    }
+
     pub fn last_notice(&self) -> PathBuf {
         self.data.join("last-notice.json")
     }

@@ -1,21 +1,23 @@
 //! A route: which mail goes to which local endpoint, and what becomes of the answer.
 
 use std::{
+    fmt,
     num::{NonZeroU32, NonZeroUsize},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Allowed, Name, one_or_many};
+use super::{Allowed, CommandLine, Name, one_or_many};
 use crate::{
+    files,
     mail::{Address, Label, Pattern, Summary},
     net,
     secrets::{Secret, Source},
-    time::{MINUTE, Period},
+    time::{HOUR, MINUTE, Period},
 };
 
 const MIN_CONTEXT_BYTES: usize = 2000;
@@ -24,7 +26,11 @@ const MIN_CONTEXT_BYTES: usize = 2000;
 #[serde(deny_unknown_fields)]
 pub struct Route {
     pub name: Name,
-    pub url: Url,
+    /// A route has either this or `command`.
+    pub url: Option<Url>,
+    pub command: Option<CommandLine>,
+    /// Where `command` runs.
+    pub directory: Option<PathBuf>,
     pub format: Option<Format>,
     /// Lets `url` be another machine.
     #[serde(default)]
@@ -79,12 +85,43 @@ fn some_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Format {
     Responses,
+    Chat,
+    Text,
+    ClaudeCode,
+    Codex,
     Message,
     Event,
+}
+
+impl Format {
+    pub fn is_coding_agent(self) -> bool {
+        matches!(self, Format::ClaudeCode | Format::Codex)
+    }
+
+    fn is_of_a_command(self) -> bool {
+        self == Format::Text || self.is_coding_agent()
+    }
+}
+
+/// Where a route's mail goes.
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Url(&'a Url),
+    Command { line: &'a CommandLine, directory: &'a Path },
+}
+
+/// A URL is shown without its query, which may hold a secret.
+impl fmt::Display for Target<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Target::Url(url) => f.write_str(&url[..url::Position::AfterPath]),
+            Target::Command { line, directory } => write!(f, "{line} in {}", directory.display()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -124,20 +161,63 @@ impl Route {
     /// The name of the route that flags give.
     pub const DEFAULT_NAME: &str = "default";
 
-    pub fn new(name: Name, url: Url) -> Route {
-        let table =
-            toml::Table::from_iter([("name".into(), name.as_str().into()), ("url".into(), url.as_str().into())]);
+    pub fn to_url(name: Name, url: Url) -> Route {
+        Route { url: Some(url), ..Route::named(name) }
+    }
+
+    pub fn to_command(name: Name, command: CommandLine, directory: PathBuf) -> Route {
+        Route { command: Some(command), directory: Some(directory), ..Route::named(name) }
+    }
+
+    fn named(name: Name) -> Route {
+        let table = toml::Table::from_iter([("name".into(), name.as_str().into())]);
         table.try_into().expect("every other field has a default")
     }
 
+    /// Makes the route's relative paths start at `folder`. A command without a `directory` runs there.
+    pub fn resolve_paths(&mut self, folder: &Path) {
+        if let Some(command) = &mut self.command {
+            command.resolve(folder);
+            self.directory.get_or_insert_with(|| folder.to_owned());
+        }
+        let paths = [&mut self.token_file, &mut self.secret_file, &mut self.instructions_file, &mut self.directory];
+        for path in paths.into_iter().flatten() {
+            *path = files::resolve(path, folder).components().collect();
+        }
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        match (&self.command, &self.directory) {
+            (Some(line), Some(directory)) => Target::Command { line, directory },
+            _ => Target::Url(self.url.as_ref().expect("a checked route has a URL or a command")),
+        }
+    }
+
+    pub fn runs_a_command(&self) -> bool {
+        self.command.is_some()
+    }
+
     pub fn format(&self) -> Format {
-        let by_path = self.url.path().trim_end_matches('/').ends_with("/v1/responses");
-        self.format.unwrap_or(if by_path { Format::Responses } else { Format::Message })
+        self.format.unwrap_or_else(|| match self.target() {
+            Target::Url(url) if url.path().trim_end_matches('/').ends_with("/v1/responses") => Format::Responses,
+            Target::Url(url) if url.path().trim_end_matches('/').ends_with("/chat/completions") => Format::Chat,
+            Target::Url(_) => Format::Message,
+            Target::Command { line, .. } => match line.name() {
+                "claude" => Format::ClaudeCode,
+                "codex" => Format::Codex,
+                _ => Format::Text,
+            },
+        })
     }
 
     /// Whether the route runs an agent. The others are webhooks, which take a message and give no answer.
     pub fn has_agent(&self) -> bool {
-        self.format() == Format::Responses
+        !matches!(self.format(), Format::Message | Format::Event)
+    }
+
+    /// What to tell a user whose webhook is at a server's root, since they may have meant a model server.
+    pub fn advice_on_root_url(&self) -> Option<String> {
+        self.url.as_ref().filter(|url| url.path() == "/" && self.format.is_none()).map(model_server_urls)
     }
 
     /// Whether this route's answers can become mail.
@@ -188,16 +268,26 @@ impl Route {
         reply_to.or(sender).map(|address| address.to_string()).unwrap_or_default()
     }
 
+    /// A command's turns count together with those of other routes in its directory.
     pub fn concurrency(&self) -> usize {
-        self.concurrency.map_or(if self.has_agent() { 2 } else { 32 }, NonZeroUsize::get)
+        self.concurrency.map_or(self.default_for(1, 2, 32), NonZeroUsize::get)
     }
 
     pub fn deadline(&self) -> Duration {
-        self.deadline.map_or(if self.has_agent() { 15 * MINUTE } else { MINUTE }, |period| period.0)
+        self.deadline.map_or(self.default_for(HOUR, 15 * MINUTE, MINUTE), |period| period.0)
     }
 
+    /// A command that failed may have had effects, so by default it is not run again.
     pub fn attempts(&self) -> u32 {
-        self.attempts.map_or(5, NonZeroU32::get)
+        self.attempts.map_or(self.default_for(1, 5, 5), NonZeroU32::get)
+    }
+
+    fn default_for<T>(&self, command: T, model_server: T, webhook: T) -> T {
+        match (self.runs_a_command(), self.has_agent()) {
+            (true, _) => command,
+            (false, true) => model_server,
+            (false, false) => webhook,
+        }
     }
 
     pub fn token_source(&self) -> Source {
@@ -220,21 +310,20 @@ impl Route {
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
-        super::check_url(&self.url)?;
+        match (&self.url, &self.command) {
+            (Some(url), None) => self.check_url(url)?,
+            (None, Some(_)) => self.check_command()?,
+            _ => bail!("set either `url` or `command`"),
+        }
+        let format = self.format();
         ensure!(
-            self.remote || net::is_loopback(&self.url),
-            "`url` is not loopback; to send mail to another machine, set `remote = true` on a route in the config"
+            format.is_of_a_command() == self.runs_a_command(),
+            "the {format} format needs {}",
+            if self.runs_a_command() { "a `url`" } else { "a `command`" }
         );
         ensure!(
             self.has_agent() || matches!(self.reply, None | Some(ReplyMode::Never)),
-            "`reply` needs the responses format; the {} format mails nothing back",
-            self.format()
-        );
-        let path = self.url.path().trim_end_matches('/');
-        ensure!(
-            self.format.is_some() || !(path.ends_with("/chat/completions") || path == "/v1"),
-            "`url` looks like a model server, whose answers come only from /v1/responses; \
-             for a webhook there, set `format` on a route in the config"
+            "`reply` needs an agent; the {format} format mails nothing back"
         );
         ensure!(
             self.context_bytes.is_none_or(|bytes| bytes >= MIN_CONTEXT_BYTES),
@@ -242,4 +331,38 @@ impl Route {
         );
         Ok(())
     }
+
+    fn check_url(&self, url: &Url) -> anyhow::Result<()> {
+        super::check_url(url)?;
+        ensure!(
+            self.remote || net::is_loopback(url),
+            "`url` is not loopback; to send mail to another machine, set `remote = true` on a route in the config"
+        );
+        ensure!(self.directory.is_none(), "`directory` goes with `command`");
+        let path = url.path().trim_end_matches('/');
+        let is_root_of_api =
+            if self.format.is_some() { self.has_agent() && matches!(path, "" | "/v1") } else { path == "/v1" };
+        ensure!(
+            !is_root_of_api,
+            "`url` looks like a model server; {}. For a webhook there, set `format` on a route in the config",
+            model_server_urls(url)
+        );
+        Ok(())
+    }
+
+    fn check_command(&self) -> anyhow::Result<()> {
+        let is_public = self.allows_anyone() || self.allowed().contains(&Allowed::Verified);
+        ensure!(
+            !is_public || self.format == Some(Format::Text),
+            "a command runs with your authority, so `allow` cannot be \"*\" or \"verified\"; list the senders. \
+             For a program that is safe with anyone's mail, set `format = \"text\"` on a route in the config"
+        );
+        ensure!(self.model.is_none(), "`model` is for a `url`; name a command's model in its own arguments");
+        Ok(())
+    }
+}
+
+fn model_server_urls(url: &Url) -> String {
+    let origin = url.origin().ascii_serialization();
+    format!("use {origin}/v1/chat/completions, or {origin}/v1/responses")
 }

@@ -45,7 +45,7 @@ pub struct Daemon {
 impl Daemon {
     /// Returns once the sockets are listening. Accounts open in the background, so this works offline.
     pub async fn start(places: Places, overrides: Overrides) -> Result<Daemon> {
-        let config = Arc::new(config::load(&places.config, &overrides)?);
+        let config = Arc::new(config::load(&places, &overrides)?);
         let lock = lock::Lock::take(&places)?;
         let (health, directory) = (Health::default(), Directory::default());
         let store = Store::open(&places.database(), health.clone(), Clock::System)?;
@@ -84,7 +84,7 @@ impl Daemon {
         tasks.spawn(wake::watch(store.clone(), woke)?);
         tasks.spawn(notices::alert_owner(store.clone(), live.clone(), places.last_notice()));
         tasks.spawn(notices::mail_owner(store.clone(), live.clone()));
-        tasks.spawn(forward::watch_instructions(live.clone(), health, places.webhook_secret()));
+        tasks.spawn(forward::watch_settings(live.clone(), health, places.clone()));
         // A failure shows in health, and the next start tries again.
         let _ = store.write(Tx::start_rebuild_if_outdated).await;
         tasks.spawn(queue::run(Arc::new(Indexer(store.clone())), store.clone(), CancellationToken::new()));

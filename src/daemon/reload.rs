@@ -45,7 +45,6 @@ impl Reloader {
 
     pub async fn run(mut self) {
         let (mut overrides, health) = (self.tools.overrides.subscribe(), self.tools.health.clone());
-        let path = self.tools.places.config.clone();
         // The file may have changed before it was watched.
         self.touched.notify_one();
         loop {
@@ -56,7 +55,7 @@ impl Reloader {
                     overrides.has_changed().unwrap_or_default()
                 }
             };
-            let loaded = config::load(&path, &overrides.borrow_and_update());
+            let loaded = config::load(&self.tools.places, &overrides.borrow_and_update());
             let applied = match loaded {
                 // A login can change a token and leave the file as it was.
                 Ok(config) if !is_asked && config == **self.publish.borrow() => Ok(()),

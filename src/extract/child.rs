@@ -5,9 +5,7 @@
 use std::{
     io,
     os::unix::process::ExitStatusExt,
-    path::PathBuf,
     process::{ExitStatus, Stdio},
-    sync::OnceLock,
     time::Duration,
 };
 
@@ -28,12 +26,10 @@ pub const DEADLINE: Duration = Duration::from_secs(20);
 /// JSON doubles line breaks, quotes and backslashes. The text has no other characters that need an escape.
 const MAX_ANSWER_BYTES: u64 = 2 * MAX_TEXT_BYTES as u64 + 1024;
 
-/// This program, once it has shown that it answers to [`ARGUMENT`].
-pub static EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
 static CHILDREN: Semaphore = Semaphore::const_new(2);
 
 pub async fn read(file: &[u8]) -> Result<FileText, Problem> {
-    let executable = EXECUTABLE.get().ok_or(Problem::NoReader)?;
+    let executable = crate::this_program::file().ok_or(Problem::NoReader)?;
     let _permit = CHILDREN.acquire().await.map_err(|_| Problem::Interrupted)?;
     let ended = tokio::time::timeout(DEADLINE, run(Command::new(executable), file)).await.map_err(|_| Problem::Busy)?;
     let (status, answer) = ended.map_err(|error| {

@@ -12,10 +12,11 @@ mod serve;
 
 use std::{panic::catch_unwind, sync::Arc};
 
+pub use child::ARGUMENT;
 use format::Format;
 pub use format::may_have_text;
 use serde::{Deserialize, Serialize};
-pub use serve::serve_if_asked;
+pub use serve::serve;
 use tokio::task::spawn_blocking;
 
 use crate::mail::parsed::{self, Attachment};
@@ -59,7 +60,7 @@ pub enum Problem {
     TooLarge,
     #[error("it took over {} s to read", serve::CPU_SECONDS)]
     TooSlow,
-    #[error("this program is not set up to read PDF and Office files; it must call `extract::serve_if_asked`")]
+    #[error("this program is not set up to read PDF and Office files; it must call `restante::serve_if_asked`")]
     NoReader,
     #[error("it took over {} s to read on a busy machine", child::DEADLINE.as_secs())]
     Busy,
@@ -72,11 +73,6 @@ impl Problem {
     pub fn is_passing(self) -> bool {
         matches!(self, Problem::Busy | Problem::Interrupted)
     }
-}
-
-/// The text of one attachment of the MIME message `raw`. For several, [`Files`] parses the message only once.
-pub async fn text_of(raw: &[u8], index: usize) -> FileText {
-    Files::of(raw).await.text(index).await
 }
 
 /// The decoded attachments of one message.

@@ -1,37 +1,22 @@
 //! The child's side of reading a PDF or Office file: limits itself, parses one file, answers and exits.
 
 use std::{
-    env,
     io::{self, Read, Write},
     panic::catch_unwind,
-    path::PathBuf,
     process, thread,
     time::Duration,
 };
 
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 
-use super::{FileText, Problem, child, format::ZIP_MAGIC, office, output::Output, pdf};
+use super::{FileText, Problem, format::ZIP_MAGIC, office, output::Output, pdf};
 
 pub const CPU_SECONDS: u64 = 10;
 const MEMORY_BYTES: u64 = 256 << 20;
 const WATCHER_STACK_BYTES: usize = 128 << 10;
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(5);
 
-/// Call this first in `main`. PDF and Office files are read by running the same program again, and in such a run this
-/// function does that work and exits. A program that never calls it is never run again, and cannot read those files.
-pub fn serve_if_asked() {
-    if env::args_os().nth(1).is_some_and(|argument| argument == child::ARGUMENT) {
-        process::exit(i32::from(serve().is_err()));
-    }
-    // On Linux this link leads to the running program even after an upgrade has replaced its file.
-    let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
-    if let Some(executable) = running.or_else(|| env::current_exe().ok()) {
-        child::EXECUTABLE.get_or_init(|| executable);
-    }
-}
-
-fn serve() -> io::Result<()> {
+pub fn serve() -> io::Result<()> {
     let mut length = [0; 8];
     io::stdin().read_exact(&mut length)?;
     let mut file = vec![0; usize::try_from(u64::from_be_bytes(length)).map_err(io::Error::other)?];

@@ -24,14 +24,18 @@ pub fn objection(
     evidence: &Evidence,
 ) -> Result<Option<(Hold, Option<String>)>> {
     let allows_verified = route.allowed().contains(&Allowed::Verified);
-    let sender = match trust::prove(&message.summary, evidence, &mailbox.address) {
+    // Mail to a group that the route names was meant for the mailbox, although it does not name that.
+    let group = message.summary.others_addressed(&mailbox.address).into_iter().find(|it| route.answers_group(it));
+    let sender = match trust::prove(&message.summary, evidence, group.as_ref().unwrap_or(&mailbox.address)) {
         // An answer to such mail would go to the person whose address was forged.
         Err(_) if route.replies() && evidence.is_disowned() => {
             return Ok(Some((Hold::Unverified, Some(Doubt::Disowned.to_string()))));
         }
         proof if route.allows_anyone() => proof.ok(),
         Err(doubt) => return Ok(Some((Hold::Unverified, Some(doubt.to_string())))),
-        Ok(sender) if allows_verified || is_known(db, route, mailbox, message, &sender)? => Some(sender),
+        Ok(sender) if allows_verified || is_named(db, route, mailbox, &sender)? => Some(sender),
+        // A command runs with the owner's authority, which nobody gets by being in a thread.
+        Ok(sender) if !route.runs_a_command() && was_introduced(db, route, message, &sender)? => Some(sender),
         Ok(_) => return Ok(Some((Hold::NotAllowed, None))),
     };
     if !message.is_answerable_by(route) {
@@ -69,12 +73,15 @@ pub fn copies(db: &Db, route: &Route, message: &Message) -> Result<Vec<Address>>
     Ok(copies)
 }
 
-/// Whether the owner has named `address`: in the config, by an approval, or in this thread.
 fn is_known(db: &Db, route: &Route, mailbox: &Mailbox, message: &Message, address: &Address) -> Result<bool> {
+    Ok(is_named(db, route, mailbox, address)? || was_introduced(db, route, message, address)?)
+}
+
+/// Whether `address` is the owner's, or one that they allowed in the config or by `approve --always`.
+fn is_named(db: &Db, route: &Route, mailbox: &Mailbox, address: &Address) -> Result<bool> {
     Ok(mailbox.owner.as_ref() == Some(address)
         || route.lists(address)
-        || db.is_always_allowed(address, route.name.as_str())?
-        || was_introduced(db, route, message, address)?)
+        || db.is_always_allowed(address, route.name.as_str())?)
 }
 
 /// Whether the owner wrote to `address` in this thread, or approved mail to or from them in it. What the agent

@@ -7,17 +7,18 @@ use tokio::{
     sync::{RwLock, Semaphore},
     time::{Instant, timeout},
 };
+use url::Url;
 
 use super::{
     material,
-    prompt::{self, Material, Prompt},
+    prompt::{self, Material, Prompt, Unseen},
     turn::{Turn, is_large},
     vitals::Vitals,
 };
 use crate::{
-    agent::{self, Agent, Budget, Conversation, Failure, File, Output, Overflow, Profile, Unavailable, Usage, Webhook},
+    agent::{self, Agent, Budget, Conversation, Failure, File, Output, Overflow, Profile, Unavailable, Webhook},
     attachments::Attachments,
-    config::{Format, History, Places, ReplyMode, Route},
+    config::{Format, Places, ReplyMode, Route, Target},
     e2a_format::Received,
     mail::{
         SHOWN_CHARS,
@@ -32,6 +33,12 @@ const PROFILE_LIFE: Duration = Duration::from_secs(10);
 /// After an overflow, the prompt is cut to this share of what the context holds, which leaves room for the answer.
 const SHARE_AFTER_OVERFLOW: f64 = 0.75;
 
+/// A program gets copies of the attachments of so many of a thread's latest messages.
+const FOLDERS: usize = 20;
+
+const FILES_REFUSED: &str =
+    "\n\nYou cannot see some of the attached images or PDFs. Say so if the answer depends on them.";
+
 /// Building a request takes several times the size of its message, so all routes build large ones one at a time.
 static BUILDING_LARGE: Semaphore = Semaphore::const_new(1);
 
@@ -41,15 +48,20 @@ pub enum Done {
     /// A webhook took the message.
     Delivered,
     Answered(Answered),
+    /// The owner ended the turn.
+    Cancelled,
 }
 
 pub struct Answered {
     pub answer: Answer,
     /// Why each of the route's answers is reviewed.
     pub review: Option<&'static str>,
-    /// How many characters of the new mail did not fit the agent's context.
-    pub unseen_chars: usize,
-    pub usage: Option<Usage>,
+    /// What of the new mail did not fit the agent's context.
+    pub unseen: Unseen,
+    /// The endpoint refused some of its images or PDFs.
+    pub lacked_files: bool,
+    /// All but its text, which `answer` has.
+    pub output: Output,
 }
 
 pub struct Endpoint {
@@ -86,21 +98,24 @@ impl Endpoint {
     }
 
     pub async fn run(&self, turn: &Turn) -> TurnResult {
-        let result = match self.route.has_agent() {
-            true => self.ask_agent(turn).await.map(Done::Answered),
-            false => self.post_to_webhook(turn).await.map(|()| Done::Delivered),
+        let work = async {
+            match (self.route.target(), self.route.has_agent()) {
+                (Target::Url(url), false) => self.post_to_webhook(turn, url).await.map(|()| Done::Delivered),
+                _ => self.ask_agent(turn).await.map(Done::Answered),
+            }
         };
+        let result = turn.cancellation.run_until_cancelled(work).await.unwrap_or(Ok(Done::Cancelled));
         if let Err(Failure::NotStarted(_)) = result {
             (*self.webhook.lock(), *self.agent.lock()) = (None, None);
         }
         result
     }
 
-    async fn post_to_webhook(&self, turn: &Turn) -> Result<(), Failure> {
+    async fn post_to_webhook(&self, turn: &Turn, url: &Url) -> Result<(), Failure> {
         let known = self.webhook.lock().clone();
         let webhook = match known {
             Some(webhook) => webhook,
-            None => Arc::new(Webhook::open(&self.route, &self.places.webhook_secret()).await?),
+            None => Arc::new(Webhook::open(&self.route, url, &self.places.webhook_secret()).await?),
         };
         *self.webhook.lock() = Some(webhook.clone());
         let (message, format) = (turn.newest().clone(), self.route.format());
@@ -118,7 +133,7 @@ impl Endpoint {
         let agent = match known {
             Some(known) if known.described_at.elapsed() < PROFILE_LIFE => return Ok(known),
             Some(known) => known.agent.clone(),
-            None => agent::open(&self.route).await?.into(),
+            None => agent::open(&self.route, &self.places).await?.into(),
         };
         let profile = agent.describe().await?;
         let marker_secret = Secret::kept_in(&self.places.marker_secret(), "").map_err(Unavailable::because)?;
@@ -132,10 +147,12 @@ impl Endpoint {
         let budget = Budget::of(&self.route, &known.profile)?;
         let slot = if turn.messages.iter().any(is_large) { BUILDING_LARGE.acquire().await.ok() } else { None };
         let attachments = Attachments(self.places.attachments());
-        let gathered = material::gather(&self.store, &attachments, turn, &known.profile, budget).await;
+        let shown_in =
+            known.agent.attachment_folder(&turn.session_key()).map_or_else(|| attachments.clone(), Attachments);
+        let gathered = material::gather(&self.store, &attachments, shown_in, turn, &known.profile, budget).await;
         drop(slot);
         let (material, files) = gathered.map_err(cannot_build)?;
-        let (output, prompt) = self.converse(&known, turn, &material, files, budget).await?;
+        let (output, prompt, lacked_files) = self.converse(&known, turn, &material, files, budget).await?;
         let new_mail: Vec<_> = prompt.new_mail.iter().map(String::as_str).collect();
         Ok(Answered {
             answer: answer::judge(&output.text, &new_mail),
@@ -144,12 +161,14 @@ impl Endpoint {
                 Some(_) => None,
                 None => known.profile.review_by_default,
             },
-            unseen_chars: prompt.unseen_chars,
-            usage: output.usage,
+            unseen: prompt.unseen,
+            lacked_files,
+            output: Output { text: String::new(), ..output },
         })
     }
 
     /// Runs the agent, and again with less wherever it turned the request away for its size or its files.
+    /// Also returns whether files were left out.
     async fn converse(
         &self,
         known: &KnownAgent,
@@ -157,16 +176,26 @@ impl Endpoint {
         material: &Material,
         files: Vec<File>,
         mut budget: Budget,
-    ) -> Result<(Output, Prompt), Failure> {
-        let mut file_sets = file_sets(files).into_iter();
+    ) -> Result<(Output, Prompt, bool), Failure> {
+        let (ours, recent) =
+            (Attachments(self.places.attachments()), material.with_attachments.iter().rev().take(FOLDERS));
+        let attachment_folders: Vec<_> = recent.map(|key| ours.folder(key.0)).collect();
+        let (all_files, mut file_sets) = (files.len(), file_sets(files).into_iter());
         let (mut files, mut runs_alone) = (file_sets.next().unwrap_or_default(), false);
         loop {
-            let prompt = prompt::fit(material, budget, &known.marker_secret);
+            let (mut prompt, lacks_files) =
+                (prompt::fit(material, budget, &known.marker_secret), files.len() < all_files);
+            if let Some(last) = prompt.utterances.last_mut().filter(|_| lacks_files) {
+                last.text += FILES_REFUSED;
+            }
             let conversation = Conversation {
                 instructions: material.instructions.clone(),
                 utterances: prompt.utterances.clone(),
                 files: files.clone(),
-                session: (self.route.history == History::Session).then(|| turn.session_key()),
+                attachment_folders: attachment_folders.clone(),
+                session: turn.session_key(),
+                message_id: turn.newest().summary.id.clone(),
+                thread_id: turn.newest().thread.thread_id(),
                 max_output_tokens: budget.max_output_tokens,
                 request: turn.request_id(),
             };
@@ -174,7 +203,7 @@ impl Endpoint {
             let _shared = if runs_alone { None } else { Some(self.company.read().await) };
             let (fits, if_no_smaller) = match self.within_deadline(known.agent.run(&known.profile, &conversation)).await
             {
-                Ok(output) => return Ok((output, prompt)),
+                Ok(output) => return Ok((output, prompt, lacks_files)),
                 // One file that the endpoint cannot read fails the whole request. Its path is still in the text.
                 Err(Failure::Refused(cause)) => {
                     files = file_sets.next().ok_or(Failure::Refused(cause))?;

@@ -1,24 +1,25 @@
 //! The queue worker that runs the turns of all routes.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{cmp::Ordering, collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    endpoint::Endpoint,
+    endpoint::{Done, Endpoint},
     schedule::Scheduler,
     settle::{self, Finished},
     supersede,
     turn::{Ticket, Turn},
+    vitals::Outage,
 };
 use crate::{
     agent,
     config::{Config, Live, Places, Route},
     health::Code,
     queue::{Batch, Work},
-    state::delivery::Event,
+    state::{delivery::Event, reasons::Ending},
     store::{DeliveryCounts, Store, Topic, Tx},
 };
 
@@ -52,9 +53,6 @@ impl Forwarder {
 
     /// Puts back the deliveries that are marked as running and have no turn: the daemon stopped during theirs.
     fn recover(&self, tx: &Tx, running: &[Ticket], config: &Config) -> Result<()> {
-        if tx.running_count()? as usize <= running.iter().map(|ticket| ticket.messages.len()).sum() {
-            return Ok(());
-        }
         let mut orphans = tx.running_deliveries()?;
         orphans.retain(|it| {
             !running.iter().any(|t| t.route.name.as_str() == it.route && t.messages.contains(&it.message))
@@ -89,7 +87,7 @@ impl Forwarder {
             for route in routes {
                 let endpoint = self.endpoint(&route);
                 if endpoint.vitals.may_be_back()
-                    && agent::probe(&route, &self.places.webhook_secret()).await.is_ok()
+                    && agent::probe(&route, &self.places).await.is_ok()
                     && endpoint.vitals.may_be_back()
                 {
                     health.clear(Code::EndpointDown, route.name.as_str());
@@ -97,6 +95,21 @@ impl Forwarder {
             }
         }
     }
+}
+
+/// Ends the turns whose mail the owner has cancelled.
+fn end_cancelled(tx: &Tx, running: &[Ticket]) -> Result<()> {
+    for ticket in running {
+        for &key in &ticket.messages {
+            if tx
+                .delivery(key, ticket.route.name.as_str())?
+                .is_some_and(|it| it.state.ending() == Some(Ending::Cancelled))
+            {
+                ticket.cancellation.cancel();
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Work for Forwarder {
@@ -109,7 +122,11 @@ impl Work for Forwarder {
 
     fn take(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
         let config = self.config.borrow().clone();
-        self.recover(tx, &batch.running, &config)?;
+        match (tx.running_count()? as usize).cmp(&batch.running.iter().map(|ticket| ticket.messages.len()).sum()) {
+            Ordering::Greater => self.recover(tx, &batch.running, &config)?,
+            Ordering::Less => end_cancelled(tx, &batch.running)?,
+            Ordering::Equal => {}
+        }
         if tx.next_cap_lift()?.is_some_and(|lift| batch.is_due(lift)) {
             tx.lift_due_caps()?;
         }
@@ -141,7 +158,10 @@ impl Work for Forwarder {
         let began = Instant::now();
         let result = endpoint.vitals.time(endpoint.run(&turn)).await;
         let time = began.elapsed();
-        let outage = endpoint.vitals.note(turn.messages[0].key, result.as_ref().err(), time);
+        let outage = match result {
+            Ok(Done::Cancelled) => Outage::None,
+            _ => endpoint.vitals.note(turn.messages[0].key, result.as_ref().err(), time),
+        };
         Finished { turn, result, time, outage }
     }
 

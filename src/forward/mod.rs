@@ -9,6 +9,7 @@ mod audience;
 mod endpoint;
 mod forwarder;
 mod material;
+mod mishaps;
 mod prompt;
 mod schedule;
 mod settle;
@@ -18,4 +19,4 @@ mod vitals;
 mod watch;
 
 pub use forwarder::Forwarder;
-pub use watch::watch_instructions;
+pub use watch::watch_settings;

@@ -38,7 +38,7 @@ impl<'a> Scheduler<'a> {
     /// Begins turns until the route has `slots` of them running.
     pub fn begin_turns(&mut self, slots: usize) -> Result<Vec<Turn>> {
         let (tx, name) = (self.tx, self.route.name.as_str());
-        let (mut turns, free) = (Vec::new(), slots.saturating_sub(self.running_here().count()));
+        let (mut turns, free) = (Vec::new(), slots.saturating_sub(self.slots_taken()));
         let mut page = if free > 0 { tx.waiting_deliveries(name, None)? } else { Vec::new() };
         // Threads with a turn running, or with an older message that has to go first.
         let mut busy_threads =
@@ -61,6 +61,15 @@ impl<'a> Scheduler<'a> {
             page = tx.waiting_deliveries(name, Some(&last))?;
         }
         Ok(turns)
+    }
+
+    /// Routes whose commands run in one directory share its slots.
+    fn slots_taken(&self) -> usize {
+        let Route { name, directory, .. } = &**self.route;
+        self.running
+            .iter()
+            .filter(|it| it.route.name == *name || (directory.is_some() && it.route.directory == *directory))
+            .count()
     }
 
     fn running_here(&self) -> impl Iterator<Item = &Ticket> {
@@ -120,6 +129,7 @@ impl<'a> Scheduler<'a> {
             messages: members.into_iter().map(|(_, it)| it).collect(),
             counters,
             copies,
+            cancellation: Default::default(),
         };
         self.running.push(turn.ticket());
         Ok(Start::Began(turn))

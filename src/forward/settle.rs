@@ -6,14 +6,15 @@ use anyhow::Result;
 
 use super::{
     endpoint::{Answered, Done, TurnResult},
+    mishaps::Mishaps,
     schedule::log_state,
     turn::Turn,
     vitals::Outage,
 };
 use crate::{
     agent::{self, Overflow},
-    config::Caps,
-    mail::{Outgoing, answer::Answer, plain::window},
+    config::{Caps, Route},
+    mail::{Address, File, Outgoing, answer::Answer, plain::window},
     retry::backoff,
     state::{
         delivery::{Event, Outcome, State},
@@ -39,7 +40,7 @@ impl Finished {
     /// `None` if no agent can have worked on the turn.
     fn cost(&self) -> Option<TurnCost> {
         let usage = match &self.result {
-            Ok(Done::Answered(answered)) => answered.usage,
+            Ok(Done::Answered(answered)) => answered.output.usage,
             Err(agent::Failure::NotStarted(_)) => return None,
             _ => None,
         };
@@ -77,6 +78,7 @@ pub fn record(tx: &Tx, caps: Caps, finished: &Finished) -> Result<()> {
     }
     let outcome = match result {
         Ok(Done::Delivered) => ended(Ending::Delivered),
+        Ok(Done::Cancelled) => ended(Ending::Cancelled),
         Ok(Done::Answered(answered)) => settle_answer(tx, caps, turn, &open, answered)?,
         Err(failure) => after_failure(tx, turn, failure, *outage),
     };
@@ -135,13 +137,16 @@ fn settle_answer(
 ) -> Result<Outcome> {
     let (delivery, parent) = &open[open.len() - 1];
     let has_replied = delivery.state == State::Running { has_replied: true };
-    let unseen = (answered.unseen_chars > 0).then(|| {
+    let unseen = (answered.unseen.of_text > 0).then(|| {
         format!(
             "the mail did not fit the model's context, so {} characters in its middle were left out",
-            answered.unseen_chars
+            answered.unseen.of_text
         )
     });
-    let queue = |text: &str, review| queue_reply(tx, caps, turn, open, text, review);
+    let mishaps = Mishaps::of(answered, parent, turn);
+    mishaps.tell_owner(tx, parent, &answered.answer)?;
+    let queue =
+        |text: &str, review| queue_reply(tx, caps, turn, open, mishaps.added_to(text), &answered.output.files, review);
     let (text, doubt) = match &answered.answer {
         Answer::Missing(cause) => return Ok(try_again(tx, turn, cause.to_string(), Outage::None)),
         _ if !turn.route.replies() => return Ok(ended(Ending::Observed)),
@@ -155,7 +160,7 @@ fn settle_answer(
             }
             return Ok(Outcome::HandedOver);
         }
-        _ if !parent.is_answerable_by(&turn.route) => return Ok(after_automated_mail(parent, answered)),
+        _ if !parent.is_answerable_by(&turn.route) => return Ok(after_automated_mail(&turn.route, parent, answered)),
         Answer::Silence if unseen.is_some() => {
             return Ok(Outcome::GaveUp { failure: Failure::TooLong, detail: unseen });
         }
@@ -168,7 +173,7 @@ fn settle_answer(
     }
     let outdated = (open.len() < turn.messages.len())
         .then(|| "the answer covers mail that was closed while the agent wrote it".to_owned());
-    let doubts: Vec<String> = [doubt, unseen, outdated].into_iter().flatten().collect();
+    let doubts: Vec<String> = [doubt, unseen, outdated, mishaps.doubt()].into_iter().flatten().collect();
     queue(
         text,
         if doubts.is_empty() {
@@ -184,15 +189,20 @@ fn remark(text: &str) -> String {
 }
 
 /// Newsletters and out-of-office notes end quietly. Mail that a person may have written is shown to the owner.
-fn after_automated_mail(message: &Message, answered: &Answered) -> Outcome {
+fn after_automated_mail(route: &Route, message: &Message, answered: &Answered) -> Outcome {
     let needs_no_answer = matches!(answered.answer, Answer::Silence) && answered.review.is_none();
     let Some(sign) = message.form_or_group.as_ref().filter(|_| !needs_no_answer) else {
         return ended(Ending::Automated);
     };
-    let sender = message.summary.header_from.as_deref().unwrap_or("its sender");
-    let detail = format!(
-        "{sign}; to have such mail answered, add {sender}, or the group's address, to the route's `answer_automated`"
-    );
+    let Message { summary, address, .. } = message;
+    let group = summary.to.first().filter(|_| !address.is_among(summary.recipients()));
+    let named = group.or(summary.header_from.as_ref()).map_or("its sender", String::as_str);
+    let mut detail = format!("{sign}; to have such mail answered, add {named} to the route's `answer_automated`");
+    if group.is_none()
+        && summary.reply_to.iter().filter_map(|it| Address::of(it).ok()).any(|it| !route.allows_proven(&it))
+    {
+        detail += ", and \"verified\" to its `allow`, so that replies may go to the people who fill in the form";
+    }
     Outcome::Unanswered { why: NoAnswer::Automated, detail: Some(detail) }
 }
 
@@ -211,12 +221,14 @@ fn queue_reply(
     caps: Caps,
     turn: &Turn,
     open: &[(Delivery, Message)],
-    text: &str,
+    text: String,
+    files: &[File],
     review: Option<Review>,
 ) -> Result<Outcome> {
     let (earlier, (_, parent)) = (&open[..open.len() - 1], &open[open.len() - 1]);
     let mut mail = Outgoing::reply(&parent.summary, String::new());
-    mail.set_markdown(text.to_owned());
+    mail.set_markdown(text.clone());
+    mail.files = files.to_vec();
     mail.copy_to(turn.copies.iter().cloned());
     if let Err(flaw) = mail.check() {
         let detail = Some(format!("the answer cannot be mailed: {flaw}"));
@@ -226,6 +238,6 @@ fn queue_reply(
     let reply = NewSend { review, also_answers, ..NewSend::new(parent.mailbox, Author::Route, mail)? };
     Ok(match tx.queue_automatic_reply(reply, parent, Some(&turn.route), caps)? {
         Some(_) => ended(Ending::Answered),
-        None => Outcome::Ended { ending: Ending::AlreadyAnswered, unsent: Some(remark(text)) },
+        None => Outcome::Ended { ending: Ending::AlreadyAnswered, unsent: Some(remark(&text)) },
     })
 }

@@ -2,6 +2,8 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use tokio_util::sync::CancellationToken;
+
 use crate::{
     agent::RequestId,
     config::Route,
@@ -21,6 +23,8 @@ pub struct Turn {
     pub counters: Counters,
     /// Who gets a copy of the reply.
     pub copies: Vec<Address>,
+    /// Ends the turn at once.
+    pub cancellation: CancellationToken,
 }
 
 /// What scheduling needs to know of a turn that is running.
@@ -32,6 +36,7 @@ pub struct Ticket {
     pub is_large: bool,
     /// The correspondent against whose cap the answer will count, if it will be mailed.
     pub counts_for: Option<String>,
+    pub cancellation: CancellationToken,
 }
 
 impl Turn {
@@ -46,6 +51,7 @@ impl Turn {
             route: self.route.clone(),
             messages: self.messages.iter().map(|message| message.key).collect(),
             mailbox: newest.mailbox,
+            cancellation: self.cancellation.clone(),
             is_large: self.messages.iter().any(is_large),
             counts_for: newest.is_answerable_by(&self.route).then(|| self.route.correspondent(&newest.summary)),
         }

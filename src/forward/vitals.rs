@@ -57,7 +57,9 @@ impl Vitals {
     /// Runs a turn, and reports a hang for as long as it is overdue.
     pub async fn time<T>(&self, turn: impl Future<Output = T>) -> T {
         let longest = self.record.lock().recent_times.iter().max().copied().unwrap_or_default();
-        let patience = (longest * HANG_FACTOR).max(MINUTE).min(self.route.deadline() / 2);
+        // One task of a program says nothing of how long the next may take.
+        let usual = if self.route.runs_a_command() { Duration::MAX } else { (longest * HANG_FACTOR).max(MINUTE) };
+        let patience = usual.min(self.route.deadline() / 2);
         let mut turn = std::pin::pin!(turn);
         if let Ok(result) = timeout(patience, &mut turn).await {
             return result;

@@ -1,27 +1,33 @@
-//! Reports a route whose instructions leave no room for mail, without waiting for mail to show it.
+//! Reports a route whose program cannot be started, or whose instructions leave no room for mail, without waiting for mail to show it.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use tokio::time::timeout;
 
 use crate::{
     agent::{self, Budget},
-    config::Live,
+    config::{Live, Places},
     health::{Code, Health},
 };
 
 const RECHECK: Duration = Duration::from_secs(10);
 
-pub async fn watch_instructions(mut config: Live, health: Health, webhook_secret: PathBuf) {
+pub async fn watch_settings(mut config: Live, health: Health, places: Places) {
     loop {
         let mut unproven = config.borrow_and_update().routes.clone();
-        unproven.retain(|route| route.has_agent() && Budget::is_tight_for(route));
+        for (route, advice) in unproven.iter().filter_map(|route| Some((route, route.advice_on_root_url()?))) {
+            tracing::warn!(
+                "route {} is taken for a webhook, whose answers are not mailed; for a model server, {advice}",
+                route.name
+            );
+        }
+        unproven.retain(|route| route.runs_a_command() || (route.has_agent() && Budget::is_tight_for(route)));
         health.retain(|it| {
             it.code != Code::RouteUnusable || unproven.iter().any(|route| route.name.as_str() == it.subject)
         });
         loop {
             for route in std::mem::take(&mut unproven) {
-                match agent::probe(&route, &webhook_secret).await {
+                match agent::probe(&route, &places).await {
                     Ok(_) => health.clear(Code::RouteUnusable, route.name.as_str()),
                     Err(cause) => {
                         if cause.is_misconfigured {

@@ -11,6 +11,7 @@ mod outgoing;
 pub mod parsed;
 pub mod plain;
 pub mod query;
+pub mod stop;
 mod summary;
 pub mod trust;
 

@@ -52,7 +52,7 @@ pub enum Request {
     Reject,
     /// The text stood between `send:` and `end`.
     SendText(String),
-    /// The text followed `send:` and had no `end`, so a signature or a quote may be part of it.
+    /// The text lacked its `end` or its colon, so the owner must confirm it.
     Rewrite(String),
     NotUnderstood,
 }
@@ -62,13 +62,15 @@ impl Request {
     pub fn of(text: &Text, code: &Code) -> Request {
         let lines = own_lines(text.whole(), code);
         let Some(first) = lines.first() else { return Request::NotUnderstood };
+        let end = lines.iter().position(|line| is_word(line, "end"));
         if is_word(first, "send") {
-            return Request::Send;
+            // An owner who closes a text of their own has forgotten the colon, and does not want the draft sent.
+            let own_text = end.map(|end| lines[1..end].join("\n").trim().to_owned()).filter(|text| !text.is_empty());
+            return own_text.map_or(Request::Send, Request::Rewrite);
         }
         if is_word(first, "reject") {
             return Request::Reject;
         }
-        let end = lines.iter().position(|line| is_word(line, "end"));
         let request = match end {
             Some(end) => new_text(&lines[..end]).map(Request::SendText),
             None => new_text(&own_lines(text.trimmed(true), code)).map(Request::Rewrite),
@@ -133,6 +135,7 @@ mod tests {
         for tail in ["", "\n\nSent from my iPhone", GMAIL, OUTLOOK] {
             let closed = request(&format!("Send: It is 40.\n\nThe end is near.\nEnd.{tail}"));
             assert_eq!(closed, Request::SendText("It is 40.\n\nThe end is near.".into()));
+            assert_eq!(request(&format!("Send\n\nIt is 40.\nend{tail}")), Request::Rewrite("It is 40.".into()));
             let open = request(&format!("send:\nIt is 40.{tail}"));
             assert!(
                 matches!(&open, Request::Rewrite(text) if text.starts_with("It is 40.") && !text.contains(CODE)),

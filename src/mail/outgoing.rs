@@ -114,7 +114,7 @@ impl Outgoing {
     pub fn sign(&mut self, signature: &str) {
         self.text += &signature_block(signature);
         if let Some(html) = &mut self.html {
-            let lines: Vec<_> = signature.trim().lines().map(ammonia::clean_text).collect();
+            let lines: Vec<_> = undelimited(signature).lines().map(ammonia::clean_text).collect();
             *html += &format!("<p>-- <br>{}</p>\n", lines.join("<br>").replace("&#32;", " "));
         }
     }
@@ -187,7 +187,13 @@ impl Outgoing {
 }
 
 fn signature_block(signature: &str) -> String {
-    format!("\n\n-- \n{}", signature.trim())
+    format!("\n\n-- \n{}", undelimited(signature))
+}
+
+/// People often write the delimiter into their signature.
+fn undelimited(signature: &str) -> &str {
+    let signature = signature.trim();
+    signature.split_once('\n').filter(|(first, _)| first.trim() == "--").map_or(signature, |(_, rest)| rest.trim())
 }
 
 fn header_value(name: &str, value: &str) -> anyhow::Result<()> {

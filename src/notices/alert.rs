@@ -13,7 +13,7 @@ use tokio::{
 use super::overview::{GATHER, News, Overview};
 use crate::{
     config::{Config, Live},
-    files,
+    files, secrets,
     store::{Store, Told},
     time::Time,
 };
@@ -68,12 +68,12 @@ async fn untold(store: &Store, config: &Config, told: &mut HashSet<String>) -> O
 
 async fn tell(overview: &Overview, config: &Config) {
     if let [program, arguments @ ..] = &config.notify.command[..]
-        && let Err(error) = run(Command::new(program).args(arguments), overview, config).await
+        && let Err(error) = run(Command::new(program).args(arguments), overview).await
     {
         tracing::warn!("the `[notify]` command failed: {error:#}");
     }
     if config.notify.desktop
-        && let Err(error) = run(&mut desktop(overview.to_string().trim_end()), overview, config).await
+        && let Err(error) = run(&mut desktop(overview.to_string().trim_end()), overview).await
     {
         // Many machines have no desktop.
         tracing::debug!("no desktop notification was shown: {error:#}");
@@ -92,19 +92,13 @@ fn desktop(text: &str) -> Command {
     command
 }
 
-async fn run(command: &mut Command, overview: &Overview, config: &Config) -> Result<()> {
-    let keys = config.accounts.iter().map(|account| &account.key).chain(config.routes.iter().map(|route| &route.token));
-    for key in keys.flatten() {
-        for (name, _) in std::env::vars_os().filter(|(_, value)| key.is(value.to_string_lossy().trim())) {
-            command.env_remove(name);
-        }
-    }
+async fn run(command: &mut Command, overview: &Overview) -> Result<()> {
+    secrets::withhold_from(command.as_std_mut());
     let (text, codes) = (overview.to_string(), overview.broken.iter().map(|condition| condition.code.to_string()));
     command
         .env("RESTANTE_NOTICE", text.trim_end())
         .env("RESTANTE_PENDING", overview.pending.to_string())
-        .env("RESTANTE_CONDITIONS", codes.collect::<Vec<_>>().join(","))
-        .env_remove("NOTIFY_SOCKET");
+        .env("RESTANTE_CONDITIONS", codes.collect::<Vec<_>>().join(","));
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
     let finish = async {

@@ -5,7 +5,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{item::HOW_TO_ANSWER, post};
+use super::item::HOW_TO_ANSWER;
 use crate::{
     mail::{Outgoing, notice::Request, trust::Trust},
     state::send::{Review, State},
@@ -21,7 +21,8 @@ use crate::{
 
 /// How often the owner is told that an answer to one notice changed nothing. A robot that posed as them would loop.
 const MAX_RESPONSES: u32 = 5;
-const UNCONFIRMED: &str = "your text had no line \"end\", so check that no signature or quote has become part of it";
+const UNCONFIRMED: &str =
+    "your text did not stand between \"send:\" and \"end\", so check that it is all and only what you mean";
 
 pub fn act_on(tx: &Tx, answer: &Message) -> Result<()> {
     let note = |what: &str| tx.record(answer.key, None, what);
@@ -53,7 +54,7 @@ pub fn act_on(tx: &Tx, answer: &Message) -> Result<()> {
     };
     if let Some(text) = response {
         let text = format!("Notice {}\n\nYour reply changed nothing. {text}\n", notice.code);
-        tx.queue_send(post::response(answer, &notice.recipient, text)?)?;
+        tx.queue_send(NewSend::to_owner(answer, &notice.recipient, text)?)?;
     }
     tx.store_notice(&notice)
 }
@@ -72,7 +73,11 @@ fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
     let waiting = match (shown, &request) {
         (None, Request::NotUnderstood) => return Ok(Response::Help(what_happened_since(tx, notice)?)),
         (None, _) => return Ok(Response::Refusal(what_happened_since(tx, notice)?)),
-        (Some(Waiting::Send(_)), Request::NotUnderstood) => return Ok(Response::Help(format!("\n\n{HOW_TO_ANSWER}"))),
+        (Some(Waiting::Send(_)), Request::NotUnderstood) => {
+            return Ok(Response::Help(format!(
+                "Its first line is no decision. This help comes only once.\n\n{HOW_TO_ANSWER}"
+            )));
+        }
         (Some(Waiting::Delivery(..) | Waiting::Thread(..)), Request::NotUnderstood | Request::Send) => {
             let help = "There is no draft. To answer, begin your reply with \"send:\", and close your text with a line \
                         that says only \"end\". To dismiss it, reply \"reject\".";

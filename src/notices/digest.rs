@@ -74,7 +74,9 @@ fn news(tx: &Tx, config: &Config) -> Result<Vec<Waiting>> {
         let may_be_an_echo = match &waiting {
             Waiting::Send(send) => send.author == Author::Notice,
             Waiting::Delivery(_, message) => {
-                (message.automated && message.form_or_group.is_none()) || message.summary.subject.contains(SUBJECT)
+                message.is_private
+                    || (message.automated && message.form_or_group.is_none())
+                    || message.summary.subject.contains(SUBJECT)
             }
             Waiting::Thread(..) | Waiting::Unfetchable(..) => false,
         };
@@ -112,7 +114,7 @@ fn causes(news: &[Waiting]) -> String {
         let cause = match waiting {
             Waiting::Send(send) => match &send.state {
                 send::State::Review(_) => "a send waits for review".to_owned(),
-                state => format!("a send did not go through ({})", state.code().unwrap_or_default()),
+                state => format!("a send did not go through: {}", state.code().unwrap_or_default()),
             },
             Waiting::Delivery(delivery, _) => {
                 let meaning = delivery.state.reason().map(|(reason, _)| reason.meaning());
@@ -123,6 +125,6 @@ fn causes(news: &[Waiting]) -> String {
         };
         *counts.entry(cause).or_default() += 1;
     }
-    let lines: String = counts.iter().map(|(cause, count)| format!("{count} x {cause}\n")).collect();
+    let lines: String = counts.iter().map(|(cause, count)| format!("- {cause} ({count})\n")).collect();
     if lines.is_empty() { lines } else { format!("\nNew:\n{lines}") }
 }

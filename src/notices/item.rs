@@ -14,7 +14,7 @@ use crate::{
     },
     provider::Capabilities,
     state::reasons::Hold,
-    store::{Db, Key, Message, Notice, NoticeKind, OutboxEntry, Told, Tx, Waiting},
+    store::{Db, Message, Notice, NoticeKind, OutboxEntry, Told, Tx, Waiting},
     time::{HOUR, Time},
     tools::owner::pending::Item,
 };
@@ -26,9 +26,10 @@ const MAX_DRAFT_BYTES: usize = 100_000;
 const QUESTION_CHARS: usize = 4000;
 
 pub const HOW_TO_ANSWER: &str = "\
-To send the draft, reply with the one word \"send\". To drop it, reply \"reject\".
-To send your own text, begin your reply with \"send:\", and close your text with a line that says only \"end\".
-Keep the subject as it is.
+Reply, keep the subject, and write as your first line:
+  send      to send the draft as it is
+  reject    to drop it
+  send:     to send your own text instead. Close your text with a line that says only end.
 ";
 
 /// Who can decide this item by mail, if anyone can: the owner of its mailbox, if notices go to them.
@@ -77,16 +78,26 @@ pub fn mail(tx: &Tx, waiting: Waiting, owner: &Address) -> Result<()> {
     let message = questions.last().copied().filter(|_| send.is_none());
     let notice =
         Notice { send, message, ..Notice::new(NoticeKind::Item, owner.clone(), item.version.clone(), tx.now()) };
-    let (subject, text) = match send {
-        Some(_) => (format!("Review: {}", item.subject), about_a_send(tx, &item, &questions)?),
-        None => (format!("Handed over: {}", item.subject), about_a_hand_over(tx, &item, &questions)?),
-    };
+    let parent = questions.last().map(|&key| tx.message(key)).transpose()?;
+    let mut text: String = questions.iter().map(|&key| question(tx, &tx.message(key)?)).collect::<Result<_>>()?;
+    text += &if send.is_some() { about_a_send(&item)? } else { about_no_draft(parent.as_ref()) };
+    let mut subject = format!("Review: {}", item.subject);
+    if let Some(parent) = parent
+        && tx.thread_standing(parent.thread)?.hold == Some(Hold::HandedOver)
+    {
+        subject = format!("Handed over: {}", item.subject);
+        let id = parent.summary.id;
+        write!(
+            text,
+            "\nThe agent handed this thread to you. It answers no more of it until `restante resume --thread {id}`.\n"
+        )?;
+    }
     post::notice(tx, mailbox, &notice, &subject, &text)?;
     questions.into_iter().try_for_each(|key| tx.record(key, None, "a notice of it was queued for the owner"))
 }
 
-fn about_a_send(db: &Db, item: &Item, questions: &[Key]) -> Result<String> {
-    let mut text = format!("A mail waits for your review: {}.\n\n{HOW_TO_ANSWER}\nTHE DRAFT\n", one_line(&item.detail));
+fn about_a_send(item: &Item) -> Result<String> {
+    let mut text = "THE DRAFT\n".to_owned();
     let extras = &item.extras;
     let copied: Vec<_> = extras.cc.iter().chain(&extras.bcc).flatten().collect();
     let template = extras.template.as_ref().map(serde_json::to_string).transpose()?;
@@ -113,24 +124,17 @@ fn about_a_send(db: &Db, item: &Item, questions: &[Key]) -> Result<String> {
     if let Some(html) = &item.html {
         write!(text, "\nITS HTML PART, which most people see instead\n{}", quoted(html))?;
     }
-    Ok(text + &all_questions(db, questions)?)
+    Ok(format!("{text}\nIt waits for you, since {}.\n\n{HOW_TO_ANSWER}", one_line(&item.detail)))
 }
 
-fn about_a_hand_over(db: &Db, item: &Item, questions: &[Key]) -> Result<String> {
-    let parent = questions.last().map(|&key| db.message(key)).transpose()?;
+fn about_no_draft(parent: Option<&Message>) -> String {
     let recipients = parent.map(|parent| parent.summary.reply_recipients().join(", ")).unwrap_or_default();
-    Ok(format!(
-        "The agent handed a thread to you, and answers no more of it until `restante resume --thread {}`.\n\n\
-         To answer, begin your reply with \"send:\", and close your text with a line that says only \"end\".\n\
-         It goes to: {}\nTo dismiss this, reply \"reject\". Keep the subject as it is.\n{}",
-        item.id,
+    format!(
+        "There is no draft. Reply, keep the subject, and write as your first line:\n  \
+         send:     to send your own text to {}. Close your text with a line that says only end.\n  \
+         reject    to dismiss this\n",
         one_line(&recipients),
-        all_questions(db, questions)?,
-    ))
-}
-
-fn all_questions(db: &Db, keys: &[Key]) -> Result<String> {
-    keys.iter().map(|&key| question(db, &db.message(key)?)).collect()
+    )
 }
 
 fn question(db: &Db, message: &Message) -> Result<String> {
@@ -144,7 +148,7 @@ fn question(db: &Db, message: &Message) -> Result<String> {
     } else {
         String::new()
     };
-    Ok(format!("\nTHE QUESTION\nFrom: {sender} ({})\n{files}\n{}", <&str>::from(message.trust), quoted(&text)))
+    Ok(format!("THE QUESTION\nFrom: {sender} ({})\n{files}\n{}\n", <&str>::from(message.trust), quoted(&text)))
 }
 
 fn list(items: &Option<Vec<String>>) -> Option<String> {

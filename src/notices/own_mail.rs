@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::post;
 use crate::{
     config::Config,
     mail::trust::Trust,
@@ -28,7 +27,7 @@ pub fn report_failure(tx: &Tx, config: &Config, waiting: &Waiting) -> Result<boo
             "This is restante, not your agent. Your mail got no answer: {}.\n\nWrite again to try once more. Or, on the machine: {remedy}.\n",
             failure.explain(detail.as_deref())
         );
-        tx.queue_send(NewSend { key, ..post::response(message, &owner, text)? })?;
+        tx.queue_send(NewSend { key, ..NewSend::to_owner(message, &owner, text)? })?;
     }
     Ok(true)
 }

@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use crate::{
     mail::{
-        Address, Outgoing,
+        Outgoing,
         plain::{head, one_line},
     },
-    store::{Author, MailboxId, Message, NewSend, Notice, Tx},
+    store::{Author, MailboxId, NewSend, Notice, Tx},
 };
 
 const SUBJECT_CHARS: usize = 200;
@@ -24,13 +24,4 @@ pub fn plain(tx: &Tx, from: MailboxId, notice: &Notice, subject: String, text: S
     let mail = Outgoing { to: vec![notice.recipient.to_string()], subject, text, ..Outgoing::default() };
     tx.store_notice(notice)?;
     tx.queue_send(NewSend::new(from, Author::Notice, mail)?).map(drop)
-}
-
-/// Mail to `owner` in the thread of a message of theirs. It goes to nobody else, whatever that message's Reply-To says.
-pub fn response(message: &Message, owner: &Address, text: String) -> Result<NewSend> {
-    let mut mail = Outgoing::reply(&message.summary, text.replace('\0', ""));
-    if mail.to.iter().any(|recipient| Address::of(recipient).ok().as_ref() != Some(owner)) {
-        (mail.purpose, mail.to) = (Default::default(), vec![owner.to_string()]);
-    }
-    Ok(NewSend { parent: Some(message.key), ..NewSend::new(message.mailbox, Author::Notice, mail)? })
 }

@@ -190,6 +190,7 @@ impl Outbox {
         let wait = backoff(before.failures + 1).max(fault.retry_after.unwrap_or_default());
         let parent = send.parent.map(|key| tx.message(key)).transpose()?;
         let may_be_an_outage = before.doubt.is_none()
+            && send.mail.template.is_none()
             && before.failures + 1 < NOT_FOUND_TRIES
             && parent.is_none_or(|parent| parent.summary.deleted_at.is_none());
         Ok(match fault.kind {

@@ -3,9 +3,11 @@
 pub mod keychain;
 
 use std::{
+    ffi::OsStr,
     fmt, fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    process::Command,
     str::FromStr,
 };
 
@@ -72,6 +74,23 @@ impl FromStr for Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("[secret]")
+    }
+}
+
+/// Keeps our keys, and our link to the service manager, out of a child's environment.
+pub fn withhold_from(child: &mut Command) {
+    const KEYS: [&str; 3] = ["E2A_API_KEY", "SENDHQ_API_KEY", "RESTANTE_FORWARD_TOKEN"];
+    const OF_THE_SERVICE: [&str; 4] = ["CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"];
+    let variables: Vec<_> =
+        std::env::vars_os().map(|(name, value)| (name, value.to_string_lossy().trim().to_owned())).collect();
+    let holds_a_key = |name: &OsStr| KEYS.iter().any(|key| name.to_string_lossy().starts_with(key));
+    let keys: Vec<_> =
+        variables.iter().filter(|(name, _)| holds_a_key(name)).map(|(_, value)| Secret(value.clone())).collect();
+    for (name, value) in &variables {
+        let has_a_copy = keys.iter().any(|key| key.is_distinctive() && value.contains(key.expose()));
+        if has_a_copy || holds_a_key(name) || OF_THE_SERVICE.iter().any(|ours| name == ours) {
+            child.env_remove(name);
+        }
     }
 }
 

@@ -68,6 +68,8 @@ pub enum Event {
     },
     /// The checks before a turn find that no turn is needed.
     Skip(Ending),
+    /// The mail is private, so only the owner can answer it.
+    Withheld,
     OutOfAttempts,
     TurnBegan,
     TurnEnded(Outcome),
@@ -88,6 +90,7 @@ pub enum Event {
     SenderAllowed,
     Approved,
     Rejected,
+    Cancelled,
     Replayed,
     /// The mail was replayed to another route, because this one is gone.
     Rerouted,
@@ -176,6 +179,8 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
             ..to(Held { hold, detail, lifts_at })
         },
         (Waiting(_), Event::Skip(ending)) => end(ending),
+        (Waiting(_), Event::Withheld) => to(Unanswered { why: NoAnswer::Private, detail: None }),
+        (Unanswered { why: NoAnswer::Private, .. }, Event::Approved | Event::Replayed) => return Err(NotNow),
         (Waiting(retry), Event::OutOfAttempts) => {
             to(Parked { failure: Failure::AttemptFailed, detail: retry.as_ref().map(|retry| retry.detail.clone()) })
         }
@@ -185,6 +190,7 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
             Transition { counters, line: None, ..to(Running { has_replied: false }) }
         }
 
+        (Waiting(_) | Running { .. }, Event::Cancelled) => end(Ending::Cancelled),
         (Running { .. }, Event::ToolReplied) => Transition { line: None, ..to(Running { has_replied: true }) },
         (Running { has_replied: true }, Event::TurnEnded(Outcome::Ended { unsent, .. })) => {
             to(Ended { ending: Ending::AnsweredByTool, detail: unsent })
@@ -293,7 +299,10 @@ impl State {
             }
             State::Ended { ending: Delivered | Observed | Automated, .. } => Status::Delivered,
             State::Ended {
-                ending: OwnMail | Duplicate | Trashed | Silent | Rejected | Dismissed | Rerouted, ..
+                ending:
+                    OwnMail | Duplicate | Trashed | Silent | Rejected | Dismissed | Cancelled | Stop | OwnersReply
+                    | Rerouted,
+                ..
             } => Status::Declined,
         }
     }

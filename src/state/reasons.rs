@@ -136,6 +136,8 @@ pub enum NoAnswer {
     Silent,
     /// It counts as automated, but came through a contact form or a group.
     Automated,
+    /// Someone other than the owner wrote it, and it carries a notice's code.
+    Private,
 }
 
 impl Reason for NoAnswer {
@@ -147,6 +149,7 @@ impl Reason for NoAnswer {
         match self {
             NoAnswer::DraftExpired => "its draft expired, because nobody reviewed it in time",
             NoAnswer::Superseded => "its draft was withdrawn when its sender wrote again, and no other took its place",
+            NoAnswer::Private => "it carries the code of a notice, so no agent may see it",
             NoAnswer::Silent => "the agent chose not to answer",
             NoAnswer::Automated => "a person may have written it, but it counts as automated and was not answered",
         }
@@ -155,7 +158,8 @@ impl Reason for NoAnswer {
     fn remedy(&self, id: &str) -> Option<String> {
         let again = match self {
             NoAnswer::Automated => format!("set `answer_automated`, then `restante replay {id}`"),
-            _ => format!("`restante replay {id}` asks the agent again"),
+            NoAnswer::Superseded | NoAnswer::Private => format!("read it with `restante show {id}`"),
+            NoAnswer::DraftExpired | NoAnswer::Silent => format!("`restante replay {id}` asks the agent again"),
         };
         Some(format!("{again}; `restante reply {id}` answers it yourself; `restante reject {id}` dismisses it"))
     }
@@ -170,6 +174,8 @@ pub enum Ending {
     AnsweredByTool,
     /// The owner wrote to its sender with another mail program.
     AnsweredByOwner,
+    /// That mail of the owner's, of which the mailbox only got a copy.
+    OwnersReply,
     Delivered,
     Observed,
     Automated,
@@ -180,6 +186,9 @@ pub enum Ending {
     Rejected,
     /// It was shown as unanswered, and a person left it so.
     Dismissed,
+    Cancelled,
+    /// The owner's `stop`, which has ended a turn and needs none of its own.
+    Stop,
     Rerouted,
 }
 
@@ -190,10 +199,13 @@ impl Reason for Ending {
 
     fn meaning(&self) -> &'static str {
         match self {
-            Ending::Answered => "the agent wrote an answer",
+            Ending::Answered => "an answer was written",
             Ending::AlreadyAnswered => "another reply to it was written",
             Ending::AnsweredByTool => "the agent wrote a reply with its own tool",
             Ending::AnsweredByOwner => "the owner wrote to its sender in this thread",
+            Ending::Cancelled => "the owner cancelled it; what the agent had done by then is not undone",
+            Ending::Stop => "it stopped the agent's work in its thread",
+            Ending::OwnersReply => "it is the owner's reply to someone else, and needs no answer",
             Ending::Dismissed => "the owner left it unanswered",
             Ending::Delivered => "the webhook took it",
             Ending::Observed => "the route mails nothing back",

@@ -47,6 +47,6 @@ pub fn check(path: Path, facts: Facts) -> Verdict {
     if hold == Some(Hold::HandedOver) && review.as_ref().is_none_or(|review| review.kind == ReviewKind::Routine) {
         return Verdict::Hold(Review::handed_over(Hold::HandedOver.meaning()));
     }
-    let pause = facts.is_route_paused.then(|| Review::routine("its route is paused"));
+    let pause = facts.is_route_paused.then(|| Review::routine("it was written while its route was paused"));
     review.or(pause).or(hold.map(|hold| Review::routine(hold.meaning()))).map_or(Verdict::Send, Verdict::Hold)
 }

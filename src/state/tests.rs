@@ -84,6 +84,8 @@ fn deliveries() {
         (&[TurnBegan, from_a_form(), OwnerRepliedElsewhere], "answered answered_by_owner attempts=1 round=0"),
         (&[TurnBegan, TurnEnded(Outcome::HandedOver), DraftApproved], "answered - attempts=1 round=0"),
         (&[TurnBegan, TurnEnded(Outcome::HandedOver), expired()], "refused"),
+        (&[TurnBegan, Cancelled], "declined cancelled attempts=1 round=0"),
+        (&[TurnBegan, ended(Ending::Answered), Cancelled], "refused"),
         (&[stranger(), SenderAllowed], "waiting - attempts=0 round=0"),
         (&[hold(self::Hold::Unverified, None), SenderAllowed], "refused"),
     ];

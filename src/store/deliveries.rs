@@ -205,9 +205,17 @@ impl Tx {
 
     /// Queues the message for `route`, which is one of `routes`, unless the route has had it before.
     pub fn add_delivery(&self, message: &Message, route: &Route, routes: &[Arc<Route>]) -> Result<()> {
-        if message.is_private {
-            return Ok(());
-        }
+        if message.is_private { Ok(()) } else { self.insert_delivery(message, route, routes) }
+    }
+
+    /// Shows private mail as unanswered, on the first route that would have answered it.
+    pub fn withhold(&self, message: &Message, routes: &[Arc<Route>]) -> Result<()> {
+        let Some(route) = routes.iter().find(|route| route.replies() && message.matches(route)) else { return Ok(()) };
+        self.insert_delivery(message, route, routes)?;
+        self.offer(self.deliveries(message.key)?, Event::Withheld)
+    }
+
+    fn insert_delivery(&self, message: &Message, route: &Route, routes: &[Arc<Route>]) -> Result<()> {
         let rank = (0u32..).zip(routes).find(|(_, other)| other.name == route.name && route.replies());
         let sql =
             "INSERT OR IGNORE INTO delivery (message, route, mail_at, rank, state) VALUES (?, ?, ?, ?, 'waiting')";

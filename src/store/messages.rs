@@ -19,6 +19,17 @@ impl Key {
     /// How far a key can lie after its message's time. To pass it, 3.6 million messages would have to share a date.
     pub(super) const DRIFT: Duration = crate::time::HOUR;
 
+    const THREAD_PREFIX: &str = "thr_";
+
+    /// The id by which callers know the thread that has this key.
+    pub fn thread_id(self) -> String {
+        format!("{}{:x}", Key::THREAD_PREFIX, self.0)
+    }
+
+    pub fn of_thread_id(id: &str) -> Option<Key> {
+        i64::from_str_radix(id.strip_prefix(Key::THREAD_PREFIX)?, 16).ok().map(Key)
+    }
+
     pub(super) fn at(time: Time) -> Key {
         Key(time.0.max(0) / 1000)
     }

@@ -2,6 +2,8 @@
 //! threads.
 //! No transaction spans a network call.
 
+mod arrivals;
+mod cancelling;
 mod caps;
 mod changes;
 mod column;

@@ -57,6 +57,15 @@ impl NewSend {
         })
     }
 
+    /// restante's own mail to `owner` about `message`. It is a reply in the thread if a reply would go to them alone.
+    pub fn to_owner(message: &Message, owner: &Address, text: String) -> Result<NewSend> {
+        let mut mail = Outgoing::reply(&message.summary, text.replace('\0', ""));
+        if mail.to.iter().any(|recipient| Address::of(recipient).ok().as_ref() != Some(owner)) {
+            (mail.purpose, mail.to) = (Purpose::New, vec![owner.to_string()]);
+        }
+        Ok(NewSend { parent: Some(message.key), ..NewSend::new(message.mailbox, Author::Notice, mail)? })
+    }
+
     pub(super) fn is_reply(&self) -> bool {
         self.parent.is_some() && self.author != Author::Notice && !matches!(self.mail.purpose, Purpose::Forward(_))
     }

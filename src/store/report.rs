@@ -14,7 +14,7 @@ use crate::time::Time;
 pub(super) const IS_QUIET: &str = "(m.automated IS 1 AND m.form_or_group IS NULL)";
 /// A person has dealt with it, or it needs no answer of its own.
 pub(super) const IS_CLOSED: &str = "EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state = 'ended'
-    AND reason IN ('rejected', 'dismissed', 'answered_by_owner', 'duplicate', 'own_mail'))";
+    AND reason IN ('rejected', 'dismissed', 'cancelled', 'stop', 'owners_reply', 'answered_by_owner', 'duplicate', 'own_mail'))";
 /// When the first reply that has not failed left the mailbox; NULL if none has.
 pub(super) const ANSWERED_AT: &str = "(
     SELECT min(reply.created_at) FROM message reply INDEXED BY message_thread

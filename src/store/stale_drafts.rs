@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::{Db, Delivery, Key, Message, Origin, OutboxEntry, Tx};
 use crate::{
-    mail::trust::Trust,
+    mail::trust::{self, Doubt, Trust},
     state::{
         delivery::{Event, State},
-        reasons::{Hold, NoAnswer},
+        reasons::{Ending, Hold, NoAnswer},
         send::{self, Rejection},
     },
 };
@@ -73,23 +73,40 @@ impl Tx {
     }
 
     /// Makes way for mail that has just been mirrored, if the owner wrote it with another mail program.
-    pub fn note_if_from_owner(&self, message: &Message) -> Result<()> {
-        let is_owners = match message.trust {
-            _ if message.is_private || message.automated || !message.continues_a_thread() => false,
-            Trust::Owner => message.origin == Origin::New,
-            Trust::Own => {
-                !message.summary.has_failed() && self.send_named(Some(message.mailbox), &message.summary.id)?.is_none()
-            }
-            _ => false,
-        };
-        if is_owners {
-            // Mail that is still on its way to the agent goes on: the owner may have written about something else.
-            let is_dealt_with =
-                |it: &Delivery| it.message < message.key && it.state.waits_for_a_person() && !is_held_unread(it);
-            let recipients: Vec<_> = message.summary.recipients().collect();
-            self.close_for_owner(message, &recipients, message.key, Event::OwnerRepliedElsewhere, is_dealt_with)?;
+    pub(super) fn note_if_from_owner(&self, message: &Message) -> Result<()> {
+        if message.automated || !message.continues_a_thread() || !self.is_by_owner(message)? {
+            return Ok(());
         }
-        Ok(())
+        // Mail that is still on its way to the agent goes on: the owner may have written about something else.
+        let is_dealt_with =
+            |it: &Delivery| it.message < message.key && it.state.waits_for_a_person() && !is_held_unread(it);
+        let recipients: Vec<_> = message.summary.recipients().collect();
+        let closed =
+            self.close_for_owner(message, &recipients, message.key, Event::OwnerRepliedElsewhere, is_dealt_with)?;
+        if closed.is_empty() || message.address.is_among(&message.summary.to) {
+            return Ok(());
+        }
+        // The agent's answer to this would reach the sender after all.
+        self.offer(
+            self.deliveries(message.key)?.into_iter().filter(|it| it.rank.is_some()),
+            Event::Skip(Ending::OwnersReply),
+        )
+    }
+
+    /// Mail that has the mailbox only in Bcc counts too. It is not trusted, but all that it can do here is withdraw.
+    fn is_by_owner(&self, message: &Message) -> Result<bool> {
+        let Message { summary, mailbox, .. } = message;
+        if message.trust == Trust::Own {
+            return Ok(!summary.has_failed() && self.send_named(Some(*mailbox), &summary.id)?.is_none());
+        }
+        let is_new_and_owners = message.origin == Origin::New
+            && summary.sender().is_some()
+            && summary.sender() == self.mailbox(*mailbox)?.owner;
+        Ok(is_new_and_owners
+            && matches!(
+                trust::prove(summary, &self.evidence(message.key)?, &message.address),
+                Ok(_) | Err(Doubt::NotAddressed)
+            ))
     }
 
     /// In the thread of `place`, withdraws the drafts for mail from `recipients` that came before `before`, and closes

@@ -48,7 +48,7 @@ async fn a_senders_cap_lifts_an_hour_after_the_oldest_reply_that_fills_it() {
 async fn retention_spares_mail_that_is_needed_and_leaves_nothing_of_the_rest() {
     let store = TestStore::open();
     let message = store.receive(&store.synced_mailbox().await, "a@example.org", "x").await;
-    let routes = [Arc::new(Route::new("hook".parse().unwrap(), "http://127.0.0.1/".parse().unwrap()))];
+    let routes = [Arc::new(Route::to_url("hook".parse().unwrap(), "http://127.0.0.1/".parse().unwrap()))];
     let (key, routed) = (message.key, message.clone());
     store.commit(move |tx| tx.route_message(&routed, &routes).and_then(|()| tx.add_labels(key, ["x"], true))).await;
     let mut reply = answer(&store, &message).await;

@@ -134,15 +134,8 @@ impl Fetcher {
             downloaded.as_of,
         )?;
         let Some(message) = stored else { return Ok(()) };
-        tx.note_if_from_owner(&message)?;
-        match message.origin {
-            Origin::New if message.is_private => return tx.queue_notice_answer(message.key),
-            Origin::New => {}
-            Origin::History | Origin::Imported => return Ok(()),
-        }
-        let routes = self.syncer.config.borrow().clone();
-        tx.route_message(&message, &routes.routes)?;
-        if message.continues_a_thread() && !mailbox.has_listed_before(&message) {
+        tx.take_in(&message, &self.syncer.config.borrow().clone().routes)?;
+        if message.origin == Origin::New && message.continues_a_thread() && !mailbox.has_listed_before(&message) {
             // The hint of an earlier message of its thread may have been lost.
             self.mailboxes[&job.mailbox].catch_up.notify_one();
         }

@@ -14,19 +14,9 @@ use crate::{
         with_cut_marked,
     },
     state::send,
-    store::{Db, Key, Message, OutboxEntry},
+    store::{Db, Message, OutboxEntry},
     time::Time,
 };
-
-const THREAD_PREFIX: &str = "thr_";
-
-pub fn thread_id(thread: Key) -> String {
-    format!("{THREAD_PREFIX}{:x}", thread.0)
-}
-
-pub fn thread_key(id: &str) -> Option<Key> {
-    i64::from_str_radix(id.strip_prefix(THREAD_PREFIX)?, 16).ok().map(Key)
-}
 
 pub fn cursor(number: i64) -> String {
     format!("c{number:x}")
@@ -120,7 +110,7 @@ impl Listed {
 impl From<Message> for Listed {
     fn from(message: Message) -> Listed {
         Listed {
-            thread_id: Some(thread_id(message.thread)),
+            thread_id: Some(message.thread.thread_id()),
             automated: message.automated,
             snippet: Some(message.preview).filter(|preview| !preview.is_empty()),
             attachment_count: Some(message.attachments).filter(|&count| count > 0),

@@ -197,3 +197,22 @@ fn encrypted_mail_is_held_and_not_answered_as_if_it_were_blank() {
     world.ok(&["approve", "--all"]);
     assert_eq!((each(&world.pending(), "id"), world.agent.count()), (vec![&*id], 0));
 }
+
+#[test]
+fn an_attachment_that_does_not_fit_keeps_its_end_and_why_says_how_much_is_missing() {
+    let world = World::answering("signature = \"-- \\nThe shop\"");
+    let (id, _) = world.decide(with_files(&[("a.txt", "text/plain", &("x".repeat(50_000) + " CANCEL order 5521"))]));
+    let prompt = world.agent.request(0).latest().to_owned();
+    let cut: usize = prompt.split("[cut: ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(prompt.contains("CANCEL order 5521") && (42_000..50_000).contains(&cut), "{cut}");
+    assert!(world.ok(&["why", &id]).contains(&format!("{cut} characters of its attachments")));
+    assert_eq!(world.sent(1)[0].text, "Noted.\n\n-- \nThe shop");
+}
+
+#[test]
+fn forged_mail_is_not_approved_in_bulk() {
+    let world = World::answering("allow = '*'");
+    let (id, _) = world.decide(Incoming { dmarc: Dmarc::Fail, ..mail(CUSTOMER, "Hi", "x") });
+    world.ok(&["approve", "--all"]);
+    assert_eq!(each(&world.pending(), "id"), [&id]);
+}

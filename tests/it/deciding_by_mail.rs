@@ -92,7 +92,12 @@ fn anything_else_gets_help_once_and_nobody_else_gets_a_response_or_spends_the_co
     }
     assert!(world.sent(2)[1].text.contains("changed nothing"));
     decide(&world, answer(&notice, "REJECT"));
-    assert_eq!((world.pending(), world.agent.count()), (json!([]), 1));
+    let customers = world.until_pending(&["unanswered"])[0].take();
+    assert_eq!(
+        (&customers["reason"], world.run(&["approve", customers["id"].as_str().unwrap()]).code),
+        (&json!("private"), 2)
+    );
+    assert_eq!(world.agent.count(), 1);
     world.sent(2);
 }
 

@@ -167,3 +167,23 @@ fn connect_offers_the_service_only_to_a_person() {
         assert_eq!(world.path(UNIT).exists(), installs);
     }
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn a_command_is_saved_with_its_path_and_doctor_checks_it_as_the_service_sees_it() {
+    let mut world = with_systemd(World::new().logged_out());
+    let install = ["service", "install", "--exec", "claude --permission-mode 'accept Edits'", "--directory", "shop"];
+    world.write("shop/README", "");
+    assert!(world.run(&install).err.contains("claude is not on the PATH"));
+    world.program("claude", "exit 1");
+    world.ok(&install);
+    let config = world.read("restante/config.toml");
+    assert!(config.contains(r#"command = ["claude", "--permission-mode", "accept Edits"]"#), "{config}");
+    assert!(world.read(UNIT).contains(&format!("Environment=\"PATH={}\"", world.path("bin").display())));
+    assert!(!world.run(&["doctor"]).out.contains("under the service"));
+
+    std::fs::create_dir(world.path("moved")).unwrap();
+    std::fs::rename(world.path("bin/claude"), world.path("moved/claude")).unwrap();
+    world.home.env.insert("PATH".into(), format!("{}:{}", world.path("bin").display(), world.path("moved").display()));
+    assert!(world.run(&["doctor"]).out.contains("route default under the service: claude is not on the PATH"));
+}

@@ -79,19 +79,19 @@ fn the_question_shows_as_unanswered_if_no_new_draft_covers_it() {
 
 #[test]
 fn the_owners_reply_withdraws_the_drafts_to_that_sender_alone() {
-    for uses_own_mail_program in [false, true] {
+    for copy in [None, Some("Cc"), Some("Bcc")] {
         let world = world();
         let (first, _) = world.decide(in_thread(CUSTOMER, &[], "To London?"));
         world.decide(in_thread(CUSTOMER, &[], "I meant Dublin."));
         world.decide(in_thread("bob@example.org", &[], "And to London?"));
-        world.agent.always(Reaction::say("RESTANTE_SILENT"));
-        if uses_own_mail_program {
-            world.decide(in_thread(OWNER, &[&format!("To: {CUSTOMER}"), &format!("Cc: {MAILBOX}")], "It is 40."));
+        if let Some(copy) = copy {
+            let reply = in_thread(OWNER, &[&format!("To: {CUSTOMER}"), &format!("{copy}: {MAILBOX}")], "It is 40.");
+            assert_eq!(world.decide(reply).1, "declined/owners_reply");
         } else {
             world.ok(&["reply", &first, "--text", "It is 40."]);
         }
         world.ok(&["approve", "--all"]);
-        let sent = world.sent(if uses_own_mail_program { 1 } else { 2 });
+        let sent = world.sent(if copy.is_some() { 1 } else { 2 });
         assert!(sent.iter().all(|sent| sent.to == ["bob@example.org"] || sent.text == "It is 40."), "{sent:?}");
         assert!(world.outcome(&first).starts_with("answered/"));
         assert!(!world.unanswered().contains(&first));

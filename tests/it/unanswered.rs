@@ -99,7 +99,7 @@ fn mail_from_a_form_or_a_group_is_shown_with_its_header_and_other_automated_mail
     let items = world.until_pending(&["unanswered", "unanswered"]);
     let details = each(&items, "detail");
     assert!(details[0].contains("auto-submitted header") && details[0].contains("add form@example.org"), "{details:?}");
-    assert!(details[1].contains("precedence header") && details[1].contains("`answer_automated`"), "{details:?}");
+    assert!(details[1].contains("precedence header") && details[1].contains("add help@shop.test"), "{details:?}");
     assert_eq!(items[0]["answer_goes_to"], json!(["visitor@example.net"]));
     assert_eq!(world.unanswered(), [ids[1].as_str(), &ids[0]]);
     assert_eq!(world.run(&["approve", &ids[0]]).code, 2);
@@ -118,6 +118,18 @@ fn mail_from_a_form_or_a_group_is_shown_with_its_header_and_other_automated_mail
         ["visitor@example.net", CUSTOMER]
     );
     assert_eq!(world.pending(), json!([]));
+}
+
+#[test]
+fn mail_through_a_named_group_needs_no_star() {
+    let world = World::answering("allow = '@example.org'\nanswer_automated = 'help@shop.test'");
+    let through = |group: &str| {
+        raw_mail(CUSTOMER, &[&format!("To: {group}"), "Precedence: list", "X-Google-Group-Id: 1"], "Help?")
+    };
+    assert_eq!(
+        ["help@shop.test", "other@shop.test"].map(|group| world.decide(through(group)).1),
+        ["answered", "held/unverified"]
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `restante replay`, `pause` and `resume`: the commands that control forwarding.
+//! `restante replay`, `cancel`, `pause` and `resume`: the commands that control forwarding.
 
 use anyhow::Result;
 use serde_json::json;
@@ -33,6 +33,10 @@ pub async fn replay(Replay { id, since, parked, route }: Replay, client: &Client
     let result =
         client.call("replay", json!({"message_id": id, "since": since, "parked": parked, "route": route})).await?;
     output.show(result, |Replayed { replayed }| print::out(format_args!("replayed {replayed}")))
+}
+
+pub async fn cancel(id: &str, client: &Client, output: Output) -> Result<Exit> {
+    output.show(client.call("cancel", json!({"message_id": id})).await?, |Done { done }| print::out(print::line(&done)))
 }
 
 #[derive(clap::Args)]

@@ -91,6 +91,9 @@ fn route_row(route: RouteStatus) -> [(anstyle::Style, String); 4] {
     if route.unanswered > 0 {
         counts += &format!(", {} unanswered", route.unanswered);
     }
+    if !route.running.is_empty() {
+        counts += &format!("; running: {}", route.running.join(", "));
+    }
     if !route.approved_senders.is_empty() {
         let senders: Vec<_> = route.approved_senders.iter().map(|sender| sender.as_str()).collect();
         counts += &format!("; approved senders: {}", senders.join(", "));

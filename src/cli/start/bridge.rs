@@ -59,7 +59,7 @@ impl Bridge {
 pub async fn run(args: Args, places: &Places) -> Result<Exit> {
     let Args { read_only, mailbox, toolsets, admin, account, socket } = args;
     let home = socket.is_none().then(|| places.clone());
-    let configured = || config::load(&places.config, &Overrides::default()).ok()?.mcp.socket;
+    let configured = || config::load(places, &Overrides::default()).ok()?.mcp.socket;
     let (socket, socket_grant) = match admin {
         true => (socket.unwrap_or_else(|| places.control_socket()), Grant::owner()),
         false => (socket.or_else(configured).unwrap_or_else(|| places.mcp_socket()), Grant::agent()),

@@ -82,7 +82,7 @@ fn advice(host: Host, server: &Value) -> String {
 }
 
 fn over_stdio(bridge: &bridge::Args, places: &Places) -> Result<Value> {
-    let Launch { program, variables } = Launch::here(places)?;
+    let Launch { program, variables, .. } = Launch::here(places)?;
     let socket = bridge.socket.as_ref().map(|path| service::path_text(&std::path::absolute(path)?)).transpose()?;
     let switches = [bridge.read_only.then_some("--read-only"), bridge.admin.then_some("--admin")];
     let options = [
@@ -102,7 +102,7 @@ async fn over_http(bridge: &bridge::Args, places: &Places) -> Result<Value> {
     }
     let address = match Client::owner(places).call("get_status", json!({})).await {
         Ok(status) => print::typed::<Status>(status)?.http,
-        Err(_) => config::load(&places.config, &Overrides::default()).map_err(usage)?.http,
+        Err(_) => config::load(places, &Overrides::default()).map_err(usage)?.http,
     };
     let address = address.filter(|address| address.port() != 0).ok_or_else(|| {
         usage("there is no HTTP listener; give `restante run` or `restante service install` the flag --http 8025")

@@ -107,7 +107,8 @@ pub async fn run(args: Args, usual: Places, output: Output) -> Result<Exit> {
     let sandbox = Sandbox::start(options).await.context("cannot start the sandbox")?;
     let (mut sent, mut flags) = (sandbox.watch_sent(), args.flags);
     let echoes = flags.forward.is_none()
-        && config::load(&places.config, &Overrides::default()).map_err(usage)?.routes.is_empty();
+        && flags.exec.is_none()
+        && config::load(&places, &Overrides::default()).map_err(usage)?.routes.is_empty();
     if echoes {
         flags.forward = Some(sandbox::echo::start().await?.parse()?);
     }

@@ -1,6 +1,6 @@
 //! `restante doctor`: checks this machine's files and service, and then has the daemon check accounts and routes.
 
-use std::{os::unix::fs::PermissionsExt, time::Duration};
+use std::{os::unix::fs::PermissionsExt, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 
 use super::service::{LINGER, Manager};
 use crate::{
+    agent,
     cli::shared::{
         client::{Client, DAEMON_DOWN},
         exit::Exit,
         print::{self, BOLD, DIM, GREEN, Output, RED, YELLOW},
     },
-    config::{self, Overrides, Places},
+    config::{self, Config, Overrides, Places, Route},
     health::Code,
     provider::{self, Directory},
     store,
@@ -27,7 +28,7 @@ const RESTART: &str = "Restart it; `restante service logs` may say what happened
 
 pub async fn run(places: &Places, output: Output) -> Result<Exit> {
     let config = provider::accounts_from_env()
-        .and_then(|accounts| config::load(&places.config, &Overrides { accounts, ..Overrides::default() }));
+        .and_then(|accounts| config::load(places, &Overrides { accounts, ..Overrides::default() }));
     let mut checks = vec![match &config {
         Ok(_) if !places.config.exists() => Check::ok("config", format_args!("none at {}", places.config.display())),
         Ok(_) => Check::ok("config", places.config.display()),
@@ -47,6 +48,7 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
         }
         (Ok(Err(error)), Ok(config)) if error.code == DAEMON_DOWN => {
             checks.extend(diagnosis::examine(&config, places, &Directory::default()).await);
+            checks.extend(programs_of_the_service(&config, places));
         }
         (Ok(Err(error)), Err(_)) if error.code == DAEMON_DOWN => {}
         (Ok(Err(error)), _) => checks.push(Check::fail("daemon", error, RESTART)),
@@ -64,6 +66,16 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
         Verdict::Warn => Exit::Warnings,
         Verdict::Fail => Exit::Broken,
     })
+}
+
+/// A stopped service cannot check its own programs, and this shell's `PATH` is not the service's.
+fn programs_of_the_service(config: &Config, places: &Places) -> Vec<Check> {
+    let Some(search_path) = Manager::of(places).map(|manager| manager.search_path(places)) else { return Vec::new() };
+    let check = |route: &Arc<Route>| {
+        let error = agent::check_startable(route, Some(search_path.as_ref())).err()?;
+        Some(Check::fail(format_args!("route {} under the service", route.name), error, Code::RouteUnusable.remedy()))
+    };
+    config.routes.iter().filter_map(check).collect()
 }
 
 fn print_check(Check { name, status, detail, remedy }: &Check) {

@@ -1,6 +1,6 @@
 //! `restante run`: the daemon as a process, with its flags, logs and signals.
 
-use std::{io::IsTerminal, net::SocketAddr};
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf};
 
 use anyhow::Result;
 use sd_notify::NotifyState;
@@ -14,7 +14,7 @@ use crate::{
         exit::{Exit, usage},
         print::Output,
     },
-    config::{self, Allowed, Overrides, Places, Route},
+    config::{self, Allowed, CommandLine, Overrides, Places, Route},
     daemon::Daemon,
     provider,
     secrets::Secret,
@@ -22,9 +22,15 @@ use crate::{
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Flags {
-    /// Post each message here; a path ending in /v1/responses has its answer mailed back
+    /// Post each message here; a path ending in /chat/completions or /v1/responses has its answer mailed back
     #[arg(long, value_name = "URL")]
     pub forward: Option<Url>,
+    /// Run this program for each message, such as 'claude' or 'codex', and mail its answer back; no shell is involved
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["forward", "forward_token", "model"])]
+    pub exec: Option<CommandLine>,
+    /// Where the program runs; by default, here
+    #[arg(long, value_name = "DIR", requires = "exec")]
+    pub directory: Option<PathBuf>,
     /// The endpoint's Bearer token; RESTANTE_FORWARD_TOKEN keeps it out of the process list
     #[arg(long, value_name = "TOKEN")]
     pub forward_token: Option<String>,
@@ -49,13 +55,23 @@ fn loopback_address(text: &str) -> Result<SocketAddr, String> {
 impl Flags {
     /// The overrides that these flags make to the config, without the accounts from environment variables.
     pub fn overrides(self) -> Result<Overrides> {
-        let Flags { forward, forward_token, model, allow, http } = self;
-        if forward.is_none() && (model.is_some() || !allow.is_empty()) {
-            return Err(usage("--model and --allow go with --forward; a route in the config has its own settings"));
-        }
+        let Flags { forward, exec, directory, forward_token, model, allow, http } = self;
         let name = Route::DEFAULT_NAME.parse()?;
-        let route =
-            forward.map(|url| Route { model, allow: Some(allow).filter(|a| !a.is_empty()), ..Route::new(name, url) });
+        let route = match (forward, exec) {
+            (Some(url), _) => Some(Route::to_url(name, url)),
+            (None, Some(command)) => {
+                let mut route = Route::to_command(name, command, directory.unwrap_or(".".into()));
+                route.resolve_paths(&std::env::current_dir()?);
+                Some(route)
+            }
+            (None, None) if model.is_none() && allow.is_empty() => None,
+            (None, None) => {
+                return Err(usage(
+                    "--model and --allow go with --forward or --exec; a route in the config has its own settings",
+                ));
+            }
+        };
+        let route = route.map(|route| Route { model, allow: Some(allow).filter(|list| !list.is_empty()), ..route });
         let forward_token = match forward_token {
             Some(token) => Some(token.parse().map_err(|error| usage(format_args!("--forward-token: {error}")))?),
             None => Secret::from_env("RESTANTE_FORWARD_TOKEN").map_err(usage)?,
@@ -84,7 +100,7 @@ pub async fn run(flags: Flags, places: Places, output: Output) -> Result<Exit> {
 
 /// Starts the daemon. An invalid config is reported as a usage error.
 pub async fn start(places: Places, overrides: Overrides) -> Result<Daemon> {
-    config::load(&places.config, &overrides).map_err(usage)?;
+    config::load(&places, &overrides).map_err(usage)?;
     Daemon::start(places, overrides).await
 }
 

@@ -5,10 +5,10 @@ use std::{collections::HashSet, fmt::Write};
 use anyhow::Result;
 
 use crate::{
-    agent::Budget,
+    agent::{Budget, Profile},
     attachments::Attachments,
     config::Route,
-    forward::prompt::Mail,
+    forward::prompt::{self, Mail},
     mail::{
         parsed::{Attachment, ParsedMail},
         plain::one_line,
@@ -25,16 +25,34 @@ pub struct Describer<'a> {
     db: &'a Db,
     route: &'a Route,
     attachments: &'a Attachments,
+    profile: &'a Profile,
     budget: Budget,
     /// The inbound messages that were described so far.
     shown: HashSet<Key>,
     /// Mail of the mailbox's own is among what the agent is shown.
     pub shows_own_mail: bool,
+    /// Those of the described messages that have attachments.
+    pub with_attachments: Vec<Key>,
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(db: &'a Db, route: &'a Route, attachments: &'a Attachments, budget: Budget) -> Describer<'a> {
-        Describer { db, route, attachments, budget, shown: HashSet::new(), shows_own_mail: false }
+    pub fn new(
+        db: &'a Db,
+        route: &'a Route,
+        attachments: &'a Attachments,
+        profile: &'a Profile,
+        budget: Budget,
+    ) -> Describer<'a> {
+        Describer {
+            db,
+            route,
+            attachments,
+            profile,
+            budget,
+            shown: HashSet::new(),
+            shows_own_mail: false,
+            with_attachments: Vec::new(),
+        }
     }
 
     /// `None` if the body has not been fetched.
@@ -47,6 +65,7 @@ impl<'a> Describer<'a> {
             text += "\n[older quoted history is left out]";
         }
         self.shown.insert(message.key);
+        self.with_attachments.extend((!parsed.attachments.is_empty()).then_some(message.key));
         let file_texts = if parsed.attachments.is_empty() {
             Vec::new()
         } else {
@@ -91,9 +110,13 @@ impl<'a> Describer<'a> {
         let mut list = String::new();
         for attachment in parsed.attachments.iter().take(LISTED_FILES) {
             let (name, kind, size) = (name_of(attachment), short(&attachment.content_type), attachment.size_bytes);
-            let problem =
-                texts.iter().find(|file| file.index == attachment.index).and_then(|file| file.problem.as_ref());
-            let problem = problem.map(|problem| format!("; cannot be read: {problem}")).unwrap_or_default();
+            let problem = match texts.iter().find(|file| file.index == attachment.index) {
+                Some(file) => {
+                    file.problem.as_ref().map(|problem| format!("; cannot be read: {problem}")).unwrap_or_default()
+                }
+                None if self.profile.cannot_see(&attachment.content_type) => "; you cannot see it".to_owned(),
+                None => String::new(),
+            };
             let path = self.attachments.path(key.0, attachment);
             writeln!(list, "Attachment: {name} ({kind}, {size} bytes{problem}), saved at {}", path.display())?;
         }
@@ -103,14 +126,16 @@ impl<'a> Describer<'a> {
         Ok(list)
     }
 
-    /// An attachment's heading and text. Text far past the budget is dropped here, which bounds memory.
-    fn file(&self, parsed: &ParsedMail, file: FileText) -> Option<(String, String)> {
+    /// Text far past the budget is dropped here, which bounds memory.
+    fn file(&self, parsed: &ParsedMail, file: FileText) -> Option<prompt::FileText> {
         let attachment = parsed.attachments.get(file.index).filter(|_| !file.text.is_empty())?;
-        let mut text = self.budget.head(&file.text, 2 * self.budget.room).to_owned();
-        if file.is_cut || text.len() < file.text.len() {
-            text += "\n[the file goes on]";
-        }
-        Some((format!("[Attachment {}]", name_of(attachment)), text))
+        let head = self.budget.head(&file.text, self.budget.room);
+        let tail = self.budget.tail(&file.text[head.len()..], self.budget.room);
+        Some(prompt::FileText {
+            heading: format!("[Attachment {}]", name_of(attachment)),
+            text: [head, tail, if file.is_cut { "\n[the file goes on]" } else { "" }].concat(),
+            cut_chars: file.text[head.len()..file.text.len() - tail.len()].chars().count(),
+        })
     }
 }
 

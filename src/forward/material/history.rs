@@ -43,7 +43,9 @@ pub fn exchanges(
         if was_shared(parties.collect()) && summary.deleted_at.is_none() {
             if !message.is_inbound() {
                 sent.extend(own_text(db, &message)?);
-            } else if let Some(delivery) = db.delivery(message.key, route.name.as_str())?.filter(was_let_in) {
+            } else if let Some(delivery) =
+                db.delivery(message.key, route.name.as_str())?.filter(|it| was_let_in(it, &message))
+            {
                 if delivery.turn.is_none()
                     || delivery.turn != open_turn
                     || history.last().is_none_or(|it| !it.sent.is_empty())
@@ -76,8 +78,11 @@ fn last_of(history: &mut Vec<Exchange>) -> &mut Exchange {
     history.last_mut().expect("it is not empty")
 }
 
-/// Whether the agent has had this message, and no person has refused it since.
-fn was_let_in(delivery: &Delivery) -> bool {
+/// Whether the agent has had this message, and no person has refused it since. The owner's reply counts too.
+fn was_let_in(delivery: &Delivery, message: &Message) -> bool {
+    if delivery.state.ending() == Some(Ending::OwnersReply) {
+        return message.trust == Trust::Owner;
+    }
     let was_refused = delivery.state.status() == Status::Declined
         && !matches!(delivery.state.ending(), Some(Ending::Silent | Ending::Dismissed));
     (delivery.counters.attempts > 0 || delivery.counters.round > 0) && !was_refused

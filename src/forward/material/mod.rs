@@ -23,9 +23,11 @@ use crate::{
 /// The most that the files which an agent takes whole may add up to. This is OpenClaw's limit, the tightest known.
 const MAX_FILE_BYTES: usize = 10 << 20;
 
+/// Attachments are saved in `attachments`, and the prompt names their place in `shown_in`.
 pub async fn gather(
     store: &Store,
     attachments: &Attachments,
+    shown_in: Attachments,
     turn: &Turn,
     profile: &Profile,
     budget: Budget,
@@ -35,22 +37,29 @@ pub async fn gather(
         indexer::read_files(store, message.key).await?;
         save_files(store, attachments, message.key, profile, &mut files).await?;
     }
-    let (route, messages, copies, attachments) =
-        (turn.route.clone(), turn.messages.clone(), turn.copies.clone(), attachments.clone());
+    let (route, messages, copies) = (turn.route.clone(), turn.messages.clone(), turn.copies.clone());
     let is_repeat = turn.counters.round > 0 || (turn.counters.attempts > 1 && !profile.needs_identical_repeats);
+    let profile = profile.clone();
     let read = store.read(move |db| {
-        let mut describer = Describer::new(db, &route, &attachments, budget);
+        let mut describer = Describer::new(db, &route, &shown_in, &profile, budget);
         let mut history = match route.history {
             History::Send | History::Session => history::exchanges(db, &route, &messages[0], &copies, &mut describer)?,
             History::None => Vec::new(),
         };
         // The agent has the history already. It was read all the same, to know which quotes only repeat it.
-        if route.history == History::Session {
+        // A coding agent needs it if its session is gone.
+        if route.history == History::Session && !route.format().is_coding_agent() {
             history.clear();
         }
         let new_mail = messages.iter().map(|message| describer.mail(message)?.context("the message has no body"));
         let new_mail = new_mail.collect::<Result<_>>()?;
-        Ok(Material { instructions: instructions(&route, &messages[0].address), history, new_mail, is_repeat })
+        Ok(Material {
+            instructions: instructions(&route, &messages[0].address),
+            history,
+            new_mail,
+            is_repeat,
+            with_attachments: describer.with_attachments,
+        })
     });
     Ok((read.await?, files))
 }

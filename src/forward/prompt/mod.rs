@@ -10,6 +10,7 @@ use crate::{
     agent::{Budget, Role, Utterance},
     mail::marker,
     secrets::Secret,
+    store::Key,
 };
 
 /// The room that the markers and a note of a cut take, in either unit of a budget.
@@ -30,6 +31,8 @@ pub struct Material {
     pub history: Vec<Exchange>,
     pub new_mail: Vec<Mail>,
     pub is_repeat: bool,
+    /// The messages whose attachments are named, oldest first.
+    pub with_attachments: Vec<Key>,
 }
 
 /// The mail of one earlier turn, and what the mailbox sent after it. Either may be empty.
@@ -47,16 +50,30 @@ pub struct Mail {
     /// A line for each attachment.
     pub file_list: String,
     pub text: String,
-    /// The heading and the text of each attachment that has text.
-    pub files: Vec<(String, String)>,
+    pub files: Vec<FileText>,
+}
+
+/// An attachment that has text.
+pub struct FileText {
+    pub heading: String,
+    pub text: String,
+    /// So many characters are missing from the middle of `text` already.
+    pub cut_chars: usize,
+}
+
+/// How many characters of a mail were left out.
+#[derive(Clone, Copy, Default)]
+pub struct Unseen {
+    pub of_text: usize,
+    pub of_files: usize,
 }
 
 pub struct Prompt {
     pub utterances: Vec<Utterance>,
     /// Each new mail as the agent sees it.
     pub new_mail: Vec<String>,
-    /// How many characters of the new mail's own text were left out.
-    pub unseen_chars: usize,
+    /// Of the new mail.
+    pub unseen: Unseen,
     /// Of the instructions and the utterances, in the budget's unit.
     pub size: usize,
 }
@@ -90,13 +107,9 @@ pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Promp
     }
     let size =
         budget.size_of(&material.instructions) + dialogue.0.iter().map(|it| budget.size_of(&it.text)).sum::<usize>();
-    let unseen_chars = new_mail.iter().map(|(_, unseen)| unseen).sum();
-    Prompt {
-        utterances: dialogue.0,
-        new_mail: new_mail.into_iter().map(|(text, _)| text).collect(),
-        unseen_chars,
-        size,
-    }
+    let total = |part: fn(&Unseen) -> usize| new_mail.iter().map(|(_, unseen)| part(unseen)).sum();
+    let unseen = Unseen { of_text: total(|it| it.of_text), of_files: total(|it| it.of_files) };
+    Prompt { utterances: dialogue.0, new_mail: new_mail.into_iter().map(|(text, _)| text).collect(), unseen, size }
 }
 
 /// The index of the oldest exchange to show, given the sizes of each one's mail and replies.
@@ -164,7 +177,7 @@ impl Writer<'_> {
     fn file_sizes(&self, mail: &Mail) -> Vec<usize> {
         mail.files
             .iter()
-            .map(|(heading, text)| self.budget.size_of(heading) + self.budget.size_of(text) + CUT_NOTE)
+            .map(|FileText { heading, text, .. }| self.budget.size_of(heading) + self.budget.size_of(text) + CUT_NOTE)
             .collect()
     }
 
@@ -191,8 +204,8 @@ impl Writer<'_> {
             .say(Role::Assistant, &self.without_end(&exchange.sent.join("\n\n"), share.saturating_sub(CUT_NOTE / 2)));
     }
 
-    /// Each mail as text, with the number of characters of its own text that were left out.
-    fn write_all(&self, mails: &[Mail], room: usize) -> Vec<(String, usize)> {
+    /// Each mail as text, with what was left out of it.
+    fn write_all(&self, mails: &[Mail], room: usize) -> Vec<(String, Unseen)> {
         let own: Vec<_> = mails.iter().map(|mail| self.size_without_files(mail)).collect();
         let file_room = room.saturating_sub(own.iter().sum());
         let file_share = fair_share(mails.iter().flat_map(|mail| self.file_sizes(mail)).collect(), file_room);
@@ -200,16 +213,18 @@ impl Writer<'_> {
         mails.iter().map(|mail| self.write(mail, share, file_share)).collect()
     }
 
-    fn write(&self, mail: &Mail, room: usize, room_per_file: usize) -> (String, usize) {
+    fn write(&self, mail: &Mail, room: usize, room_per_file: usize) -> (String, Unseen) {
         let room = room.saturating_sub(self.frame_size(mail));
         let list_room = room.saturating_sub(self.budget.size_of(&mail.text)).max(room / 10);
         let list = self.without_end(&mail.file_list, list_room);
-        let (text, unseen) = self.without_middle(&mail.text, room.saturating_sub(self.budget.size_of(&list)));
+        let (text, of_text) = self.without_middle(&mail.text, 0, room.saturating_sub(self.budget.size_of(&list)));
         let mut inside = format!("{}{list}\n{text}", mail.header);
-        for (heading, text) in &mail.files {
-            if let Some(room) = room_per_file.checked_sub(self.budget.size_of(heading) + CUT_NOTE / 2) {
-                inside += &format!("\n\n{heading}\n{}", self.without_end(text, room));
-            }
+        let mut unseen = Unseen { of_text, of_files: 0 };
+        for FileText { heading, text, cut_chars } in &mail.files {
+            let room = room_per_file.checked_sub(self.budget.size_of(heading) + CUT_NOTE);
+            let (text, cut_chars) = self.without_middle(text, *cut_chars, room.map_or(0, |room| room + CUT_NOTE / 2));
+            inside.extend(room.map(|_| format!("\n\n{heading}\n{text}")));
+            unseen.of_files += cut_chars;
         }
         (format!("{}\n{}", mail.notes, marker::enclose(&self.code_for(&inside), &inside)), unseen)
     }
@@ -229,14 +244,14 @@ impl Writer<'_> {
     }
 
     /// People put their request at the start or at the end, so both stay.
-    fn without_middle(&self, text: &str, room: usize) -> (String, usize) {
+    fn without_middle(&self, text: &str, cut_chars: usize, room: usize) -> (String, usize) {
         if self.budget.size_of(text) <= room {
-            return (text.to_owned(), 0);
+            return (text.to_owned(), cut_chars);
         }
         let half = room.saturating_sub(CUT_NOTE) / 2;
         let head = self.budget.head(text, half);
         let tail = self.budget.tail(&text[head.len()..], half);
-        let unseen = text[head.len()..text.len() - tail.len()].chars().count();
+        let unseen = cut_chars + text[head.len()..text.len() - tail.len()].chars().count();
         (format!("{head}\n[cut: {unseen} characters are left out here]\n{tail}"), unseen)
     }
 }

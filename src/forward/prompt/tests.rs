@@ -15,7 +15,7 @@ fn exchange(question: &str, answer: &str) -> Exchange {
 }
 
 fn fitted(history: Vec<Exchange>, new_mail: Vec<Mail>, room: usize) -> Prompt {
-    let material = Material { instructions: "Answer.".into(), history, new_mail, is_repeat: false };
+    let material = Material { instructions: "Answer.".into(), history, new_mail, ..Material::default() };
     fit(&material, Budget::in_bytes(room), &"secret".parse().unwrap())
 }
 
@@ -25,14 +25,15 @@ fn mail_that_does_not_fit_keeps_its_beginning_and_its_end() {
     let prompt = fitted(vec![exchange("Earlier.", "Noted.")], vec![mail(&text)], 8000);
     let shown = &prompt.new_mail[0];
     assert!(shown.contains("Dear shop") && shown.contains("CANCEL order 5521"));
-    assert!((4000..5000).contains(&prompt.unseen_chars), "{}", prompt.unseen_chars);
+    assert!((4000..5000).contains(&prompt.unseen.of_text), "{}", prompt.unseen.of_text);
 }
 
 #[test]
 fn history_and_attachments_give_way_before_the_mail_itself() {
-    let (long, files) = ("x".repeat(9000), vec![("[Attachment]".to_owned(), "y".repeat(9000))]);
+    let (long, files) =
+        ("x".repeat(9000), vec![FileText { heading: "[Attachment]".into(), text: "y".repeat(9000), cut_chars: 0 }]);
     let prompt = fitted(vec![exchange(&long, &long)], vec![Mail { files, ..mail(&"z".repeat(7500)) }], 8000);
-    assert_eq!((prompt.unseen_chars, prompt.utterances.len()), (0, 1));
+    assert_eq!((prompt.unseen.of_text, prompt.utterances.len()), (0, 1));
 }
 
 #[test]
@@ -51,7 +52,7 @@ proptest! {
     ) {
         let text = |present: usize, length: usize| "é".repeat(present.min(1) * length);
         let history = history.iter().map(|&(q, a, length)| exchange(&text(q, length), &text(a + usize::from(q == 0), length)));
-        let with_file = |&(own, file): &(usize, usize)| Mail { files: vec![("[A]".into(), text(1, file))], ..mail(&text(1, own)) };
+        let with_file = |&(own, file): &(usize, usize)| Mail { files: vec![FileText { heading: "[A]".into(), text: text(1, file), cut_chars: 0 }], ..mail(&text(1, own)) };
         let prompt = fitted(history.collect(), new_mail.iter().map(with_file).collect(), 8000);
         prop_assert!(prompt.size <= 8000, "{} bytes", prompt.size);
         let roles = prompt.utterances.iter().map(|it| it.role);

@@ -41,7 +41,7 @@ pub(super) fn tools() -> Vec<Tool> {
 
 /// The thread that a thread id or a provider's conversation id names.
 pub(in crate::tools) fn named(db: &Db, scope: &Scope, id: &str) -> Result<Option<Key>> {
-    if let Some(key) = view::thread_key(id) {
+    if let Some(key) = Key::of_thread_id(id) {
         // The id stays good when its thread is merged into another.
         let member = db
             .message_if_kept(key)?
@@ -90,7 +90,7 @@ async fn get_thread(call: Call, input: GetThread) -> Result<Thread> {
         let show = |message: Message| Ok((message.key, Shown::of(db, message, excerpt)?));
         let (keys, messages) = messages.into_iter().map(show).collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let next_cursor = oldest.filter(|_| has_more).map(|key| view::cursor(key.0));
-        Ok((keys, Thread { thread_id: view::thread_id(thread), messages, next_cursor }))
+        Ok((keys, Thread { thread_id: thread.thread_id(), messages, next_cursor }))
     });
     let (keys, mut thread) = read.await?;
     if !input.peek {
@@ -122,7 +122,7 @@ fn conversation(db: &Db, thread: Key) -> Result<Option<(Conversation, Vec<Messag
     messages.retain(|message| message.summary.deleted_at.is_none());
     let Some((first, last)) = messages.first().zip(messages.last()) else { return Ok(None) };
     let inbound_count = messages.iter().filter(|message| message.is_inbound()).count();
-    let thread_id = view::thread_id(thread);
+    let thread_id = thread.thread_id();
     let conversation = Conversation {
         id: messages.iter().find_map(|message| message.summary.conversation_id.clone()).unwrap_or(thread_id.clone()),
         thread_id,

@@ -1,4 +1,4 @@
-//! `replay`, `pause`, `resume`, `forget_sender` and `reload`.
+//! `replay`, `cancel`, `pause`, `resume`, `forget_sender` and `reload`.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::{
         delivery::Event,
         reasons::{Ending, Hold},
     },
-    store::{Message, Order, Origin, Selection, Tx},
+    store::{Delivery, Key, Message, Order, Origin, Selection, Tx},
     time::Time,
     tools::{Call, Effect, Nothing, Tool, ToolError},
 };
@@ -32,6 +32,13 @@ pub(super) fn tools() -> Vec<Tool> {
             "Give one message, all parked mail, or all mail since a time, to the present routes again. The allow list and the caps \
              still hold, and no message gets a second automatic reply.",
         ),
+        Tool::new(
+            "cancel",
+            Effect::Approve,
+            cancel,
+            "End the turn that is running in a message's thread, at once. Nothing is mailed.",
+        )
+        .destructive(),
         Tool::new("pause", Effect::Approve, pause, "Stop forwarding on a route, on all, or in one thread. Mail waits.")
             .idempotent(),
         Tool::new("resume", Effect::Approve, resume, "Undo a pause, or let a capped or handed-over thread go on.")
@@ -140,7 +147,10 @@ fn replay_one(tx: &Tx, config: &Config, chosen: &[String], message: &Message, is
     let before = tx.deliveries(message.key)?;
     if !is_named
         && before.iter().any(|delivery| {
-            matches!(delivery.state.ending(), Some(Ending::Rejected | Ending::Dismissed | Ending::AnsweredByOwner))
+            matches!(
+                delivery.state.ending(),
+                Some(Ending::Rejected | Ending::Dismissed | Ending::Cancelled | Ending::Stop | Ending::AnsweredByOwner)
+            )
         })
     {
         return Ok(false);
@@ -160,6 +170,32 @@ fn replay_one(tx: &Tx, config: &Config, chosen: &[String], message: &Message, is
         tx.offer(tx.deliveries(message.key)?, Event::Rerouted)?;
     }
     Ok(is_replayed)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Cancel {
+    /// If this message still waits for its turn, only it is cancelled. A thread's id works too.
+    message_id: String,
+}
+
+async fn cancel(call: Call, Cancel { message_id: id }: Cancel) -> Result<Done> {
+    let scope = call.scope(None)?;
+    let write = call.store.write(move |tx| {
+        let (thread, named) = match Key::of_thread_id(&id) {
+            Some(thread) => (tx.thread_of(thread)?, None),
+            None => scope.message(tx, &id).map(|message| (message.thread, Some(message.key)))?,
+        };
+        let is_waiting_mail = |it: &Delivery| Some(it.message) == named && it.rank.is_some() && !it.state.is_running();
+        if !tx.cancel_in(thread, is_waiting_mail)? && !tx.cancel_in(thread, |it| it.state.is_running())? {
+            bail!(
+                ToolError::new("not_running", format!("no turn is running or waiting for {id}"))
+                    .remedy("`restante status` lists the running turns.")
+            );
+        }
+        Ok(Done { done: format!("cancelled {id}; what the agent had done by then is not undone") })
+    });
+    write.await
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -36,7 +36,7 @@ struct Choice {
     #[serde(default)]
     ids: Vec<String>,
     /// Everything that is held or parked here. Approving skips what must be looked at and named: failed and unknown
-    /// sends, doubtful answers, hand-overs, and unreadable or unanswered mail.
+    /// sends, doubtful answers, hand-overs, and forged, unreadable or unanswered mail.
     #[serde(default)]
     all: bool,
     /// Everything from this address or @domain.
@@ -203,7 +203,7 @@ fn decide_in_bulk(
         if !is_from || !mailboxes.contains(&mailbox) || named.contains(&id) {
             continue;
         }
-        if decision.approves() && must_be_named(&item) {
+        if decision.approves() && must_be_named(tx, &item)? {
             skipped += 1;
             continue;
         }
@@ -235,10 +235,13 @@ fn is_still_pending(db: &Db, item: &Waiting) -> Result<bool> {
 }
 
 /// Whether approving the item unseen could mail a second copy or a wrong answer.
-fn must_be_named(item: &Waiting) -> bool {
-    match item {
+fn must_be_named(db: &Db, item: &Waiting) -> Result<bool> {
+    Ok(match item {
         Waiting::Send(send) => {
             !matches!(send.state, State::Parked(_) | State::Review(Review { kind: ReviewKind::Routine, .. }))
+        }
+        Waiting::Delivery(delivery, message) if delivery.rank.is_some() && db.evidence(message.key)?.is_disowned() => {
+            true
         }
         Waiting::Delivery(delivery, _) => {
             matches!(
@@ -248,5 +251,5 @@ fn must_be_named(item: &Waiting) -> bool {
             )
         }
         Waiting::Thread(..) | Waiting::Unfetchable(..) => true,
-    }
+    })
 }

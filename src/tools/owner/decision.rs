@@ -176,6 +176,12 @@ fn decide_mail(
                     ))
                 );
             }
+            if message.is_private {
+                bail!(
+                    ToolError::invalid(format!("{id} carries the code of a notice, so no agent may see it"))
+                        .remedy(format!("Answer it with `restante reply {id}`."))
+                );
+            }
             let routes: Vec<_> = deliveries.iter().filter(|_| *always).map(|delivery| delivery.route.clone()).collect();
             tx.offer(deliveries, Event::Approved)?;
             routes.iter().map(|route| allow_always(tx, message, route)).collect()

@@ -94,8 +94,8 @@ pub async fn examine(config: &Config, places: &Places, open: &Directory) -> Vec<
         checks.into_iter().chain(failure)
     });
     let routes = config.routes.iter().map(|route| async move {
-        let (name, url) = (format!("route {}", route.name), &route.url[..url::Position::AfterPath]);
-        match agent::probe(route, &places.webhook_secret()).await {
+        let (name, url) = (format!("route {}", route.name), route.target());
+        match agent::probe(route, places).await {
             Ok(found) => Check::ok(name, format_args!("{url}: {found}")),
             Err(error) => {
                 let code = if error.is_misconfigured { Code::RouteUnusable } else { Code::EndpointDown };

@@ -17,7 +17,7 @@ use crate::{
     },
     store::{Author, Db, Delivery, Message, OutboxEntry, Page, Waiting, digest},
     time::Time,
-    tools::{Call, Effect, Tool, error::remedy_for, view::thread_id},
+    tools::{Call, Effect, Tool, error::remedy_for},
 };
 
 /// The provider's queue is extra, and a dead link must not hold up the rest.
@@ -154,7 +154,7 @@ impl Item {
     fn of_mail(kind: Kind, message: Message, reason: &dyn Reason, detail: Option<&str>) -> Item {
         Item {
             trust: Some(message.trust),
-            thread_id: Some(thread_id(message.thread)),
+            thread_id: Some(message.thread.thread_id()),
             answer_goes_to: third_parties(&message.summary),
             remedy: reason.remedy(&message.summary.id),
             ..Item::new(
@@ -204,7 +204,7 @@ impl Item {
             text: Some(send.mail.text),
             html: send.mail.html.filter(|_| send.author != Author::Route),
             attachments: unless_empty(files),
-            thread_id: parent.as_ref().map(|parent| thread_id(parent.thread)),
+            thread_id: parent.as_ref().map(|parent| parent.thread.thread_id()),
             answer_goes_to: parent.as_ref().filter(|_| send.is_reply).and_then(|parent| third_parties(&parent.summary)),
             in_reply_to: parent.map(|parent| parent.summary.id),
             extras: Extras {

@@ -65,11 +65,14 @@ pub struct MailboxStatus {
 #[derive(Serialize, Deserialize)]
 pub struct RouteStatus {
     pub name: String,
-    /// Without its query, which may hold a secret.
+    /// Without its query, which may hold a secret. Of a command: its program and directory.
     pub url: String,
     pub format: String,
     pub paused: bool,
+    /// Including the messages in `running`.
     pub waiting: u32,
+    /// The ids of the messages that the route has now.
+    pub running: Vec<String>,
     pub held: u32,
     pub parked: u32,
     pub unanswered: u32,
@@ -84,15 +87,18 @@ impl Tools {
         let (http, directory) = (*self.http.lock(), self.directory.clone());
         let read = self.store.read(move |db| {
             let (paused, conditions) = (db.paused_routes()?, health.conditions());
-            let mut routes = Vec::new();
+            let (mut routes, running) = (Vec::new(), db.running_deliveries()?);
             for route in &config.routes {
                 let name = route.name.to_string();
                 let counts = db.delivery_counts(&name)?;
+                let running =
+                    running.iter().filter(|it| it.route == name).map(|it| Ok(db.message(it.message)?.summary.id));
                 routes.push(RouteStatus {
-                    url: route.url[..url::Position::AfterPath].to_owned(),
+                    url: route.target().to_string(),
                     format: route.format().to_string(),
                     paused: paused.contains(&name),
                     waiting: counts.waiting,
+                    running: running.collect::<Result<_>>()?,
                     held: counts.held,
                     parked: counts.parked,
                     unanswered: counts.unanswered,

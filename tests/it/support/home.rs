@@ -94,7 +94,7 @@ impl Home {
     /// Puts a shell script on the `PATH`.
     pub fn program(&self, name: &str, script: &str) {
         // Copied by another process: a file that one of our forks still holds open for writing cannot be run.
-        let source = self.write(&format!("bin/{name}.sh"), format!("#!/bin/sh\n{script}\n"));
+        let source = self.write(&format!("bin/{name}.sh"), format!("#!/bin/sh\nPATH=$PATH:/usr/bin:/bin\n{script}\n"));
         let copy = Command::new("install").arg(source).arg(self.path("bin").join(name)).status();
         assert!(copy.unwrap().success());
     }

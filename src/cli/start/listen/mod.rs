@@ -130,9 +130,10 @@ async fn listen(args: &Args, places: &Places, output: Output, own_daemon: &mut O
 /// Builds the arguments of `listen_attach` from the flags, the config, and the settings of the provider's own CLI.
 async fn attach_arguments(args: &Args, places: &Places, client: &Client) -> Result<Attach> {
     let (forward, forward_token) = (args.forward.clone(), args.forward_token.clone());
-    let flags = Flags { forward, forward_token, model: args.model.clone(), allow: args.allow.clone(), http: None };
+    let flags =
+        Flags { forward, forward_token, model: args.model.clone(), allow: args.allow.clone(), ..Flags::default() };
     let overrides = flags.overrides()?;
-    let config = config::load(&places.config, &overrides).map_err(usage)?;
+    let config = config::load(places, &overrides).map_err(usage)?;
     let found = provider::found_account(Vendor::default()).map_err(usage)?;
 
     let exact = |patterns: &[Pattern]| -> Vec<Address> {

@@ -45,13 +45,13 @@ impl Manager {
     }
 
     /// Writes the unit or plist, and enables it to start at boot or login. Returns the file's path.
-    pub async fn install(self, places: &Places, writable: &[PathBuf]) -> Result<PathBuf> {
-        let (file, launch) = (self.file()?, Launch::here(places)?.for_daemon());
+    pub async fn install(self, places: &Places, writable: &[PathBuf], runs_commands: bool) -> Result<PathBuf> {
+        let (file, launch) = (self.file()?, Launch::here(places)?.for_daemon(runs_commands));
         match self {
             Manager::User => files::write_private(&file, launch.user_unit().as_bytes())?,
             Manager::System => {
                 let user = User::from_uid(getuid())?.context("your user has no name")?;
-                for folder in writable {
+                for folder in writable.iter().filter(|folder| !folder.exists()) {
                     files::create_private_dir(folder)?;
                 }
                 run(as_root("tee").arg(&file), &launch.system_unit(&user.name, writable)?).await?;
@@ -62,10 +62,25 @@ impl Manager {
             self.systemctl(&["daemon-reload"]).await?;
             self.systemctl(&["enable", UNIT]).await?;
         }
-        files::create_private_dir(&places.run)?;
+        files::write_private(
+            &search_path_file(places),
+            launch.search_path().unwrap_or(self.default_search_path()).as_bytes(),
+        )?;
         let _ = std::fs::remove_file(link(places));
         std::os::unix::fs::symlink(&file, link(places))?;
         Ok(file)
+    }
+
+    /// The `PATH` that the installed service has.
+    pub fn search_path(self, places: &Places) -> String {
+        files::read_text(&search_path_file(places)).unwrap_or_else(|_| self.default_search_path().into())
+    }
+
+    fn default_search_path(self) -> &'static str {
+        match self {
+            Manager::Launchd => "/usr/bin:/bin:/usr/sbin:/sbin",
+            Manager::User | Manager::System => "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        }
     }
 
     pub async fn uninstall(self, places: &Places) -> Result<()> {
@@ -138,6 +153,10 @@ impl Manager {
 
 /// The symbolic link to the installed unit or plist. It is beside the sockets, so the bridge can find it from `HOME`
 /// alone.
+fn search_path_file(places: &Places) -> PathBuf {
+    places.run.join("service-path")
+}
+
 fn link(places: &Places) -> PathBuf {
     places.run.join("service")
 }

@@ -18,12 +18,13 @@ pub use unit::{Launch, path_text};
 
 use super::{keys, run::Flags};
 use crate::{
+    agent,
     cli::shared::{
         client::Client,
         exit::{Exit, usage},
         print::{self, Output},
     },
-    config::{Config, Places},
+    config::{self, Config, Format, Places},
 };
 
 const START_DEADLINE: Duration = Duration::from_secs(10);
@@ -103,12 +104,19 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
         return Err(usage(format_args!("a {other} runs this home; first run `restante service uninstall`")));
     }
     let overrides = flags.overrides_with_env_accounts()?;
+    let search_path = std::env::var_os("PATH");
+    for route in config::load(places, &overrides).map_err(usage)?.routes {
+        agent::check_startable(&route, search_path.as_deref())
+            .with_context(|| format!("route {}", route.name))
+            .map_err(usage)?;
+    }
     let (mut messages, config) = settings::save(overrides, keys::chosen_file(key_file)?.as_deref(), places).await?;
     if manager == Manager::System && uses_keychain(&config) {
         return Err(usage("a system service cannot reach your keychain; use `restante login --key-file PATH`"));
     }
 
-    let file = manager.install(places, &writable_folders(places, &config)).await;
+    let runs_commands = config.routes.iter().any(|route| route.runs_a_command());
+    let file = manager.install(places, &writable_folders(places, &config), runs_commands).await;
     let file = file.context("the service cannot be installed; `restante run` works under any supervisor")?;
     messages.push(format!("The {manager} is in {}.", file.display()));
     manager.stop().await?;
@@ -129,6 +137,11 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
         messages
             .push("The keychain opens only when you log in. Where nobody does, use `login --key-file PATH`.".into());
     }
+    if runs_commands {
+        let note = "The service has your present PATH, and no other variable that a program may need, such as an API key. \
+                    Log the program in by itself, or add the variable to the service.";
+        messages.push(note.into());
+    }
     if ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some()) {
         messages
             .push("The service does not get your proxy variables, which may hold a password; add them to it.".into());
@@ -144,8 +157,26 @@ fn uses_keychain(config: &Config) -> bool {
 fn writable_folders(places: &Places, config: &Config) -> Vec<PathBuf> {
     let agent_socket = config.mcp.socket.as_deref().and_then(Path::parent);
     let mut folders: Vec<_> = [&*places.data, &places.run].into_iter().chain(agent_socket).map(Into::into).collect();
+    for route in &config.routes {
+        folders.extend(route.directory.clone().into_iter().chain(own_files_of(route.format())));
+    }
+    folders.sort();
     folders.dedup();
     folders
+}
+
+/// Where a coding agent keeps its login and its sessions.
+fn own_files_of(format: Format) -> Vec<PathBuf> {
+    let in_home = |name: &str| std::env::home_dir().map(|home| home.join(name));
+    let folder = |variable, name| std::env::var_os(variable).map(PathBuf::from).or_else(|| in_home(name));
+    let files = match format {
+        Format::ClaudeCode => {
+            [folder("CLAUDE_CONFIG_DIR", ".claude"), in_home(".claude.json").filter(|file| file.exists())]
+        }
+        Format::Codex => [folder("CODEX_HOME", ".codex"), None],
+        _ => [None, None],
+    };
+    files.into_iter().flatten().collect()
 }
 
 /// Starts this home's per-user service if it is installed and the daemon is down, and waits for the daemon to listen.

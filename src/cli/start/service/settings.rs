@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use url::Url;
 
+use super::unit::path_text;
 use crate::{
     cli::{shared::exit::usage, start::keys},
-    config::{self, Account, Config, Overrides, Places, Route, edit::Editor},
+    config::{self, Account, CommandLine, Config, Overrides, Places, Route, edit::Editor},
     secrets::Source,
 };
 
@@ -14,7 +16,7 @@ use crate::{
 /// file is unchanged.
 pub async fn save(overrides: Overrides, key_file: Option<&Path>, places: &Places) -> Result<(Vec<String>, Config)> {
     let mut file = Editor::open(&places.config).map_err(usage)?;
-    let by_hand = config::load(&places.config, &overrides).map_err(usage)?;
+    let by_hand = config::load(places, &overrides).map_err(usage)?;
     let mut saved = Vec::new();
     if key_file.is_some() && overrides.accounts.len() != 1 {
         return Err(usage("--key-file saves the one key that is in the environment; else use `restante login`"));
@@ -45,7 +47,7 @@ pub async fn save(overrides: Overrides, key_file: Option<&Path>, places: &Places
     if !saved.is_empty() {
         file.save()?;
     }
-    Ok((saved, config::load(&places.config, &Overrides::default())?))
+    Ok((saved, config::load(places, &Overrides::default())?))
 }
 
 async fn save_account(file: &mut Editor<'_>, account: &Account, key_file: Option<&Path>) -> Result<Option<String>> {
@@ -64,12 +66,20 @@ async fn save_account(file: &mut Editor<'_>, account: &Account, key_file: Option
 
 /// Writes a route's flags to the config. Its settings that have no flag, such as instructions, are kept.
 fn save_route(file: &mut Editor, route: &Route) -> Result<()> {
-    let has_moved = file.config.route(route.name.as_str()).is_some_and(|was| was.url.origin() != route.url.origin());
+    let (was, origin) = (file.config.route(route.name.as_str()), |route: &Route| route.url.as_ref().map(Url::origin));
+    let has_moved = was.is_some_and(|was| origin(was) != origin(route));
+    let program = |route: &Route| route.command.as_ref().map(|line| line.name().to_owned());
+    let is_another_kind = was.is_some_and(|was| program(was) != program(route));
     let mut entry = file.entry("forward", &route.name)?;
     entry
-        .set("url", Some(route.url.as_str()))
+        .set("url", route.url.as_ref().map(Url::as_str))
+        .set_list("command", &route.command.as_ref().map(CommandLine::words).unwrap_or_default())
+        .set("directory", route.directory.as_deref().map(path_text).transpose()?)
         .set("model", route.model.as_deref())
         .set_list("allow", route.allow.as_deref().unwrap_or_default());
+    if is_another_kind {
+        entry.set("format", None::<bool>);
+    }
     if has_moved {
         // The old endpoint's token must not be sent to the new one.
         entry.set("token_file", None::<bool>).set("token_in_keychain", None::<bool>);

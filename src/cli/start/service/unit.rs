@@ -10,11 +10,15 @@ const USER_UNIT: &str = include_str!("../../../../systemd/restante.service");
 const SYSTEM_UNIT: &str = include_str!("../../../../systemd/restante-system.service");
 const LAUNCH_AGENT: &str = include_str!("../../../../launchd/local.restante.plist");
 const MARK: &str = "rewrites this paragraph.";
+/// Opens the paragraph of the system unit under which Node.js and the agents' own sandboxes cannot run.
+const NOT_FOR_COMMANDS: &str = "# Left out where a route runs a command";
 
 /// The path and environment with which another program must start restante, so that it uses the same home.
 pub struct Launch {
     pub program: String,
     pub variables: Vec<(&'static str, String)>,
+    /// The daemon will run an agent's program.
+    runs_commands: bool,
 }
 
 impl Launch {
@@ -24,13 +28,21 @@ impl Launch {
         } else {
             variables_that_are_set(&["XDG_CONFIG_HOME", "XDG_DATA_HOME"])
         };
-        Ok(Launch { program: path_text(&std::env::current_exe()?)?, variables })
+        Ok(Launch { program: path_text(&std::env::current_exe()?)?, variables, runs_commands: false })
     }
 
-    /// Adds the environment variables that only the daemon reads.
-    pub fn for_daemon(mut self) -> Launch {
+    /// Adds the environment variables that only the daemon reads. An agent's program needs the tools that it finds
+    /// in the user's shell, so a daemon that runs one gets that shell's `PATH`.
+    pub fn for_daemon(mut self, runs_commands: bool) -> Launch {
         self.variables.extend(variables_that_are_set(&["RESTANTE_LOG", "SSL_CERT_FILE", "SSL_CERT_DIR"]));
-        self
+        if runs_commands {
+            self.variables.extend(variables_that_are_set(&["PATH", "CLAUDE_CONFIG_DIR", "CODEX_HOME"]));
+        }
+        Launch { runs_commands, ..self }
+    }
+
+    pub fn search_path(&self) -> Option<&str> {
+        self.variables.iter().find(|(name, _)| *name == "PATH").map(|(_, value)| value.as_str())
     }
 
     pub fn user_unit(&self) -> String {
@@ -44,7 +56,9 @@ impl Launch {
         for folder in folders {
             lines.push(format!("ReadWritePaths={}", quoted(&path_text(folder)?)));
         }
-        Ok(fill(SYSTEM_UNIT, lines))
+        let paragraphs =
+            SYSTEM_UNIT.split_inclusive("\n\n").filter(|it| !(self.runs_commands && it.starts_with(NOT_FOR_COMMANDS)));
+        Ok(fill(&paragraphs.collect::<String>(), lines))
     }
 
     fn service_lines(&self) -> Vec<String> {
@@ -96,7 +110,11 @@ mod tests {
     use super::*;
 
     fn launch() -> Launch {
-        Launch { program: "/my bin/restante".into(), variables: vec![("RESTANTE_HOME", "/R&D <100%> \"a\"\nb".into())] }
+        Launch {
+            program: "/my bin/restante".into(),
+            variables: vec![("RESTANTE_HOME", "/R&D <100%> \"a\"\nb".into())],
+            runs_commands: false,
+        }
     }
 
     #[test]
@@ -107,6 +125,14 @@ Environment="RESTANTE_HOME=/R&D <100%%> \"a\"\nb"
 
 Type=notify"#;
         assert!(unit.contains(expected) && !unit.contains(".cargo"), "{unit}");
+    }
+
+    #[test]
+    fn a_system_unit_lets_a_command_compile_code_and_write_in_its_directory() {
+        let unit =
+            |runs_commands| Launch { runs_commands, ..launch() }.system_unit("ann", &["/src/shop".into()]).unwrap();
+        assert!(unit(false).contains("MemoryDenyWriteExecute") && !unit(true).contains("MemoryDenyWriteExecute"));
+        assert!(unit(true).contains("ReadWritePaths=\"/src/shop\"") && unit(true).contains("ProtectSystem=strict"));
     }
 
     #[test]

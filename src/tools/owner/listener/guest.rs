@@ -66,7 +66,7 @@ impl Attach {
             mailbox: vec![Pattern::Exact(self.email.clone())],
             conversation: self.conversation_id.clone(),
             on_request: self.on_request.unwrap_or_default(),
-            ..Route::new(guest_name(&self.email, self.conversation_id.as_deref()), url.parse()?)
+            ..Route::to_url(guest_name(&self.email, self.conversation_id.as_deref()), url.parse()?)
         };
         route.check().map(|()| route)
     }

@@ -1,0 +1,43 @@
+//! Recognises the owner's reply that asks for the agent's work to stop.
+
+/// A first line of only these words says nothing but stop.
+const STOP_WORDS: [&str; 8] = ["stop", "cancel", "abort", "it", "that", "this", "now", "please"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    /// Such as "Stop! Cancel that."
+    Only,
+    /// Such as "Stop! Use the other branch." The agent gets this mail next.
+    AndMore,
+}
+
+impl Stop {
+    /// "Stop the server" is a task, so after `stop` the line must end or have a punctuation mark.
+    pub fn asked_in(text: &str) -> Option<Stop> {
+        let line = text.lines().map(str::trim).find(|line| !line.is_empty())?.to_lowercase();
+        let rest = line.strip_prefix("stop")?;
+        if line.split(|c: char| !c.is_alphanumeric()).all(|word| word.is_empty() || STOP_WORDS.contains(&word)) {
+            return Some(Stop::Only);
+        }
+        let after_marks = rest.trim_start().strip_prefix(['.', '!', ',', ';', ':', '…', '–', '—'])?;
+        after_marks.starts_with(|c: char| !c.is_alphanumeric()).then_some(Stop::AndMore)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_line_that_stops_the_agent_counts() {
+        for text in ["stop", "\nSTOP.\n\nSent from my phone", "Stop! cancel that", "Stop it now, please"] {
+            assert_eq!(Stop::asked_in(text), Some(Stop::Only), "{text}");
+        }
+        assert_eq!(Stop::asked_in("Stop!! Use the other branch."), Some(Stop::AndMore));
+        for text in
+            ["Stop the server afterwards", "Stopwatch", "stop.sh is broken", "Don't stop", "Hi\nstop", "> stop", ""]
+        {
+            assert_eq!(Stop::asked_in(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! What follows from a message that has just been fetched: deliveries, and whatever it says to restante itself.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Message, Origin, Tx};
+use crate::{config::Route, mail::trust::Trust};
+
+impl Tx {
+    pub fn take_in(&self, message: &Message, routes: &[Arc<Route>]) -> Result<()> {
+        match (message.origin, message.is_private) {
+            (Origin::New, false) => {
+                self.route_message(message, routes)?;
+                self.obey_stops_in(message.thread)?;
+                self.note_if_from_owner(message)
+            }
+            // Someone to whom the owner passed a notice on may be waiting for an answer.
+            (Origin::New, true) if message.trust == Trust::Verified && !message.automated => {
+                self.withhold(message, routes)?;
+                self.queue_notice_answer(message.key)
+            }
+            (Origin::New, true) => self.queue_notice_answer(message.key),
+            (_, false) => self.note_if_from_owner(message),
+            (_, true) => Ok(()),
+        }
+    }
+}

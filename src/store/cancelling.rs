@@ -1,0 +1,51 @@
+//! Cancels the agents' work in a thread. The forwarder then ends the turns whose deliveries are cancelled.
+
+use anyhow::Result;
+
+use super::{Delivery, Key, Message, NewSend, Tx};
+use crate::{
+    mail::{stop::Stop, trust::Trust},
+    state::{
+        delivery::{Event, State},
+        reasons::Ending,
+    },
+};
+
+const STOPPED: &str = "This is restante, not your agent. The work in this thread is stopped. What the agent had done by \
+                       then is not undone. The agent did not get the mail with which you stopped it.\n";
+
+impl Tx {
+    /// Cancels the running and waiting deliveries of a thread that `is_meant` picks. Returns whether there were any.
+    pub fn cancel_in(&self, thread: Key, is_meant: impl Fn(&Delivery) -> bool) -> Result<bool> {
+        let mut deliveries = self.open_deliveries_in(thread)?;
+        deliveries.retain(|it| matches!(it.state, State::Running { .. } | State::Waiting(_)) && is_meant(it));
+        let found = !deliveries.is_empty();
+        self.offer(deliveries, Event::Cancelled).map(|()| found)
+    }
+
+    /// Acts on each `stop` of the owner's that waits in a thread. It may have been fetched before the task it means.
+    pub(super) fn obey_stops_in(&self, thread: Key) -> Result<()> {
+        let sql = "SELECT key FROM message INDEXED BY message_thread
+                   WHERE thread = ? AND trust = ? AND NOT automated AND preview LIKE 'stop%'
+                     AND EXISTS (SELECT 1 FROM delivery WHERE message = key AND state = 'waiting' AND round = 0)";
+        self.messages(self.values(sql, (thread, Trust::Owner))?)?.iter().try_for_each(|message| self.obey_stop(message))
+    }
+
+    fn obey_stop(&self, message: &Message) -> Result<()> {
+        let stop = self.body(message.key)?.and_then(|body| Stop::asked_in(body.parsed().text.whole()));
+        let Some((stop, owner)) = stop.zip(message.summary.sender()) else { return Ok(()) };
+        let is_earlier_task = |it: &Delivery| {
+            let is_owners =
+                || it.rank.is_some() && self.message(it.message).is_ok_and(|task| task.trust == Trust::Owner);
+            it.mail_at < message.summary.created_at && (it.state.is_running() || is_owners())
+        };
+        if self.is_second_copy(message)? || !self.cancel_in(message.thread, is_earlier_task)? || stop == Stop::AndMore {
+            return Ok(());
+        }
+        self.offer(
+            self.deliveries(message.key)?.into_iter().filter(|it| it.rank.is_some()),
+            Event::Skip(Ending::Stop),
+        )?;
+        self.queue_send(NewSend::to_owner(message, &owner, STOPPED.into())?).map(drop)
+    }
+}
