@@ -26,7 +26,7 @@ pub struct Output {
     pub denials: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct Usage {
     pub input_tokens: u32,

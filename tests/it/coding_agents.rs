@@ -99,6 +99,16 @@ fn a_session_is_continued_for_its_sender_and_rebuilt_when_it_is_gone() {
 }
 
 #[test]
+fn codex_reports_a_sessions_total_and_each_turn_is_counted_once() {
+    let first = codex_says("One.", "a", json!([]));
+    let world = world("codex", &[&first, &first.replace("\"input_tokens\":100", "\"input_tokens\":250")]);
+    for text in ["First", "Second"] {
+        world.decide(in_thread(OWNER, &[], text));
+    }
+    assert_eq!(world.json(&["report"])["model"]["input_tokens"], 250);
+}
+
+#[test]
 fn an_error_is_never_mailed_as_an_answer() {
     let api_error =
         prints(&[json!({"type": "result", "subtype": "success", "is_error": true, "result": "Credit is low"})]);

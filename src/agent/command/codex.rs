@@ -10,6 +10,7 @@ use super::{
 use crate::{agent::attempt::Usage, config::CommandLine};
 
 /// What a command or a tool says when Codex's sandbox or its approval policy has stopped it.
+/// Codex prints no event at all for a command that its sandbox stops at once.
 const DENIALS: [&str; 4] = ["Read-only file system", "Operation not permitted", "approval is unavailable", "sandbox"];
 
 pub struct Codex;
@@ -63,6 +64,10 @@ impl Format for Codex {
     /// Its events hold the output of every command that it runs.
     fn max_output_bytes(&self) -> usize {
         32 << 20
+    }
+
+    fn counts_whole_session(&self) -> bool {
+        true
     }
 
     fn read(&self, ran: &Ran) -> Reading {

@@ -16,6 +16,11 @@ pub trait Format: Send + Sync {
         8 << 20
     }
 
+    /// Whether the usage that a run reports is that of its whole session.
+    fn counts_whole_session(&self) -> bool {
+        false
+    }
+
     fn read(&self, ran: &Ran) -> Reading;
 }
 

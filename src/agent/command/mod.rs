@@ -9,6 +9,7 @@ mod format;
 mod link;
 mod program;
 mod protocol;
+mod session;
 mod startable;
 mod supervisor;
 mod text;

@@ -1,7 +1,6 @@
 //! One turn of a program: its prompt, its session, and what its end means.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,6 +15,7 @@ use super::{
     format::{Format, Reading},
     link::Supervisor,
     protocol::{End, Ran, Run, Setup},
+    session::Session,
     startable::check_startable,
     text::Text,
     workspace::Workspace,
@@ -129,18 +129,19 @@ impl Program {
         workspace: &Workspace,
     ) -> Result<(Ran, Reading), Failure> {
         let file = self.session_file(&conversation.session);
-        let mut session = file.as_ref().and_then(|file| fs::read_to_string(file).ok()).filter(|id| is_session_id(id));
+        let mut session = file.as_deref().and_then(Session::read);
         loop {
-            let ran = supervisor.run(&self.order(conversation, workspace, session.as_deref())).await?;
-            let reading = self.format.read(&ran);
+            let ran =
+                supervisor.run(&self.order(conversation, workspace, session.as_ref().map(|it| it.id.as_str()))).await?;
+            let mut reading = self.format.read(&ran);
             if reading.lacks_session && session.take().is_some() {
                 continue;
             }
-            if let Some((file, id)) =
-                file.as_ref().zip(reading.session.as_ref()).filter(|(_, id)| session.as_ref() != Some(id))
-                && let Err(error) = files::write_private(file, id.as_bytes())
-            {
-                tracing::warn!("the next turn of a thread will start a new session: {error:#}");
+            if let Some((file, id)) = file.as_ref().zip(reading.session.clone()) {
+                Session { id, usage: reading.usage.or(session.as_ref().and_then(|it| it.usage)) }.write(file);
+            }
+            if let Some(session) = session.filter(|_| self.format.counts_whole_session()) {
+                reading.usage = reading.usage.map(|total| session.share_of(total));
             }
             return Ok((ran, reading));
         }
@@ -211,12 +212,6 @@ impl Agent for Program {
 
 fn short_hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..6])
-}
-
-/// An id becomes an argument, so it must not look like a flag.
-fn is_session_id(id: &str) -> bool {
-    id.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
 fn end_of(text: &str) -> String {

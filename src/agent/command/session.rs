@@ -1,0 +1,38 @@
+//! What we keep of a coding agent's session, in a small file of its own.
+
+use std::{fs, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{agent::attempt::Usage, files};
+
+#[derive(Serialize, Deserialize)]
+pub struct Session {
+    pub id: String,
+    /// The usage that the program reported last.
+    pub usage: Option<Usage>,
+}
+
+impl Session {
+    /// An id becomes an argument, so one that could pass for a flag is not taken.
+    pub fn read(file: &Path) -> Option<Session> {
+        let session: Session = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        let is_plain = session.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        (is_plain && session.id.starts_with(char::is_alphanumeric)).then_some(session)
+    }
+
+    pub fn write(&self, file: &Path) {
+        if let Err(error) =
+            serde_json::to_vec(self).map_err(Into::into).and_then(|json| files::write_private(file, &json))
+        {
+            tracing::warn!("the next turn of a thread will start a new session: {error:#}");
+        }
+    }
+
+    /// One turn's share of `total`, which counts the whole session. A total that has not grown has started over.
+    pub fn share_of(&self, total: Usage) -> Usage {
+        let Some(before) = self.usage.filter(|before| before.input_tokens < total.input_tokens) else { return total };
+        let output_tokens = total.output_tokens.saturating_sub(before.output_tokens);
+        Usage { input_tokens: total.input_tokens - before.input_tokens, output_tokens, total_tokens: 0 }
+    }
+}
