@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Account, Caps, Config, Mcp, Notify, Places, Retention, Route, Sends, command};
+use super::{Account, Caps, Config, Console, Mcp, Notify, Places, Retention, Route, Sends, command};
 use crate::{files, secrets::Secret};
 
 /// Settings from flags and environment variables. An account or route here replaces the file's entry of the same name.
@@ -30,6 +30,7 @@ struct File {
     account: Vec<Spanned<Account>>,
     forward: Vec<Spanned<Route>>,
     http: Option<Spanned<SocketAddr>>,
+    console: Console,
     mcp: Mcp,
     caps: Caps,
     sends: Sends,
@@ -65,8 +66,8 @@ pub fn parse(text: &str, folder: &Path) -> anyhow::Result<Config> {
         anyhow!("line {}: {key}: {}", line_of(error.inner()), error.inner().message())
     })?;
 
-    let File { account, forward, http, mcp, caps, sends, retention, notify } = file;
-    let mut config = Config { mcp, caps, sends, retention, notify, ..Config::default() };
+    let File { account, forward, http, console, mcp, caps, sends, retention, notify } = file;
+    let mut config = Config { console, mcp, caps, sends, retention, notify, ..Config::default() };
     for entry in account {
         let place = format!("line {}: account {:?}", line(entry.span().start), entry.get_ref().name.as_str());
         add_account(&mut config, entry.into_inner(), folder).context(place)?;

@@ -3,6 +3,7 @@
 mod account;
 mod allow;
 mod command;
+mod console;
 pub mod edit;
 mod load;
 mod places;
@@ -15,6 +16,7 @@ pub use allow::Allowed;
 use anyhow::ensure;
 use bytesize::ByteSize;
 pub use command::CommandLine;
+pub use console::{Console, ProxyHost};
 pub use load::{Overrides, load, parse};
 pub use places::Places;
 pub use route::{Dialect, Format, History, ReplyMode, Route, Target};
@@ -34,6 +36,7 @@ pub struct Config {
     pub accounts: Vec<Account>,
     pub routes: Vec<Arc<Route>>,
     pub http: Option<SocketAddr>,
+    pub console: Console,
     pub mcp: Mcp,
     pub caps: Caps,
     pub sends: Sends,

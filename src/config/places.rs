@@ -48,6 +48,10 @@ impl Places {
         self.data.join("http-token")
     }
 
+    pub fn console_sessions(&self) -> PathBuf {
+        self.data.join("console-sessions.json")
+    }
+
     pub fn webhook_secret(&self) -> PathBuf {
         self.data.join("webhook-secret")
     }

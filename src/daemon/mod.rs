@@ -55,7 +55,7 @@ impl Daemon {
         let owner_listener = McpSocket::bind(&places.control_socket(), Grant::owner(), None)?;
 
         let ((publish, live), (woke, wakes)) = (watch::channel(config), watch::channel(()));
-        let (console, console_requests) = Console::new();
+        let (console, console_requests) = Console::new(places.console_sessions());
         let tools = Arc::new(Tools {
             store: store.clone(),
             health: health.clone(),
@@ -79,7 +79,7 @@ impl Daemon {
         let mut tasks = JoinSet::new();
         tasks.spawn(agent_listener.serve(tools.clone()));
         tasks.spawn(owner_listener.serve(tools.clone()));
-        tasks.spawn(console::listen_on_request(tools.clone(), console_requests));
+        tasks.spawn(console::listeners::listen(tools.clone(), console_requests));
         tasks.spawn(reloader.run());
         tasks.spawn(wake::watch(store.clone(), woke)?);
         tasks.spawn(notices::alert_owner(store.clone(), live.clone(), places.last_notice()));

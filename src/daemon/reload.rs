@@ -117,7 +117,8 @@ impl Reloader {
             Some(address) => {
                 let (listener, routes) = (http::bind(address).await?, http::routes(self.tools.clone())?);
                 tracing::info!("listening on http://{}", bound.insert(listener.local_addr()?));
-                Some((address, AbortOnDropHandle::new(tokio::spawn(http::serve(listener, routes)))))
+                let server = http::serve(listener, routes, self.tools.config.clone());
+                Some((address, AbortOnDropHandle::new(tokio::spawn(server))))
             }
         };
         *self.tools.http.lock() = bound;

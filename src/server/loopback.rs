@@ -5,7 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use anyhow::{Context, Result};
 use axum::{
     Router,
-    extract::Request,
+    extract::{Request, State},
     http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -17,7 +17,10 @@ use hyper_util::{
 use tokio::{net::TcpListener, task::JoinSet};
 use url::Url;
 
-use crate::net;
+use crate::{
+    config::{Live, ProxyHost},
+    net,
+};
 
 const MAX_CONNECTIONS: usize = 256;
 const HEADER_DEADLINE: Duration = Duration::from_secs(30);
@@ -27,8 +30,8 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 /// Serves `routes` until the future is dropped. Every request's Host and Origin are checked first.
-pub async fn serve(listener: TcpListener, routes: Router) {
-    let service = TowerToHyperService::new(routes.layer(middleware::from_fn(refuse_other_sites)));
+pub async fn serve(listener: TcpListener, routes: Router, config: Live) {
+    let service = TowerToHyperService::new(routes.layer(middleware::from_fn_with_state(config, refuse_other_sites)));
     let mut connections = JoinSet::new();
     loop {
         let accepted = tokio::select! {
@@ -57,16 +60,32 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
+async fn refuse_other_sites(State(config): State<Live>, request: Request, next: Next) -> Response {
+    let config = config.borrow().clone();
+    // A proxy's names are good for the console only, not for MCP or the metrics.
+    let is_for_console = matches!(request.uri().path().split('/').nth(1), Some("" | "console"));
+    let proxies = if is_for_console { config.console.hosts.as_slice() } else { &[] };
+    match check_site(request.headers(), proxies) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => (StatusCode::FORBIDDEN, refusal).into_response(),
+    }
+}
+
 /// The Host check stops DNS rebinding. The Origin check stops pages of other sites, including local ones. Host may have
-/// any port, because `ssh -L` changes the port.
-async fn refuse_other_sites(request: Request, next: Next) -> Response {
-    let host = header(request.headers(), header::HOST).unwrap_or_default();
-    let own_origin = format!("http://{host}");
-    if host.contains(['@', '/']) || !Url::parse(&own_origin).is_ok_and(|url| net::is_loopback(&url)) {
-        return (StatusCode::FORBIDDEN, "the Host header does not name this machine\n").into_response();
+/// any port, because `ssh -L` and proxies change the port. A proxy may pass its own name or a loopback address.
+fn check_site(headers: &HeaderMap, proxies: &[ProxyHost]) -> Result<(), &'static str> {
+    let host = header(headers, header::HOST).unwrap_or_default();
+    let plain_origin = format!("http://{host}");
+    let url = Url::parse(&plain_origin).ok().filter(|_| !host.contains(['@', '/']));
+    let is_loopback = url.as_ref().is_some_and(net::is_loopback);
+    let name = url.as_ref().and_then(Url::host_str);
+    if !is_loopback && !proxies.iter().any(|proxy| Some(proxy.name()) == name) {
+        return Err("the Host header does not name this machine; for the console, list it in `[console] hosts`\n");
     }
-    if header(request.headers(), header::ORIGIN).is_some_and(|origin| origin != own_origin) {
-        return (StatusCode::FORBIDDEN, "requests from other sites are refused\n").into_response();
+    match header(headers, header::ORIGIN) {
+        None => Ok(()),
+        Some(origin) if is_loopback && origin == plain_origin => Ok(()),
+        Some(origin) if proxies.iter().any(|proxy| proxy.origin() == origin) => Ok(()),
+        Some(_) => Err("requests from other sites are refused\n"),
     }
-    next.run(request).await
 }

@@ -160,9 +160,8 @@ fn changes_are_told_until_the_session_ends() {
     assert_eq!(next().unwrap(), "open\n");
 
     world.receive(mail(OWNER, "News", "x"));
-    assert_eq!(next().unwrap(), "mail\n");
+    while next().unwrap() != "mail\n" {}
     send(link.api(Method::DELETE, "session", &session));
-    world.receive(mail(OWNER, "More news", "x"));
     while next().is_some() {}
 }
 
@@ -212,4 +211,84 @@ fn the_browser_gets_a_private_file_and_not_the_link() {
     let arguments = eventually("the opener to run", read);
     assert!(fs::read_to_string(arguments.trim()).unwrap().contains(url.trim()));
     assert_eq!(fs::metadata(arguments.trim()).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_session_and_its_port_outlast_a_restart_until_the_session_is_revoked() {
+    let home = Home::new();
+    let daemon = home.daemon(&[]);
+    let (link, other_link) = (Link::new(&home, &[]), Link::new(&home, &[]));
+    let phone = link.api(Method::POST, "session", link.key()).header("user-agent", "Mozilla/5.0 (iPhone) Safari/604.1");
+    let (phone, laptop) = (body(send(phone)), other_link.sign_in());
+    let token = phone["session"].as_str().unwrap();
+    let status = |token: &str| send(link.call(token, "get_status", json!({}))).status();
+
+    let file = home.path("restante/console-sessions.json");
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(!fs::read_to_string(&file).unwrap().contains(token));
+    drop(daemon);
+    let daemon = home.daemon(&[]);
+    assert_eq!(Link::new(&home, &[]).0.origin(), link.0.origin());
+    assert_eq!(status(token), 200);
+
+    assert!(home.ok(&["console", "--sessions"]).contains("Safari on iPhone"));
+    assert_eq!(home.mcp().refused("revoke_console_session", json!({"all": true}))["code"], "forbidden");
+    assert_ne!(home.run(&["console", "--revoke", "nonsense"]).code, 0);
+    home.ok(&["console", "--revoke", phone["id"].as_str().unwrap()]);
+    drop(daemon);
+    let _daemon = home.daemon(&[]);
+    let unused = Link::new(&home, &[]);
+    assert_eq!([status(token), status(&laptop)], [401, 200]);
+
+    home.ok(&["console", "--revoke", "all"]);
+    assert_eq!(status(&laptop), 401);
+    assert_eq!(send(unused.api(Method::POST, "session", unused.key())).status(), 401);
+}
+
+#[test]
+fn a_damaged_sessions_file_does_not_stop_the_daemon() {
+    let home = Home::new();
+    drop(home.daemon(&[]));
+    home.write("restante/console-sessions.json", "[{");
+    let _daemon = home.daemon(&[]);
+    Link::new(&home, &[]).sign_in();
+    assert!(home.log().contains("no browser is signed in"));
+}
+
+#[test]
+fn a_listed_proxy_reaches_the_console_and_nothing_else() {
+    let home = Home::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    home.configure(&format!(
+        "http = '127.0.0.1:{port}'\n[console]\nport = {port}\nhosts = ['Box.test', 'b.test:8443']"
+    ));
+    let _daemon = home.daemon(&[]);
+    let link = Link::new(&home, &[]);
+    let session = link.sign_in();
+    assert!(home.json(&["console"])["proxy_urls"][0].as_str().unwrap().starts_with("https://box.test/console#key="));
+
+    for (host, origin, expected) in [
+        ("box.test", "https://box.test", 200),
+        ("127.0.0.1", "https://box.test", 200),
+        ("b.test", "https://b.test:8443", 200),
+        ("b.test", "https://b.test", 403),
+        ("box.test", "http://box.test", 403),
+        ("box.test", "https://other.test", 403),
+        ("other.test", "https://box.test", 403),
+        ("a.box.test", "https://a.box.test", 403),
+    ] {
+        let request = link.call(&session, "get_status", json!({})).header("host", host).header("origin", origin);
+        assert_eq!(send(request).status(), expected, "{host} from {origin}");
+    }
+    for path in ["/mcp", "/metrics", "/readyz"] {
+        assert_eq!(send(link.request(Method::GET, path).header("host", "box.test")).status(), 403, "{path}");
+    }
+}
+
+#[test]
+fn a_proxy_host_must_be_one_plain_name() {
+    for host in ["https://box.test", "*.test", "box.test/console", ""] {
+        let error = restante::config::parse(&format!("[console]\nhosts = ['{host}']"), "/".as_ref()).unwrap_err();
+        assert!(error.to_string().contains("a host is one name"), "{error}");
+    }
 }

@@ -1,5 +1,10 @@
 //! The console's page, in Chromium: `cargo test --test it console_page -- --ignored`.
 
+mod deciding;
+mod health;
+mod reading;
+mod writing;
+
 use std::fs;
 
 use restante::sandbox::{Dmarc, Incoming};
@@ -14,6 +19,26 @@ fn open(world: &World) -> (Browser, String) {
     (browser, link)
 }
 
+/// Opens the pending item that has this text in its row.
+fn open_pending(world: &World, text: &str) -> Browser {
+    let (browser, _) = open(world);
+    browser.press("2");
+    browser.sees(".list h1", "Pending");
+    browser.click(text);
+    until("the decision", || !browser.text(".decision").is_empty());
+    browser
+}
+
+/// Has the agent write a draft for each subject, in this order. Returns the ids of the mail.
+fn drafts(world: &World, subjects: &[&str]) -> Vec<String> {
+    let ask = |(earlier, subject): (usize, &&str)| {
+        let id = world.receive(mail(CUSTOMER, subject, "How much is it?"));
+        world.until_pending(&vec!["answer"; earlier + 1]);
+        id
+    };
+    subjects.iter().enumerate().map(ask).collect()
+}
+
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn mail_is_listed_live_paged_searched_and_left_unread() {
@@ -24,7 +49,7 @@ fn mail_is_listed_live_paged_searched_and_left_unread() {
     world.receive(Incoming { dmarc: Dmarc::Fail, ..mail(OWNER, "The oldest", "About the lighthouse.") });
     (0..55).for_each(|n| drop(world.sandbox.deliver(mail(OWNER, &format!("Note {n}"), "x"))));
     browser.sees(".rows", "Note 54");
-    assert!(!browser.text(".rows").contains("The oldest"));
+    until("the oldest to leave the first page", || !browser.text(".rows").contains("The oldest"));
     browser.click("Show older mail");
     browser.sees(".rows", "The oldest");
 
@@ -32,11 +57,11 @@ fn mail_is_listed_live_paged_searched_and_left_unread() {
     until("one result", || browser.text(".row .title") == "The oldest");
     browser.press("j");
     browser.sees(".letter", "About the lighthouse.");
-    browser.sees(".story", "did not pass DMARC");
+    browser.sees(".story", "it failed DMARC");
     browser.sees(".timeline", "Reached the provider");
     assert_eq!(world.status()["mailboxes"][0]["unread"], 56);
 
-    browser.resize(500, 800);
+    browser.use_phone_screen();
     until("the list to give way", || browser.text(".list").is_empty());
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
     browser.press(Browser::ESCAPE);
@@ -71,12 +96,14 @@ fn the_owner_allows_edits_and_rejects() {
     // An edit outlasts live updates.
     let (unwanted, _) = world.decide(mail("offers@example.org", "An offer", "Buy."));
     browser.sees(".rows", "An offer");
+    browser.until_settled();
     browser.press(&format!(".{}a{}", Browser::ESCAPE, Browser::ENTER));
     let sent = world.sent(1).remove(0);
     assert_eq!((sent.text.as_str(), sent.parent), ("Gladly.", Some(asked)));
 
     browser.click("An offer");
     browser.sees(".letter", "Buy.");
+    browser.until_settled();
     browser.press(&format!("r{}", Browser::ENTER));
     browser.sees(".rows", "Nothing waits for you");
     assert_eq!(world.outcome(&unwanted), "declined/rejected");
@@ -85,6 +112,7 @@ fn the_owner_allows_edits_and_rejects() {
     browser.click("Pause");
     browser.sees(".card", "Paused");
     browser.click("Forget");
+    browser.click("Forget them");
     until("the sender to be forgotten", || world.status()["routes"][0]["approved_senders"] == json!([]));
     assert_eq!(browser.errors(), json!([]));
 }
@@ -109,9 +137,13 @@ fn all_that_would_go_out_is_shown_and_the_providers_queue_too() {
     for part in [OWNER, "copy@example.org", "desk@example.org", "plan.txt", "See below.", "<p hidden>concealed</p>"] {
         browser.sees(".outgoing", part);
     }
+    browser.sees(".outgoing", "Bcc\ncopy@example.org");
+    browser.click("plan.txt");
+    until("the download", || fs::read(browser.home.path("downloads/plan.txt")).is_ok_and(|file| file == b"hi"));
     browser.click("Fwd: Figures");
     browser.sees(".detail", "For your eyes only.");
     browser.click("Screened");
+    browser.reload();
     browser.sees(".letter", "Held upstream.");
     browser.click("Approve");
     browser.sees("#toasts", "Approved: Screened");
@@ -169,6 +201,7 @@ fn a_session_outlasts_a_reload_and_its_end_is_told() {
     assert_eq!(browser.evaluate("location.hash + document.cookie"), "");
     browser.open(link.split('#').next().unwrap());
     browser.click("Sign out");
+    browser.click("Sign me out");
     browser.sees("#gate", "You are signed out");
     browser.open(&link);
     browser.sees("#gate", "This link has been used");
@@ -178,6 +211,19 @@ fn a_session_outlasts_a_reload_and_its_end_is_told() {
     assert!(world.run(&["console"]).err.contains("Open it yourself"));
     browser.open(&format!("file://{}", world.path("restante/console.html").display()));
     browser.sees("#places", MAILBOX);
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_browser_stays_signed_in_across_restarts_until_it_is_revoked() {
+    let mut world = World::running();
+    let (browser, link) = open(&world);
     world.stop();
-    browser.sees("#banner", "cannot be reached");
+    let browser = browser.restart();
+    world.start();
+    browser.open(&format!("{}#view=health", link.split('#').next().unwrap()));
+    browser.sees(".allowed", "This browser");
+
+    world.ok(&["console", "--revoke", "all"]);
+    browser.sees("#gate", "This browser has been signed out");
 }

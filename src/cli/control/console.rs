@@ -1,4 +1,4 @@
-//! `restante console`: gets a one-time link from the daemon and opens it in a browser.
+//! `restante console`: gets a one-time link from the daemon and opens it in a browser, or lists and revokes sessions.
 
 use std::process::{Command, Stdio};
 
@@ -9,30 +9,50 @@ use crate::{
     cli::shared::{
         client::Client,
         exit::Exit,
-        print::{self, Output},
+        print::{self, Output, PLAIN},
     },
     config::Places,
     files,
-    tools::owner::console::Link,
+    tools::owner::{
+        console::{Link, SignedIn},
+        control::Done,
+    },
 };
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The loopback port to serve it on [default: that of --http, or else any]
+    /// The loopback port to serve it on [default: that of [console], --http or an earlier session, or else any]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// Only print the link
     #[arg(long)]
     no_open: bool,
+    /// List the browsers that are signed in
+    #[arg(long, conflicts_with_all = ["port", "no_open", "revoke"])]
+    sessions: bool,
+    /// Sign a browser out, by its id from --sessions; `all` signs out every one
+    #[arg(long, value_name = "ID", conflicts_with_all = ["port", "no_open"])]
+    revoke: Option<String>,
 }
 
-pub async fn run(Args { port, no_open }: Args, places: &Places, output: Output) -> Result<Exit> {
-    let link = Client::owner(places).call("open_console", json!({"port": port})).await?;
-    output.show(link, |Link { url, address, .. }| {
+pub async fn run(Args { port, no_open, sessions, revoke }: Args, places: &Places, output: Output) -> Result<Exit> {
+    let client = Client::owner(places);
+    if sessions {
+        return output.show(client.call("list_console_sessions", json!({})).await?, print_sessions);
+    }
+    if let Some(id) = revoke {
+        let which = if id == "all" { json!({"all": true}) } else { json!({"id": id}) };
+        return output.show(client.call("revoke_console_session", which).await?, |Done { done }| print::out(done));
+    }
+    let link = client.call("open_console", json!({"port": port})).await?;
+    output.show(link, |Link { url, proxy_urls, address, .. }| {
         print::out(&url);
-        print::note("The link works once, within five minutes.");
+        for url in proxy_urls {
+            print::note(format_args!("Or through your proxy: {url}"));
+        }
+        print::note("The link works once, within five minutes. The browser then stays signed in until you revoke it.");
         if is_set("SSH_CONNECTION") {
             print::note(format_args!("To reach it from your own machine: ssh -N -L {}:{address} HOST", address.port()));
         } else if !no_open
@@ -42,6 +62,20 @@ pub async fn run(Args { port, no_open }: Args, places: &Places, output: Output) 
             print::note(format_args!("Open it yourself: {error:#}"));
         }
     })
+}
+
+fn print_sessions(SignedIn { sessions }: SignedIn) {
+    if sessions.is_empty() {
+        return print::note("No browser is signed in.");
+    }
+    print::table(sessions.into_iter().map(|browser| {
+        [
+            (PLAIN, browser.id),
+            (PLAIN, browser.name),
+            (PLAIN, format!("signed in {}", print::when(browser.signed_in_at))),
+            (PLAIN, format!("last used {}", print::when(browser.last_used_at))),
+        ]
+    }));
 }
 
 fn is_set(variable: &str) -> bool {

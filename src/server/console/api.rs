@@ -8,7 +8,7 @@ use axum::{
     Json, Router,
     body::Body,
     extract::{FromRequestParts, State, rejection::JsonRejection},
-    http::{HeaderMap, StatusCode, header::CONTENT_TYPE, request::Parts},
+    http::{HeaderMap, StatusCode, header::USER_AGENT, request::Parts},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
@@ -17,17 +17,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::user_agent;
 use crate::{
     server::loopback::bearer,
     store::Topic,
-    tools::{Arguments, Narrowing, ToolError, Tools, owner::console::Pass},
+    time::Time,
+    tools::{Arguments, Narrowing, ToolError, Tools, owner::console::sessions::Session},
 };
 
 /// Changes within this time are reported as one.
 const COALESCE: Duration = Duration::from_millis(250);
-/// The longest silence on `/changes`. The heartbeat keeps a tunnel open, and makes the page refresh times like "2 min
-/// ago".
-const HEARTBEAT: Duration = Duration::from_secs(30);
+/// The longest silence on `/changes`. The page takes a much longer one to mean that the daemon is frozen.
+const HEARTBEAT: Duration = Duration::from_secs(3);
 const SIGNED_OUT: &str = "signed_out";
 
 pub fn routes(tools: Arc<Tools>) -> Router {
@@ -50,26 +51,26 @@ fn signed_out(why: &str) -> ToolError {
     ToolError::new(SIGNED_OUT, why).remedy("Run `restante console` for a new link.")
 }
 
-struct Session(Pass);
-
 impl FromRequestParts<Arc<Tools>> for Session {
     type Rejection = ToolError;
 
     async fn from_request_parts(request: &mut Parts, tools: &Arc<Tools>) -> Result<Session, ToolError> {
-        let pass = bearer(&request.headers).and_then(|offered| tools.console.sessions.find(offered));
-        pass.map(Session).ok_or_else(|| signed_out("this session has ended"))
+        let token = bearer(&request.headers).unwrap_or_default();
+        tools.console.sessions.enter(token).await.ok_or_else(|| signed_out("this browser has been signed out"))
     }
 }
 
 async fn sign_in(State(tools): State<Arc<Tools>>, headers: HeaderMap) -> Result<Json<Value>, ToolError> {
-    let link = bearer(&headers).and_then(|offered| tools.console.links.take(offered));
-    let link = link.ok_or_else(|| signed_out("this link has been used, or has expired"))?;
-    Ok(Json(json!({"session": tools.console.sessions.issue(link.grant).secret.expose()})))
+    let access = bearer(&headers).and_then(|key| tools.console.links.redeem(key, Time::now()));
+    let access = access.ok_or_else(|| signed_out("this link has been used, or has expired"))?;
+    let name = user_agent::describe(headers.get(USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default());
+    let (token, id) = tools.console.sessions.start(name, access).await;
+    Ok(Json(json!({"session": token.expose(), "id": id})))
 }
 
-async fn sign_out(State(tools): State<Arc<Tools>>, Session(pass): Session) -> StatusCode {
-    tools.console.sessions.take(pass.secret.expose());
-    StatusCode::NO_CONTENT
+async fn sign_out(State(tools): State<Arc<Tools>>, session: Session) -> Result<StatusCode, ToolError> {
+    tools.console.sessions.revoke(&session.browser.id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize)]
@@ -84,11 +85,11 @@ struct Invocation {
 
 async fn call(
     State(tools): State<Arc<Tools>>,
-    Session(pass): Session,
+    session: Session,
     body: Result<Json<Invocation>, JsonRejection>,
 ) -> Result<Json<Value>, ToolError> {
     let Json(Invocation { tool, arguments, account }) = body.map_err(ToolError::invalid)?;
-    let grant = Arc::new(pass.grant.narrowed(Narrowing { account, ..Narrowing::default() }));
+    let grant = Arc::new(session.grant().narrowed(Narrowing { account, ..Narrowing::default() }));
     // The token is never cancelled: if the browser disconnects, this future is dropped, and the call with it.
     tools.call(grant, &tool, arguments, CancellationToken::new()).await.map(Json)
 }
@@ -96,38 +97,43 @@ async fn call(
 /// Returns the bytes of the file that `get_attachment` saves, since the browser may be on another machine.
 async fn attachment(
     State(tools): State<Arc<Tools>>,
-    Session(pass): Session,
+    session: Session,
     body: Result<Json<Arguments>, JsonRejection>,
 ) -> Result<Vec<u8>, ToolError> {
     let Json(mut arguments) = body.map_err(ToolError::invalid)?;
     arguments.remove("inline");
-    let mut saved = tools.call(pass.grant, "get_attachment", arguments, CancellationToken::new()).await?;
+    let mut saved = tools.call(session.grant().into(), "get_attachment", arguments, CancellationToken::new()).await?;
     let path: PathBuf = serde_json::from_value(saved["path"].take()).context("the attachment was not saved")?;
     let read = tokio::task::spawn_blocking(|| std::fs::read(path)).await.context("the daemon is stopping")?;
     Ok(read.context("cannot read the saved attachment")?)
 }
 
-/// Streams one line immediately, and another whenever the page should refresh. The stream ends when the session does.
-async fn changes(State(tools): State<Arc<Tools>>, Session(pass): Session) -> impl IntoResponse {
+/// Streams one line immediately, another whenever the page should refresh, and "alive" while nothing changes. The
+/// stream ends when the session does.
+async fn changes(State(tools): State<Arc<Tools>>, session: Session) -> impl IntoResponse {
     let mut config = tools.config.clone();
     config.mark_unchanged();
-    let sources = (tools.store.watch(Topic::Anything), tools.health.changes(), config);
-    let changes = stream::unfold(sources, |(mut store, mut health, mut config)| async move {
+    let sessions = tools.console.sessions.clone();
+    let sources = (tools.store.watch(Topic::Anything), tools.health.changes(), config, sessions.changes());
+    let changes = stream::unfold(sources, |(mut store, mut health, mut config, mut sessions)| async move {
         let line = tokio::select! {
             Ok(()) = store.changed() => "mail\n",
             Ok(()) = health.changed() => "health\n",
             Ok(()) = config.changed() => "config\n",
-            () = tokio::time::sleep(HEARTBEAT) => "time\n",
+            Ok(()) = sessions.changed() => "sessions\n",
+            () = tokio::time::sleep(HEARTBEAT) => return Some(("alive\n", (store, health, config, sessions))),
         };
         tokio::time::sleep(COALESCE).await;
         store.mark_unchanged();
         health.mark_unchanged();
         config.mark_unchanged();
-        Some((line, (store, health, config)))
+        Some((line, (store, health, config, sessions)))
     });
+    let is_signed_in = move || sessions.all().iter().any(|other| other.browser.id == session.browser.id);
     let lines = stream::iter(["open\n"])
         .chain(changes)
-        .take_while(move |_| std::future::ready(tools.console.sessions.find(pass.secret.expose()).is_some()))
+        .take_while(move |_| std::future::ready(is_signed_in()))
         .map(Ok::<_, Infallible>);
-    ([(CONTENT_TYPE, "text/plain")], Body::from_stream(lines))
+    // Without the second header, nginx would hold the lines back.
+    ([("content-type", "text/plain"), ("x-accel-buffering", "no")], Body::from_stream(lines))
 }

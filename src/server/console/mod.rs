@@ -1,13 +1,11 @@
-//! The owner's web console: its listeners, its static files and their security headers.
+//! The owner's web console: its routes, its static files and their security headers.
 
 mod api;
+pub mod listeners;
+mod user_agent;
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use anyhow::Result;
 use axum::{
     Router,
     extract::Path,
@@ -16,10 +14,8 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
-use tokio::{sync::mpsc, task::JoinSet};
 
-use super::loopback;
-use crate::tools::{Tools, owner::console::ListenerRequest};
+use crate::tools::Tools;
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("page/", $name)))),*] };
@@ -27,33 +23,54 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed![
     "icon.svg",
-    "theme.css",
-    "layout.css",
-    "parts.css",
-    "list.css",
-    "letter.css",
-    "health.css",
+    "activity.css",
+    "decision.css",
     "frame.css",
+    "health.css",
+    "layout.css",
+    "letter.css",
+    "list.css",
+    "parts.css",
+    "theme.css",
+    "actions.js",
+    "activity.js",
     "api.js",
+    "browsers.js",
+    "bulk.js",
+    "chart.js",
+    "chosen.js",
+    "conditions.js",
     "decision.js",
     "dom.js",
+    "editor.js",
+    "failure.js",
+    "files.js",
     "format.js",
     "frame.js",
+    "guard.js",
     "health.js",
     "icons.js",
     "keys.js",
+    "kinds.js",
     "letter.js",
+    "list.js",
     "live.js",
     "mail.js",
     "main.js",
+    "outgoing.js",
     "pages.js",
     "panel.js",
     "parts.js",
     "pending.js",
+    "place.js",
+    "provider.js",
+    "reply.js",
     "route.js",
     "sidebar.js",
+    "steering.js",
     "story.js",
     "thread.js",
+    "unsent.js",
 ];
 
 /// The content security policy. With Trusted Types, only the policy in `frame.js` can turn a string into markup.
@@ -89,34 +106,4 @@ async fn add_security_headers(response: Response) -> impl IntoResponse {
         ("cache-control", "no-store"),
     ];
     (headers, response)
-}
-
-/// Answers each request with an address that serves the console. A new port is bound only if no open listener fits.
-pub async fn listen_on_request(tools: Arc<Tools>, mut requests: mpsc::Receiver<ListenerRequest>) {
-    let mut listeners = Listeners { tools, addresses: Vec::new(), servers: JoinSet::new() };
-    while let Some(ListenerRequest { port, answer }) = requests.recv().await {
-        let _ = answer.send(listeners.find_or_bind(port.filter(|&port| port != 0)).await);
-    }
-}
-
-struct Listeners {
-    tools: Arc<Tools>,
-    addresses: Vec<SocketAddr>,
-    servers: JoinSet<()>,
-}
-
-impl Listeners {
-    async fn find_or_bind(&mut self, port: Option<u16>) -> Result<SocketAddr> {
-        let shared = *self.tools.http.lock();
-        let has_wanted_port = |address: &&SocketAddr| port.is_none_or(|port| port == address.port());
-        if let Some(&address) = shared.iter().chain(&self.addresses).find(has_wanted_port) {
-            return Ok(address);
-        }
-        let listener = loopback::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0)).into()).await?;
-        let address = listener.local_addr()?;
-        tracing::info!("the console is on {address}");
-        self.servers.spawn(loopback::serve(listener, routes(self.tools.clone())));
-        self.addresses.push(address);
-        Ok(address)
-    }
 }

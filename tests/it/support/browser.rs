@@ -1,6 +1,6 @@
 //! Headless Chromium, driven through the `chromedriver` on PATH.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, sync::Arc};
 
 use reqwest::Method;
 use restante::net::{self, Proxy};
@@ -16,22 +16,36 @@ pub struct Browser {
     session: String,
     _driver: Process,
     /// Downloads land in its `downloads`.
-    pub home: Home,
+    pub home: Arc<Home>,
 }
 
 impl Browser {
     pub const ENTER: &str = "\u{e007}";
     pub const ESCAPE: &str = "\u{e00c}";
+    pub const PAGE_DOWN: &str = "\u{e00f}";
 
     pub fn start() -> Browser {
-        let home = Home::new();
+        Browser::in_home(Arc::new(Home::new()))
+    }
+
+    /// Quits the browser, and starts it again with the same profile.
+    pub fn restart(self) -> Browser {
+        let home = self.home.clone();
+        drop(self);
+        Browser::in_home(home)
+    }
+
+    fn in_home(home: Arc<Home>) -> Browser {
+        let earlier_log = home.log().len();
         let mut command = Command::new("chromedriver");
         command.arg("--port=0").env_clear().envs(&home.env).env("PATH", std::env::var_os("PATH").unwrap());
         let driver = home.spawn(command);
         let port: u16 = eventually("chromedriver to listen", || {
-            home.log().split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
+            home.log().get(earlier_log..)?.split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
         });
+        let profile = format!("--user-data-dir={}", home.path("profile").display());
         let mut flags = vec![
+            &profile,
             "--headless",
             "--disable-gpu",
             "--disable-quic",
@@ -46,7 +60,7 @@ impl Browser {
             "--window-size=1280,800",
         ];
         flags.extend(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
-        fs::create_dir(home.path("downloads")).unwrap();
+        fs::create_dir_all(home.path("downloads")).unwrap();
         let options = json!({"args": flags, "prefs": {"download.default_directory": home.path("downloads")}});
         let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}});
 
@@ -74,8 +88,22 @@ impl Browser {
         self.post("/url", json!({"url": url}));
     }
 
-    pub fn resize(&self, width: u32, height: u32) {
-        self.post("/window/rect", json!({"width": width, "height": height}));
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
+    }
+
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+    }
+
+    fn devtools(&self, command: &str, parameters: Value) {
+        self.post("/goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+    }
+
+    /// Makes the page as narrow as a phone's. A window cannot be made that narrow.
+    pub fn use_phone_screen(&self) {
+        let screen = json!({"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": true});
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
     }
 
     /// The value of a JavaScript expression, awaited; null if it throws.
@@ -96,14 +124,50 @@ impl Browser {
         until(&format!("{text:?} in {selector}"), || self.text(selector).contains(text));
     }
 
-    /// Clicks the link or button that has this text, once there is one.
+    /// Waits for a link, button or label that has this text and takes input, and does `act` with its id.
+    #[track_caller]
+    fn with_control<T>(&self, text: &str, act: impl Fn(&str) -> Option<T>) -> T {
+        let is_control = "self::a or self::button or self::label or self::summary";
+        let path = format!("//main//*[{is_control}] | //dialog[@open]//button | //aside//*[{is_control}]");
+        let query = json!({"using": "xpath", "value": format!("({path})[contains(., '{text}')][not(@data-settling)]")});
+        eventually(&format!("{text:?} to take input"), || {
+            act(self.request(Method::POST, "/element", query.clone()).ok()?[ELEMENT].as_str()?)
+        })
+    }
+
     #[track_caller]
     pub fn click(&self, text: &str) {
-        let query = json!({"using": "xpath", "value": format!("//*[self::a or self::button][contains(., '{text}')]")});
-        eventually(&format!("{text:?} to be clicked"), || {
-            let element = self.request(Method::POST, "/element", query.clone()).ok()?;
-            self.request(Method::POST, &format!("/element/{}/click", element[ELEMENT].as_str()?), json!({})).ok()
-        });
+        self.with_control(text, |id| self.request(Method::POST, &format!("/element/{id}/click"), json!({})).ok());
+    }
+
+    /// The middle of the control that has this text.
+    #[track_caller]
+    pub fn point_of(&self, text: &str) -> (f64, f64) {
+        let rect =
+            self.with_control(text, |id| self.request(Method::GET, &format!("/element/{id}/rect"), json!({})).ok());
+        let middle = |start: &str, length: &str| rect[start].as_f64().unwrap() + rect[length].as_f64().unwrap() / 2.0;
+        (middle("x", "width"), middle("y", "height"))
+    }
+
+    /// Clicks whatever is at a point. `count` is 2 for the second click of a double click.
+    pub fn click_at(&self, (x, y): (f64, f64), count: u32) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": count});
+            self.devtools("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    /// Sends what a keyboard sends while Enter is held down.
+    pub fn repeat_enter(&self) {
+        let key =
+            json!({"type": "keyDown", "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13, "autoRepeat": true});
+        self.devtools("Input.dispatchKeyEvent", key);
+    }
+
+    /// Waits until every button on the page takes input.
+    #[track_caller]
+    pub fn until_settled(&self) {
+        until("the buttons to settle", || self.evaluate("!document.querySelector('[data-settling]')") == true);
     }
 
     pub fn press(&self, keys: &str) {

@@ -1,60 +1,68 @@
-// Calls to the daemon. The session is kept in sessionStorage, which unlike a cookie belongs to this port and tab alone.
+// Calls to the daemon. The session is kept in localStorage, which unlike a cookie belongs to this port alone.
 
-const SESSION = "restante-session";
+import { Failure } from "./failure.js";
 
-/** Fires "ended", with the reason as its detail, when the daemon does not know this tab. */
+const TOKEN = "restante-session";
+const ID = "restante-session-id";
+/** Longer than the daemon waits for a provider within one call. */
+const TIMEOUT_MS = 20_000;
+
+/** Fires "ended", with the reason as its detail, when the daemon does not know this browser. */
 export const session = new EventTarget();
 
-/** An error in the catalog's shape. */
-export class Failure extends Error {
-  constructor({ code, message, remedy }) {
-    super(message);
-    Object.assign(this, { code, remedy });
-  }
+async function request(method, path, { body, signal, secret = localStorage.getItem(TOKEN) } = {}) {
+  const headers = { authorization: `Bearer ${secret}`, "content-type": "application/json" };
+  const options = { method, headers, signal, body: JSON.stringify(body) };
+  const response = await fetch(`/console/api/${path}`, options).catch(unreachable);
+  if (response.ok) return response;
+  if (response.status === 403) throw new Failure({ code: "wrong_host" });
+  // An error that is not the daemon's JSON comes from a proxy that cannot reach the daemon.
+  const error = await response.json().catch(unreachable);
+  if (!error.code) unreachable();
+  if (error.code === "signed_out" && secret === localStorage.getItem(TOKEN)) end(error.message);
+  throw new Failure(error);
 }
 
-async function request(method, path, { body, signal, secret = sessionStorage.getItem(SESSION) } = {}) {
-  const headers = { authorization: `Bearer ${secret}`, "content-type": "application/json" };
-  const response = await fetch(`/console/api/${path}`, { method, headers, signal, body: JSON.stringify(body) }).catch(
-    () => {
-      throw new Failure({ code: "unreachable", message: "the daemon cannot be reached" });
-    },
-  );
-  if (response.ok) return response;
-  const failure = new Failure(await response.json().catch(() => ({ message: `the daemon said ${response.status}` })));
-  if (failure.code === "signed_out") end(failure.message);
-  throw failure;
+function unreachable() {
+  throw new Failure({ code: "unreachable" });
 }
 
 function end(reason) {
-  sessionStorage.removeItem(SESSION);
+  localStorage.removeItem(TOKEN);
   session.dispatchEvent(new CustomEvent("ended", { detail: reason }));
 }
 
-export const isSignedIn = () => sessionStorage.getItem(SESSION) !== null;
+export const isSignedIn = () => localStorage.getItem(TOKEN) !== null;
+export const sessionId = () => localStorage.getItem(ID);
 
+/** Trades a link's key for a session. The browser's earlier session is revoked, so that each browser is listed once. */
 export async function signIn(key) {
-  const response = await request("POST", "session", { secret: key });
-  sessionStorage.setItem(SESSION, (await response.json()).session);
+  const earlier = localStorage.getItem(TOKEN);
+  const started = await (await request("POST", "session", { secret: key })).json();
+  localStorage.setItem(TOKEN, started.session);
+  localStorage.setItem(ID, started.id);
+  if (earlier) await request("DELETE", "session", { secret: earlier }).catch(() => {});
 }
 
 export async function signOut() {
-  // The tab forgets its session even if the daemon cannot be told.
-  await request("DELETE", "session").catch(() => {});
+  // The browser forgets its token even if the daemon cannot be told.
+  await request("DELETE", "session", { signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {});
   end("you are signed out");
 }
 
 export async function call(tool, input = {}, account = undefined) {
-  return (await request("POST", "call", { body: { tool, arguments: input, account } })).json();
+  const body = { tool, arguments: input, account };
+  const response = await request("POST", "call", { body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  return response.json().catch(unreachable);
 }
 
 /** Reads mail without marking it read, which would hide it from the agent. */
 export const peek = (tool, input) => call(tool, { ...input, peek: true });
 
 export async function attachment(input) {
-  return (await request("POST", "attachment", { body: input })).blob();
+  return (await request("POST", "attachment", { body: input })).blob().catch(unreachable);
 }
 
 export async function changes(signal) {
-  return (await request("GET", "changes", { signal })).body.getReader();
+  return (await request("GET", "changes", { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
 }

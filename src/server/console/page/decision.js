@@ -1,152 +1,102 @@
 // One pending item: everything that approving it would do, and the buttons to approve or reject it.
 
-import { call, peek } from "./api.js";
+import { action, toast } from "./actions.js";
+import { call } from "./api.js";
 import { el, fill } from "./dom.js";
-import { fullTime, sender, sentence, subject } from "./format.js";
-import { Letter, MOST_CHARS } from "./letter.js";
-import { Panel } from "./panel.js";
-import { action, advice, backLink, badge, fields, toast } from "./parts.js";
+import { editor, focusEditor } from "./editor.js";
+import { sentence, subject } from "./format.js";
+import { address, exactly, isHeldWithThread, isOutgoing, keyOf, kindOf } from "./kinds.js";
+import { outgoing } from "./outgoing.js";
+import { advice, badge, thirdPartyWarning } from "./parts.js";
+import { href } from "./route.js";
+import * as unsent from "./unsent.js";
 
-export const KINDS = {
-  held_mail: { tone: "warn", name: "Held mail", verb: "Approve", effect: "Approving gives it to the agent." },
-  parked_delivery: { tone: "bad", name: "Parked", verb: "Try again", effect: "It can be given to the agent again." },
-  answer: { tone: "info", name: "Reply to review", verb: "Send", effect: "Nothing goes out until you send it." },
-  held_send: { tone: "info", name: "Mail to review", verb: "Send", effect: "Nothing goes out until you send it." },
-  parked_send: { tone: "bad", name: "Blocked send", verb: "Try again", effect: "It has not gone out." },
-  failed_send: { tone: "bad", name: "Failed send", verb: "Try again", effect: "It has not reached everyone." },
-  unknown_send: { tone: "bad", name: "Unknown outcome", verb: "Send again", effect: "That risks a second copy." },
-  provider_review: { tone: "warn", name: "Held by the provider", verb: "Approve", effect: "Approving releases it." },
-};
-
-export const isOutgoing = (item) => item.text !== undefined;
+export const editKey = ({ id }) => `edit ${id}`;
 
 export class Decision {
   #item;
-  #onDecided;
-  #draft = el("div.text", { dir: "auto" });
+  #kind;
+  #beforeDecision;
+  #onReply;
+  #draft = el("div");
   #buttons = el("div.buttons");
-  #context = new Panel(el("div.stack"));
-  #letter;
 
-  /** `items` share one id. `answers` are replies under review that approving their message would also send. */
-  constructor({ items, answers, status, onDecided }) {
+  /** `items` are one message on several routes, or one send. `beforeDecision` returns what to call after a decision. */
+  constructor({ items, beforeDecision, onReply }) {
     const [item] = items;
-    const { tone, name, effect } = KINDS[item.kind];
     const reasons = new Set(items.filter(({ detail }) => detail).map(({ detail }) => sentence(detail)));
-    const remedy = tone === "bad" && isOutgoing(item) && el("p", advice(item.remedy));
     this.#item = item;
-    this.#onDecided = onDecided;
-    this.#letter = new Letter({ isExplained: !isOutgoing(item) });
-    this.#offerChoices();
+    this.#kind = kindOf(item);
+    this.#beforeDecision = beforeDecision;
+    this.#onReply = onReply;
+    const { tone, name, effect } = this.#kind;
+    // Only for a blocked send does the daemon's remedy say more than the buttons do.
+    const remedy = item.kind === "parked_send" && el("p", advice(item.remedy));
     this.node = el(
-      "div.sheet",
-      { tabindex: "-1" },
-      backLink(),
-      el(
-        "div.stack",
-        el("h1", el("bdi", subject(item))),
-        el(
-          "div.decision",
-          el("div", badge(tone, name), el("p", [...reasons, effect].join(" ")), remedy),
-          this.#buttons,
-        ),
-        isOutgoing(item) && outgoing(item, this.#draft),
-        answers.map((answer) => outgoing(answer, el("div.text", { dir: "auto" }, answer.text))),
-        this.#context.node,
-      ),
+      "div.decision",
+      el("div", badge(tone, name), el("p", [...reasons].join(" "), " ", advice(effect)), remedy),
+      thirdPartyWarning(item.answer_goes_to),
+      isOutgoing(item) && outgoing(item, this.#draft),
+      this.#buttons,
     );
-    if (item.kind === "provider_review") this.#context.load(readReview(item, status), review);
+    if (unsent.load(editKey(item))) this.#showEditor();
+    else this.#showChoices();
   }
 
-  /** Keeps the message that the item is about up to date. */
-  async update() {
+  #showChoices() {
     const item = this.#item;
-    const id = isOutgoing(item) ? (item.forwards ?? item.in_reply_to) : item.id;
-    if (!id || item.kind === "provider_review") return;
-    const heading = item.forwards ? "Goes out with it, files and all" : "In reply to";
-    const reading = peek("get_message", { message_id: id, email: item.email, max_chars: MOST_CHARS });
-    const loading = reading.then((message) => this.#letter.update(message)).then(() => id);
-    await this.#context.load(loading, () => [isOutgoing(item) && el("h2", heading), this.#letter.node]);
-  }
-
-  #offerChoices() {
-    const { kind, text, reason } = this.#item;
-    fill(this.#draft, text);
+    const { approve, reject } = this.#kind;
+    const button = (selector, label, work, attributes = {}) =>
+      action(selector, { ...attributes, "data-guard": `${label} ${keyOf(item)} ${item.version}` }, label, work);
+    const edit = () => {
+      this.#showEditor();
+      focusEditor(this.#draft);
+    };
+    const canReply = !isOutgoing(item) && item.kind !== "provider_review";
+    fill(this.#draft, el("div.text", { dir: "auto" }, item.text));
     fill(
       this.#buttons,
-      action("button.primary", { "data-aim": "a" }, KINDS[kind].verb, () => this.#decide("approve")),
-      reason === "not_allowed" &&
-        action("button", {}, "Always allow this sender", () => this.#decide("approve", { always: true })),
-      text && el("button", { "data-shortcut": "e", onclick: () => this.#edit() }, "Edit"),
-      action("button.danger", { "data-aim": "r" }, "Reject", () => this.#decide("reject")),
+      approve && button("button.primary", approve[0], () => this.#approve(), { "data-aim": "a" }),
+      item.reason === "not_allowed" &&
+        button("button", "Always allow this sender", () => this.#approve({ always: true })),
+      isHeldWithThread(item) && button("button", "Give back to the agent", () => this.#giveBack()),
+      item.text && action("button", { "data-shortcut": "e" }, "Edit", edit),
+      canReply &&
+        action(approve ? "button" : "button.primary", { "data-shortcut": "e" }, "Write a reply", this.#onReply),
+      button("button.danger", reject[0], () => this.#decide("reject", exactly(item), reject[1]), { "data-aim": "r" }),
     );
   }
 
-  #edit() {
-    const editor = el("textarea", { "aria-label": "The text to send", dir: "auto" }, this.#item.text);
-    fill(this.#draft, editor, el("small", "Markdown works. This takes the place of the text and any HTML part."));
-    fill(
-      this.#buttons,
-      action("button.primary", { "data-aim": "a" }, "Send edited", () =>
-        this.#decide("approve", { text: editor.value }),
-      ),
-      // This button handles Escape, which would otherwise close the item and lose the edit.
-      el("button", { "data-aim": "Escape", onclick: () => this.#offerChoices() }, "Discard the edit"),
-    );
-    editor.focus();
-    editor.selectionStart = editor.value.length;
+  #showEditor() {
+    const item = this.#item;
+    const parent = item.in_reply_to &&
+      !item.forwards && { id: item.in_reply_to, email: item.email, subject: item.subject };
+    const form = editor({
+      key: editKey(item),
+      about: { title: subject(item), href: href({ view: "pending", ...address(item) }), parent: parent || undefined },
+      original: item.text,
+      verb: "Send edited",
+      // An unchanged text is approved as it is, so that the report does not count it as edited.
+      submit: (text) => this.#approve(text === item.text ? {} : { text }),
+      onClosed: () => this.#showChoices(),
+    });
+    fill(this.#draft, form, item.html && el("small", "Your text also takes the place of the HTML part."));
+    fill(this.#buttons);
   }
 
-  async #decide(tool, options = {}) {
-    const { id, email, version, kind } = this.#item;
-    const shown = kind === "provider_review" ? {} : { email, version };
-    const { notes = [] } = await call(tool, { ids: [id], ...shown, ...options });
-    const verb = tool === "approve" ? "Approved" : "Rejected";
-    toast(
-      "good",
-      el("strong", `${verb}: `),
-      el("bdi", subject(this.#item)),
-      notes.map((note) => el("p", advice(note))),
-    );
-    this.#onDecided();
+  #approve(options = {}) {
+    return this.#decide("approve", { ...exactly(this.#item), ...options }, this.#kind.approve[1]);
   }
-}
 
-/** Markup is shown as source, since rendering would conceal what it carries. */
-const source = (title, code) => code && el("section.source", el("h3", title), el("pre", code));
+  #giveBack() {
+    return this.#decide("resume", { thread: this.#item.thread_id }, "Given back to the agent");
+  }
 
-function outgoing(item, text) {
-  const envelope = fields({
-    From: item.email,
-    Recipients: item.to.join(", "),
-    "Reply to": item.reply_to?.join(", "),
-    Subject: subject(item),
-    Files: item.attachments?.join(", "),
-    Scheduled: item.send_at && fullTime(item.send_at),
-  });
-  return el(
-    "article.letter.outgoing",
-    el("header", envelope),
-    el(
-      "div.body",
-      text,
-      source("HTML part", item.html),
-      source("The provider's template", item.template && JSON.stringify(item.template, null, 2)),
-    ),
-  );
-}
-
-async function readReview({ id, email }, status) {
-  const account = (await status).mailboxes.find((mailbox) => mailbox.email === email)?.account;
-  return call("get_review", { message_id: id }, account);
-}
-
-function review(held) {
-  const envelope = fields({
-    From: sender(held.header_from),
-    Recipients: [held.to, held.cc, held.bcc].flat().filter(Boolean).join(", "),
-    Files: held.attachments?.map(({ filename }) => filename).join(", "),
-  });
-  const html = source("HTML part", held.html);
-  return el("article.letter", el("header", envelope), el("div.body", el("div.text", { dir: "auto" }, held.text), html));
+  async #decide(tool, input, outcome) {
+    const goOn = this.#beforeDecision(this.#item);
+    const { notes = [] } = await call(tool, input);
+    const lines = notes.map((note) => el("p", advice(note)));
+    toast("good", el("strong", `${outcome}: `), el("bdi", subject(this.#item)), lines);
+    goOn();
+  }
 }

@@ -43,3 +43,13 @@ export const words = (code) => capital(code.replaceAll("_", " "));
 
 export const subject = (mail) => mail.subject || "(no subject)";
 export const sender = (address) => address ?? "(no single sender)";
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const percent = (part, whole) => (whole > 0 ? `${Math.round((100 * part) / whole)}%` : "–");
+/** `date` is like "2027-01-31". */
+export const calendarDay = (date) => DAY.format(new Date(`${date}T12:00`));
+
+export function duration(seconds) {
+  if (seconds < 100) return `${seconds.toFixed(1)} s`;
+  return seconds < 6000 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}

@@ -17,6 +17,8 @@ export function mailFrame(html) {
   const frame = el("iframe.html", { sandbox: SANDBOX, title: "The message as it was written" });
   frame.onload = () => {
     const root = frame.contentDocument.documentElement;
+    // The sanitiser drops the direction of the mail's own <html> and <body>.
+    frame.contentDocument.body.dir = "auto";
     for (const link of root.querySelectorAll("a[href]")) Object.assign(link, { target: "_blank", title: link.href });
     new ResizeObserver(() => (frame.style.height = `${root.offsetHeight}px`)).observe(root);
   };

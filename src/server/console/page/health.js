@@ -1,21 +1,32 @@
 // The health view: the state of mailboxes and routes, and each health condition with its remedy.
 
+import { action, toast } from "./actions.js";
 import { call } from "./api.js";
+import { browsers } from "./browsers.js";
+import { conditionTitle } from "./conditions.js";
 import { el } from "./dom.js";
-import { ago, capital, count, sentence, size, words } from "./format.js";
+import { ago, capital, count, counted, sentence, size } from "./format.js";
 import { icon } from "./icons.js";
 import { Panel } from "./panel.js";
-import { action, advice, badge, fields, linkTone } from "./parts.js";
+import { advice, badge, fields, figures, linkTone } from "./parts.js";
 import { href } from "./route.js";
+import { forgetButton } from "./steering.js";
 
 export class HealthView {
   #panel = new Panel(el("div.stack"));
   node = el("div.detail", el("div.sheet", { tabindex: "-1" }, this.#panel.node));
 
+  /** Removes all that the daemon last reported, since none of it may be true now. */
+  showLost() {
+    const hint = "It has stopped or is frozen, or this device is offline. Run `restante status` on its machine.";
+    this.#panel.show("lost", () => standing("bad", "The daemon does not answer", advice(hint)));
+  }
+
   update(_route, status) {
     // The current minute is part of the data, so that times like "2 min ago" are redrawn.
-    const loading = status.then((status) => ({ status, minute: new Date().getMinutes() }));
-    return this.#panel.load(loading, ({ status }) => [
+    const withMinute = ([status, { sessions }]) => ({ status, sessions, minute: new Date().getMinutes() });
+    const loading = Promise.all([status, call("list_console_sessions")]).then(withMinute);
+    return this.#panel.load(loading, ({ status, sessions }) => [
       summary(status),
       status.conditions.map(condition),
       el("h2", "Mailboxes"),
@@ -24,32 +35,39 @@ export class HealthView {
       el("h2", "Routes"),
       status.routes.map(route),
       status.routes.length === 0 && el("p.card", advice("None. `restante run --forward URL` gives mail to an agent.")),
+      el("h2", "Signed-in browsers"),
+      browsers(sessions),
       el("h2", "Daemon"),
       daemon(status),
     ]);
   }
 }
 
-function summary({ healthy, conditions, pending }) {
-  const slowed = conditions.length > 0 ? ["warn", "alert", "Mail flows, but slowly"] : ["good", "done", "Mail flows"];
-  const [tone, symbol, title] = healthy ? slowed : ["bad", "alert", "Needs attention"];
-  const queue = el("a", { href: href({ view: "pending" }) }, `${count(pending)} pending`);
-  const detail = el("p", pending > 0 ? queue : "Nothing waits for you.");
-  return el("header.standing", el(`span.seal.${tone}`, icon(symbol)), el("div", el("h1", title), detail));
+function standing(tone, title, detail) {
+  const seal = el(`span.seal.${tone}`, icon(tone === "good" ? "done" : "alert"));
+  return el("header.standing", seal, el("div", el("h1", title), el("p", detail)));
+}
+
+function summary(status) {
+  const queue = el("a", { href: href({ view: "pending" }) }, `${count(status.pending)} pending`);
+  return standing(...verdict(status), status.pending > 0 ? queue : "Nothing waits for you.");
+}
+
+function verdict({ healthy, conditions, routes, outbox }) {
+  if (!healthy) return ["bad", "Needs attention"];
+  if (routes.some(({ paused }) => paused)) return ["warn", "A route is paused"];
+  if (routes.some(({ parked }) => parked > 0)) return ["warn", "Some mail did not reach the agent"];
+  if (outbox.failed || outbox.parked || outbox.unknown) return ["warn", "Some mail did not go out"];
+  return conditions.length > 0 ? ["warn", "Mail flows, but slowly"] : ["good", "Mail flows"];
 }
 
 function condition({ code, subject, message, remedy, since }) {
   return el(
     "section.card.condition",
-    el("header", el("h3", words(code)), badge("plain", subject), el("small", `began ${ago(since)}`)),
+    el("header", el("h3", conditionTitle({ code })), badge("plain", subject), el("small", `began ${ago(since)}`)),
     el("p", advice(sentence(message))),
     el("p.remedy", el("strong", "What to do: "), advice(remedy)),
   );
-}
-
-function figures(entries) {
-  const figure = ([name, value]) => el("div", el("dt", name), el("dd", value));
-  return el("dl.figures", Object.entries(entries).map(figure));
 }
 
 function mailbox(mailbox) {
@@ -74,14 +92,14 @@ function mailbox(mailbox) {
   );
 }
 
-function route({ name, url, format, paused, waiting, held, parked, approved_senders }) {
+function route({ name, url, format, paused, waiting, held, parked, unanswered, approved_senders }) {
   const lever = paused ? "resume" : "pause";
-  const allowed = (address) =>
-    el(
-      "li",
-      address,
-      action("button.quiet", { "aria-label": `Forget ${address}` }, "Forget", () => forget(address)),
-    );
+  const allowed = (address) => el("li", el("bdi", address), forgetButton("button.quiet", "Forget", address, name));
+  const retry = async () => {
+    const { replayed } = await call("replay", { parked: true, route: name });
+    toast("good", `Queued ${counted(replayed, "message")} for the agent.`);
+  };
+  const attributes = (verb) => ({ "data-key": `${verb} ${name}`, "data-guard": `${verb} route ${name}` });
   return el(
     "section.card",
     el(
@@ -89,15 +107,15 @@ function route({ name, url, format, paused, waiting, held, parked, approved_send
       el("h3", name),
       paused && badge("warn", "Paused"),
       el("code", url),
-      action("button", { "data-key": `route ${name}` }, capital(lever), () => call(lever, { route: name })),
+      badge("plain", format),
+      action("button", attributes(lever), capital(lever), () => call(lever, { route: name })),
     ),
-    figures({ Waiting: count(waiting), Held: count(held), Parked: count(parked), Format: format }),
+    figures({ Waiting: count(waiting), Held: count(held), Parked: count(parked), Unanswered: count(unanswered) }),
+    parked > 0 && el("div.buttons", action("button.primary", attributes("retry"), "Retry all parked mail", retry)),
     approved_senders.length > 0 &&
       el("div.allowed", el("h4", "Always allowed"), el("ul", approved_senders.map(allowed))),
   );
 }
-
-const forget = (address) => call("forget_sender", { address });
 
 function daemon(status) {
   const queues = Object.entries(status.outbox).map(([state, number]) => `${count(number)} ${state}`);

@@ -1,36 +1,61 @@
 // One message: its sender, text and attachments, and how it was handled.
 
-import { attachment, call, peek } from "./api.js";
-import { el } from "./dom.js";
-import { fullTime, sender, sentence, size, words } from "./format.js";
+import { action } from "./actions.js";
+import { call, peek } from "./api.js";
+import { el, fill } from "./dom.js";
+import { focusEditor } from "./editor.js";
+import { fileButton } from "./files.js";
+import { count, fullTime, sender, sentence, words } from "./format.js";
 import { mailFrame } from "./frame.js";
-import { icon } from "./icons.js";
 import { Panel } from "./panel.js";
-import { action, badge, fields, notice, trustBadge } from "./parts.js";
-import { story } from "./story.js";
+import { badge, fields, notice, trustBadge } from "./parts.js";
+import { replyForm, replyKey } from "./reply.js";
+import { story, toneOf } from "./story.js";
+import * as unsent from "./unsent.js";
 
-export const MOST_CHARS = 1_000_000;
+/** The most text that the daemon gives in one call. */
+const MOST_CHARS = 1_000_000;
 
 export class Letter {
   #head = new Panel(el("header"));
   #body = new Panel(el("div.body"));
+  #reply = el("div");
   #story = new Panel(el("div.story"));
   #why = el("details.why", el("summary", "Why"), this.#story.node);
+  #isChosen;
   #message;
+  /** The message with all of its text, once that was asked for. A thread gives only the beginning. */
+  #whole;
   /** The whole message as it was written, while that is shown in place of what the agent reads. */
   #original;
 
-  constructor({ isExplained }) {
+  /** The chosen message of a thread is shown in full from the start. `mark` is a label above it. */
+  constructor({ isChosen = false, isExplained = false, mark }) {
+    this.#isChosen = isChosen;
     this.#why.open = isExplained;
     this.#why.ontoggle = () => this.#message && this.#explain();
-    this.node = el("article.letter", this.#head.node, this.#body.node, this.#why);
+    const parts = [this.#head.node, this.#body.node, this.#reply, this.#why];
+    this.node = el("article.letter", mark && el("h2.mark", mark), parts);
   }
 
-  update(message) {
+  async update(message) {
     this.#message = message;
+    if (this.#isChosen && message.truncated) this.#whole ??= await this.#readAll();
     this.#head.show(message, head);
     this.#showBody();
-    return this.#explain();
+    if (unsent.load(replyKey(message))) this.#showReplyForm();
+    await this.#explain();
+  }
+
+  startReply() {
+    this.#showReplyForm();
+    focusEditor(this.#reply);
+  }
+
+  #showReplyForm() {
+    if (this.#reply.hasChildNodes()) return;
+    const form = replyForm(this.#message, () => fill(this.#reply));
+    fill(this.#reply, form);
   }
 
   #explain() {
@@ -40,14 +65,20 @@ export class Letter {
   }
 
   #showBody() {
-    const message = this.#original ?? this.#message;
+    const message = this.#original ?? this.#whole ?? this.#message;
     const isOriginal = Boolean(this.#original);
     const label = isOriginal ? "Show what the agent reads" : "Show the original";
+    const showAll = async () => {
+      this.#whole = await this.#readAll();
+      this.#showBody();
+    };
     this.#body.show({ message, isOriginal }, () => [
       cautions(message).map((caution) => notice("warn", sentence(caution))),
-      message.html ? mailFrame(message.html) : el("div.text", { dir: "auto" }, message.text || placeholder(message)),
+      message.html ? mailFrame(message.html) : el("div.text", { dir: "auto" }, textOf(message) || placeholder(message)),
+      message.truncated && action("button.more", {}, `Show all ${count(message.total_chars)} characters`, showAll),
       el(
         "div.files",
+        message.direction === "inbound" && action("button", { "data-key": "reply" }, "Reply", () => this.startReply()),
         message.attachments.map((file) => fileButton(message, file)),
         action("button.quiet", { "data-key": "original" }, label, () => this.#toggleOriginal()),
       ),
@@ -55,12 +86,25 @@ export class Letter {
   }
 
   async #toggleOriginal() {
-    const { id, email } = this.#message;
-    const whole = { message_id: id, email, untrimmed: true, include_html: true, max_chars: MOST_CHARS };
-    this.#original = this.#original ? null : await peek("get_message", whole);
+    this.#original = this.#original ? null : await this.#readAll({ untrimmed: true, include_html: true });
     this.#showBody();
   }
+
+  async #readAll(options = {}) {
+    const { id, email } = this.#message;
+    const read = (offset) => peek("get_message", { message_id: id, email, offset, max_chars: MOST_CHARS, ...options });
+    let part = await read(0);
+    let text = textOf(part);
+    while (part.truncated) {
+      part = await read(part.next_offset);
+      text += textOf(part);
+    }
+    return { ...part, text };
+  }
 }
+
+/** The daemon ends a cut text with a line that tells an agent how to read on. That line is left out. */
+const textOf = ({ text, truncated }) => (truncated ? text.slice(0, text.lastIndexOf("\n")) : text);
 
 function head(message) {
   const from = sender(message.header_from);
@@ -77,7 +121,7 @@ function head(message) {
     el(
       "div.stamp",
       el("time", { datetime: message.created_at }, fullTime(message.created_at)),
-      message.direction === "outbound" ? badge("plain", words(progress)) : trustBadge(message),
+      message.direction === "outbound" ? badge(toneOf(progress), words(progress)) : trustBadge(message),
     ),
   ];
 }
@@ -91,12 +135,3 @@ function cautions({ flag_reason, hidden_text_removed, malformed }) {
 }
 
 const placeholder = ({ body_pending }) => el("em", body_pending ? "Its body has not been fetched yet." : "No text.");
-
-function fileButton({ id, email }, { index, filename, size_bytes }) {
-  const name = filename ?? `attachment-${index + 1}`;
-  return action("button.file", {}, [icon("file"), el("bdi", name), el("small", size(size_bytes))], async () => {
-    const href = URL.createObjectURL(await attachment({ message_id: id, email, attachment_index: index }));
-    el("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  });
-}

@@ -1,11 +1,9 @@
 // The small pieces that several views share. A tone is "good", "warn", "bad", "info" or "plain".
 
-import { byId, el } from "./dom.js";
-import { fullTime, sentence, shortTime } from "./format.js";
+import { el } from "./dom.js";
+import { sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { near } from "./route.js";
-
-const TOAST_MS = 7000;
 
 const TRUST = {
   owner: ["info", "Owner", "proven"],
@@ -27,7 +25,8 @@ export function linkTone({ account, link }) {
 /** The daemon's advice, in which commands stand between backticks. */
 export const advice = (text) => text?.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
 
-export const notice = (tone, ...content) => el(`div.notice.${tone}`, icon("alert"), el("div", content));
+export const notice = (tone, ...content) =>
+  el(`div.notice.${tone}`, icon(tone === "good" ? "done" : "alert"), el("div", content));
 
 export function problem({ message, remedy }) {
   return el(
@@ -48,41 +47,22 @@ export function fields(entries) {
   );
 }
 
-/** One line of a list, which leads to its details. */
-export function row({ id, party, time, title, summary, badges, isUnread, isSelected }) {
-  return el(
-    `a.row${isUnread ? ".unread" : ""}`,
-    { href: near({ id }), "data-key": id, "aria-current": isSelected },
-    isUnread && el("span.unread-mark", { role: "img", "aria-label": "Unread", title: "Unread by the agent" }),
-    el("bdi.party", party),
-    el("time", { datetime: time, title: fullTime(time) }, shortTime(time)),
-    el("bdi.title", title),
-    summary && el("bdi.summary", summary),
-    el("span.badges", badges),
-  );
+export function figures(entries) {
+  const figure = ([name, value]) => el("div", el("dt", name), el("dd", value));
+  return el("dl.figures", Object.entries(entries).map(figure));
+}
+
+/** Each link is a label, an href and whether it is the current one. */
+export function tabs(name, links) {
+  const tab = ([label, href, isCurrent]) => el("a", { href, "aria-current": isCurrent, "data-key": label }, label);
+  return el("nav.tabs", { "aria-label": name }, links.map(tab));
+}
+
+export function thirdPartyWarning(addresses) {
+  if (!addresses?.length) return null;
+  const recipients = el("strong", el("bdi", addresses.join(", ")));
+  return notice("warn", "The reply goes to ", recipients, ", who did not write this mail. Its Reply-To asks for that.");
 }
 
 export const backLink = () =>
-  el("a.back", { href: near({ id: null }), "data-shortcut": "Escape" }, icon("back"), "Back");
-
-export function toast(tone, ...content) {
-  const node = el(`div.toast.${tone}`, icon(tone === "bad" ? "alert" : "done"), el("div", content));
-  byId("toasts").replaceChildren(node);
-  setTimeout(() => node.remove(), TOAST_MS);
-}
-
-/** A button that does one thing at a time, and says so if that fails. */
-export function action(selector, attributes, label, work) {
-  const onclick = async () => {
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
-    try {
-      await work();
-    } catch ({ message, remedy }) {
-      toast("bad", sentence(message), " ", advice(remedy));
-    }
-    button.ariaBusy = null;
-  };
-  const button = el(selector, { ...attributes, onclick }, label);
-  return button;
-}
+  el("a.back", { href: near({ id: null, hold: null }), "data-shortcut": "Escape" }, icon("back"), "Back");

@@ -1,88 +1,132 @@
 // The pending view: what waits for the owner, beside the item that is chosen.
 
+import { action } from "./actions.js";
 import { call } from "./api.js";
-import { Decision, KINDS, isOutgoing } from "./decision.js";
-import { el } from "./dom.js";
-import { sender, sentence, subject } from "./format.js";
+import { Selection } from "./bulk.js";
+import { Chosen } from "./chosen.js";
+import { el, fill } from "./dom.js";
+import { count, sender, sentence, subject } from "./format.js";
+import { address, isNamed, isOutgoing, keyOf, kindOf } from "./kinds.js";
+import { List, reveal, row } from "./list.js";
 import { Panel } from "./panel.js";
-import { backLink, badge, empty, notice, row, trustBadge } from "./parts.js";
+import { badge, empty, notice, tabs, trustBadge } from "./parts.js";
+import { ProviderQueue } from "./provider.js";
 import { current, near } from "./route.js";
+import * as unsent from "./unsent.js";
 
-const PROVIDER_REFRESH_MS = 60_000;
+/** The daemon pages each kind apart, so a page has up to so many of each. */
+const PAGE_SIZE = 50;
+const NOTHING = { id: null, email: null, hold: null };
 
 export class PendingView {
-  #rows = new Panel(el("div.rows"));
-  #detail = new Panel(el("section.detail", { "aria-label": "Decision" }));
-  #decision;
-  #nextId;
+  #list = new List();
+  #orders = new Panel(el("div"));
+  #detail = el("section.detail", { "aria-label": "Decision" });
+  #selection = new Selection({ onChange: () => this.#refresh(), onRejected: ({ id }) => this.#provider.remove(id) });
+  #chosen;
+  #chosenName;
   #status;
-  #provider = { askedAt: -Infinity, items: [], warnings: [] };
+  /** The last listing, with one item for each row. */
+  #queue = { items: [] };
+  #provider = new ProviderQueue();
 
   constructor() {
-    const header = el("header", el("h1", "Pending"), el("p", "Mail and replies that wait for your word."));
-    this.node = el("div.split", el("section.list", header, this.#rows.node), this.#detail.node);
+    const header = el("header", el("h1", "Pending"), this.#orders.node, this.#selection.node);
+    this.node = el("div.split.pending", el("section.list", header, this.#list.node), this.#detail);
   }
 
-  async update(_route, status) {
+  update(route, status) {
     this.#status = status;
-    if (Date.now() - this.#provider.askedAt > PROVIDER_REFRESH_MS) this.#askProvider();
-    await this.#rows.load(this.#load(), (queue) => {
-      this.#showDetail(queue);
-      return list(queue);
-    });
-    await this.#decision?.update();
+    this.#provider.refreshIfDue(() => this.#refresh());
+    return Promise.all([this.#updateList(route), this.#updateChosen(route)]);
   }
 
-  /** The provider's queue costs a request there and may be slow, so it is read seldom and holds nothing up. */
-  async #askProvider() {
-    this.#provider.askedAt = Date.now();
-    const unread = ({ message }) => ({ pending: [], warnings: [`the provider's queue was not read: ${message}`] });
-    const { pending, warnings = [] } = await call("list_pending").catch(unread);
-    Object.assign(this.#provider, { items: pending.filter(({ kind }) => kind === "provider_review"), warnings });
-    if (this.node.isConnected) await this.update(current(), this.#status);
+  #refresh() {
+    return this.node.isConnected && this.update(current(), this.#status);
   }
 
-  async #load() {
-    const { pending, warnings = [] } = await call("list_pending", { local_only: true });
-    return {
-      // A message that is held on several routes is decided once.
-      groups: [...Map.groupBy([...pending, ...this.#provider.items], ({ id }) => id).values()],
-      warnings: [...new Set([...warnings, ...this.#provider.warnings])],
-      id: current().id,
+  #updateList(route) {
+    const { order } = route;
+    const isNew = this.#list.switchTo(`pending ${order}`);
+    this.#orders.show({ order, here: location.hash }, () =>
+      tabs("Order", [
+        ["Newest first", near({ order: null }), !order],
+        ["Oldest first", near({ order: "oldest" }), Boolean(order)],
+      ]),
+    );
+    // The rows stay as they are while the owner ticks them, so that none moves under the pointer.
+    const isFrozen = this.#selection.isActive && !isNew && this.#queue.depth === this.#list.place.depth;
+    const loading = (isFrozen ? Promise.resolve(this.#queue) : this.#read(order)).then((queue) => ({
+      queue,
+      route,
+      texts: unsent
+        .keys()
+        .map((key) => unsent.load(key))
+        .map(({ title, href }) => ({ title, href })),
+      selection: this.#selection.fingerprint,
+    }));
+    return this.#list.load(loading, (data) => this.#draw(data));
+  }
+
+  async #read(order) {
+    const { depth } = this.#list.place;
+    const input = { local_only: true, limit: depth * PAGE_SIZE, newest_first: !order };
+    const { pending, total } = await call("list_pending", input);
+    const groups = Map.groupBy([...pending, ...this.#provider.items], keyOf);
+    const items = [...groups.values()].map(([item]) => item);
+    return { items, depth, unlisted: total - pending.length, warnings: this.#provider.warnings };
+  }
+
+  #draw({ queue, route, texts }) {
+    const { items, unlisted, warnings } = queue;
+    this.#queue = queue;
+    const showMore = () => {
+      this.#list.place.depth++;
+      return this.#updateList(current());
+    };
+    return [
+      warnings.map((warning) => notice("warn", sentence(warning))),
+      texts.map(({ title, href }) =>
+        notice("info", "You have not sent your text: ", el("a", { href }, el("bdi", title))),
+      ),
+      items.map((item) => itemRow(item, isNamed(item, route), this.#selection.checkbox(item))),
+      unlisted > 0 && action("button.more", { "data-key": "more" }, `Show more (${count(unlisted)} left)`, showMore),
+      items.length === 0 && empty("done", "Nothing waits for you", "Held mail and replies under review show here."),
+    ];
+  }
+
+  /** The old item leaves the page before anything is loaded, so that no key can act on it. */
+  #updateChosen({ id, email, hold }) {
+    const name = JSON.stringify([id, email, hold]);
+    if (name !== this.#chosenName) {
+      this.#chosenName = name;
+      this.#chosen = id && new Chosen({ id, email, hold }, (item) => this.#beforeDecision(item));
+      const nothing = empty("clock", "Nothing chosen", "Choose an item to see all that approving it would do.");
+      fill(this.#detail, this.#chosen?.node ?? nothing);
+      reveal(this.#detail);
+    }
+    return this.#chosen?.update(this.#provider, this.#status);
+  }
+
+  /** Notes which item follows `item` now. Returns the function that opens it once `item` is decided. */
+  #beforeDecision(item) {
+    const { items } = this.#queue;
+    const index = items.findIndex((other) => keyOf(other) === keyOf(item));
+    const next = index < 0 ? undefined : (items[index + 1] ?? items[index - 1]);
+    return () => {
+      this.#provider.remove(item.id);
+      const isStillOpen = current().view === "pending" && isNamed(item, current());
+      if (isStillOpen) location.replace(near(next ? address(next) : NOTHING));
     };
   }
-
-  #showDetail({ groups, id }) {
-    const index = groups.findIndex(([item]) => item.id === id);
-    const items = groups[index];
-    const answers = groups.flat().filter((item) => item.kind === "answer" && item.in_reply_to === id);
-    this.#nextId = (groups[index + 1] ?? groups[index - 1])?.[0].id;
-    this.#detail.show({ id, items, answers }, () => {
-      this.#decision = items && new Decision({ items, answers, status: this.#status, onDecided: () => this.#goOn(id) });
-      if (this.#decision) return this.#decision.node;
-      if (id) return el("div.sheet", backLink(), empty("done", "This no longer waits", "It has been decided."));
-      return empty("clock", "Nothing chosen", "Choose an item to see all that approving it would do.");
-    });
-  }
-
-  #goOn(decided) {
-    this.#provider.items = this.#provider.items.filter(({ id }) => id !== decided);
-    if (current().id === decided) location.replace(near({ id: this.#nextId }));
-  }
 }
 
-function list({ groups, warnings, id }) {
-  return [
-    warnings.map((warning) => notice("warn", sentence(warning))),
-    groups.map(([item]) => itemRow(item, item.id === id)),
-    groups.length === 0 && empty("done", "Nothing waits for you", "Held mail and replies under review show here."),
-  ];
-}
-
-function itemRow(item, isSelected) {
-  const { tone, name } = KINDS[item.kind];
+function itemRow(item, isSelected, checkbox) {
+  const { tone, name } = kindOf(item);
   return row({
-    id: item.id,
+    key: keyOf(item),
+    href: near(address(item)),
+    checkbox,
     party: isOutgoing(item) ? `To ${item.to.join(", ")}` : sender(item.from),
     time: item.created_at,
     title: subject(item),

@@ -7,16 +7,14 @@ import { current, href } from "./route.js";
 
 const TONES = {
   good: ["pass", "answered", "delivered", "sent"],
-  warn: ["held", "review"],
-  bad: ["fail", "parked", "failed", "unknown"],
-  info: ["waiting", "queued"],
+  warn: ["held", "review", "unanswered"],
+  bad: ["fail", "parked", "failed", "bounced", "unknown"],
+  info: ["waiting", "queued", "drafted"],
 };
 
-const PENDING_STATES = ["held", "parked", "review", "unknown", "failed"];
-/** The remedy for these is `restante approve` or `reject`, for which the pending view has buttons. */
-const PLAIN_HOLDS = ["not_allowed", "unverified", "reply_to_not_allowed", "flagged", "too_old"];
+const PENDING_STATES = ["held", "parked", "review", "unknown", "failed", "unanswered"];
 
-const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
+export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
 
 export function story({ message, verdict, timeline, deliveries, sends }, authentication) {
   return [
@@ -45,13 +43,14 @@ function step({ at, route, what }, sends) {
   return el("li", el("span", capital(withoutIds), route && el("small", route)), time);
 }
 
-function outcome(title, id, { state, reason, detail, remedy, message_id: sentAs }) {
-  const needsAdvice = remedy && state !== "review" && !PLAIN_HOLDS.includes(reason);
-  const waitsElsewhere = PENDING_STATES.includes(state) && !sentAs && current().view !== "pending";
+function outcome(title, id, { state, detail, remedy }) {
+  // The remedy for a pending state is a command, and the pending view has buttons for those.
+  const isPending = PENDING_STATES.includes(state) && Boolean(remedy);
+  const needsAdvice = remedy && (!isPending || state === "parked");
   return el(
     "div.outcome",
     badge(toneOf(state), words(state)),
     el("div", el("strong", title), detail && `: ${detail}`, needsAdvice && el("p", advice(remedy))),
-    waitsElsewhere && el("a", { href: href({ view: "pending", id }) }, "Decide"),
+    isPending && current().view !== "pending" && el("a", { href: href({ view: "pending", id }) }, "Decide"),
   );
 }
