@@ -36,13 +36,7 @@ impl Browser {
     }
 
     fn in_home(home: Arc<Home>) -> Browser {
-        let earlier_log = home.log().len();
-        let mut command = Command::new("chromedriver");
-        command.arg("--port=0").env_clear().envs(&home.env).env("PATH", std::env::var_os("PATH").unwrap());
-        let driver = home.spawn(command);
-        let port: u16 = eventually("chromedriver to listen", || {
-            home.log().get(earlier_log..)?.split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
-        });
+        let (driver, port) = eventually("chromedriver to find a port", || start_driver(&home));
         let profile = format!("--user-data-dir={}", home.path("profile").display());
         let mut flags = vec![
             &profile,
@@ -180,6 +174,17 @@ impl Browser {
     pub fn errors(&self) -> Value {
         self.post("/se/log", json!({"type": "browser"}))
     }
+}
+
+/// `None` if chromedriver gave up: it picks a port that is free for IPv6, and exits if that port is taken for IPv4.
+fn start_driver(home: &Home) -> Option<(Process, u16)> {
+    let earlier_log = home.log().len();
+    let mut command = Command::new("chromedriver");
+    command.arg("--port=0").env_clear().envs(&home.env).env("PATH", std::env::var_os("PATH").unwrap());
+    let mut driver = home.spawn(command);
+    let port = || home.log().get(earlier_log..)?.split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok();
+    until("chromedriver to listen or exit", || port().is_some() || driver.0.try_wait().unwrap().is_some());
+    Some((driver, port()?))
 }
 
 impl Drop for Browser {
