@@ -67,6 +67,7 @@ const SPECIAL = {
     approve: null,
     reject: ["Dismiss", "Dismissed"],
   },
+  "unanswered/private": { approve: null },
   "unanswered/automated": {
     effect: "To have the agent answer such mail, set `answer_automated` on its route.",
     approve: null,
