@@ -106,6 +106,10 @@ fn every_held_mail_can_be_reached_and_strangers_are_rejected_together() {
     browser.click("Reject 511");
     world.ok(&["reject", &oldest]);
     browser.click("Reject them");
+    // The page makes one call for each item, which on a busy machine takes longer than a single wait allows.
+    for most in [400, 300, 200, 100] {
+        until("more to be rejected", || world.status()["pending"].as_u64().unwrap() <= most);
+    }
     browser.sees("#toasts", "Rejected 510 items. Skipped 1");
     world.until_pending(&["answer"]);
 }
