@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-fn fixture(format: u32) -> PathBuf {
+fn fixture(format: impl std::fmt::Display) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}.db.zst"))
 }
 
@@ -59,4 +59,32 @@ fn format_1_opens_whole() {
     assert_eq!(each(&owner.call("list_drafts", json!({}))["drafts"], "subject"), ["Unfinished"]);
     assert_eq!(each(&owner.call("list_labels", json!({}))["rules"], "subject"), ["answered"]);
     assert_eq!((world.agent.count(), world.json(&["export", "out"])["exported"].as_u64()), (0, Some(4)));
+}
+
+/// Its fixture is a backup that format 1 made during a turn, on a route with `reply = "review"`.
+#[test]
+fn format_1_keeps_its_drafts_and_holds_and_sets_off_no_notice() {
+    let mut world = World::new();
+    world.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture("1-review")).unwrap()[..]).unwrap());
+    world.configure(&world.route(
+        "agent",
+        "/v1/responses",
+        "allow = '@example.org'\nreply = 'review'\n[notify]\nmail = 'owner@example.com'",
+    ));
+    world.start();
+    let items =
+        world.until_pending(&["answer", "answer", "held_send", "answer", "parked_delivery", "held_mail", "held_mail"]);
+    assert_eq!(
+        each(&items, "subject"),
+        ["Re: Price", "Re: Hello", "Offer", "Re: Hang", "Refuse", "A favour", "Refund"]
+    );
+    assert!(world.agent.count() == 1 && world.agent.request(0).latest().contains("repeat"));
+    assert!(world.sent(1)[0].subject.ends_with("Review: Re: Hang"));
+
+    world.ok(&["approve", items[2]["id"].as_str().unwrap()]);
+    let offer = world.sent(2).remove(1);
+    assert_eq!(
+        (offer.idempotency_key.as_deref(), &restante::mail::parsed::contents(&offer.raw)[0].1[..]),
+        (Some("offer-1"), &b"a,b\n"[..])
+    );
 }
