@@ -11,7 +11,7 @@ PRAGMA user_version = 4;
 CREATE TABLE mailbox (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
     address         TEXT NOT NULL UNIQUE,
-    account         TEXT,             -- the one that last served it; NULL if it only holds imported mail
+    account         TEXT,             -- the account that last served it; NULL if it only holds imported mail
     owner           TEXT,
     -- These four come from the provider's listing. They are first set before any fetch can mark mail read.
     checkpoint      TEXT,             -- where listing goes on; only the provider can read it
@@ -54,7 +54,7 @@ CREATE TABLE message (
     arrival         INTEGER,          -- when the body of new mail was stored; never twice the same
     token           INTEGER,          -- its Message-ID, as in `link`
     parent_token    INTEGER,          -- the message that it answers
-    fingerprint     INTEGER,          -- of the sender, the Message-ID and the text
+    fingerprint     INTEGER,          -- a hash of the sender, the Message-ID and the text
     stage           TEXT,             -- of sent mail: in_review, under_way, delivered, bounced, rejected, failed
     unreadable      TEXT,             -- why its text cannot be read at all, for example because it is encrypted
     form_or_group   TEXT,             -- why it counts as automated, if a person may have written it all the same
@@ -201,7 +201,7 @@ CREATE TABLE outbox (
     key           TEXT NOT NULL,      -- the idempotency key
     caller_key    TEXT,               -- the tool call's own key, where the send took an automatic reply's
     spent_keys    INTEGER NOT NULL DEFAULT 0, -- failures that the provider would replay; each changes the key's suffix
-    digest        INTEGER NOT NULL,   -- of the content, to tell a repeated call from a reused key
+    digest        INTEGER NOT NULL,   -- a hash of the content, to tell a repeated call from a reused key
     author        TEXT NOT NULL,      -- route, agent, owner, notice
     approved      INTEGER NOT NULL DEFAULT 0,
     parent        INTEGER REFERENCES message ON DELETE SET NULL, -- the message that it answers or forwards
@@ -232,7 +232,7 @@ CREATE INDEX outbox_caller_key ON outbox (caller_key) WHERE caller_key IS NOT NU
 CREATE INDEX outbox_provider_id ON outbox (provider_id) WHERE provider_id IS NOT NULL;
 CREATE INDEX outbox_counted ON outbox (mailbox, created_at, counted_for) WHERE counted_for IS NOT NULL;
 
--- The bulk of a send, until it is over.
+-- The large parts of a send. They are kept until it is sent or rejected.
 CREATE TABLE outbox_payload (
     send    INTEGER PRIMARY KEY REFERENCES outbox ON DELETE CASCADE,
     files   TEXT NOT NULL,
@@ -305,7 +305,7 @@ CREATE TABLE notice (
     version    TEXT NOT NULL,         -- of the item as it was shown; of a digest, the conditions that it named
     is_spent   INTEGER NOT NULL DEFAULT 0,
     helped     INTEGER NOT NULL DEFAULT 0, -- the owner has been told how to answer it
-    responses  INTEGER NOT NULL DEFAULT 0  -- how often the owner has been told that an answer came too late
+    responses  INTEGER NOT NULL DEFAULT 0  -- how often the owner has been told that an answer changed nothing
 ) STRICT;
 CREATE INDEX notice_recent ON notice (kind, created_at);
 CREATE INDEX notice_send ON notice (send) WHERE send IS NOT NULL;

@@ -50,7 +50,7 @@ impl Code {
                 "Some mail may be missing until this clears. It is retried; if it lasts, run `restante doctor`."
             }
             Code::RouteUnusable => {
-                "Correct the route; its mail waits. For a program that a service lacks, run `restante service install` again."
+                "Correct the route; its mail waits. If the service cannot find its program, run `restante service install` again."
             }
             Code::QueueFailing => {
                 "Its work is kept and retried. If this lasts, run `restante doctor` and report the message."

@@ -66,8 +66,8 @@ impl Budget {
         Err(Unavailable::misconfigured(cause))
     }
 
-    /// Bare model servers call a cut-off answer complete, so only a limit that we set shows one. With the fallback,
-    /// prompt and answer together fit 4,096 tokens.
+    /// A budget in bytes, with a limit on output tokens. Plain model servers report a cut-off answer as complete, so
+    /// only our own limit reveals one. With `FALLBACK_BYTES`, prompt and answer together fit 4,096 tokens.
     pub fn in_bytes(room: usize) -> Budget {
         Budget { unit: Unit::Bytes, room, max_output_tokens: u32::try_from(room / 5).ok() }
     }
@@ -76,7 +76,7 @@ impl Budget {
         Budget { room, ..self }
     }
 
-    /// Whether the route's instructions are so long that it depends on the agent whether mail fits beside them.
+    /// Whether the route's instructions may leave no room for mail. Only the agent's profile can tell for sure.
     pub fn is_tight_for(route: &Route) -> bool {
         !Budget::in_bytes(route.context_bytes.unwrap_or(FALLBACK_BYTES)).has_room_for_mail(route)
     }

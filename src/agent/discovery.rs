@@ -41,12 +41,13 @@ pub struct Discovery<'a> {
 }
 
 impl Discovery<'_> {
-    /// Fails if an answer that the profile depends on could not be had. A guess could mail an unreviewed answer.
+    /// Builds the agent's profile, and fails if a request that it depends on fails. A guessed profile could let an
+    /// answer be mailed without review.
     pub async fn profile(&self) -> Result<Profile, Unavailable> {
         let route = self.route;
         let listed = match self.get::<ModelList>("models").await {
             Ok(list) => list.map(|list| list.data.unwrap_or_default()),
-            // These two settings are all that the list would decide.
+            // The model list only decides `model` and `reply`, so it is not needed when the route sets both.
             Err(Failure::MayHaveStarted(_)) if route.model.is_some() && route.reply.is_some() => None,
             Err(failure) => return Err(unreadable("its list of models", failure)),
         };
@@ -148,7 +149,7 @@ impl Discovery<'_> {
         self.ask(self.http.client.get(self.url(path)).timeout(DEADLINE)).await
     }
 
-    /// `None` if the server has clearly no such thing. An error if it might have answered at another time.
+    /// Sends a discovery request. `None` if the server clearly does not support it; an error if it might work later.
     async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Option<T>, Failure> {
         let reply = self.http.send(request).await?;
         match reply.status.as_u16() {

@@ -85,7 +85,7 @@ impl Reply {
         self.json().ok().flatten().unwrap_or_default()
     }
 
-    /// Whether an agent ran and failed. It then passes on the status of its model's provider.
+    /// Whether the body says that the agent ran and failed. The HTTP status then comes from its model's provider.
     pub fn has_run(&self) -> bool {
         self.loose_json()["status"] == "failed"
     }

@@ -74,7 +74,8 @@ impl fmt::Display for CommandLine {
     }
 }
 
-/// A coding agent may read and write all of its directory. With our files in it, it could approve its own mail.
+/// Fails if `directory` contains restante's own files. A coding agent may read and write all of its directory, so it
+/// could then approve its own mail.
 pub fn check_apart(directory: &Path, places: &Places) -> anyhow::Result<()> {
     let directory = real_path(directory);
     for ours in [&places.config, &places.data, &places.run] {

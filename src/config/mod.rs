@@ -127,7 +127,7 @@ pub struct Notify {
     pub mail: Option<Address>,
     /// The least time between two notifications.
     pub every: Period,
-    /// How long something must have been broken to be worth one.
+    /// How long something must have been broken before the owner is notified.
     pub after: Period,
     /// Tell the owner in the thread when the agent could not answer their own mail.
     pub own_mail: bool,

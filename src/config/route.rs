@@ -259,8 +259,8 @@ impl Route {
 
     /// The person against whose cap a reply to this message counts; empty if there is no single address.
     ///
-    /// A contact form writes for many people, and names each in `Reply-To`. Only a sender that the route names is
-    /// taken for one, or a stranger could escape their cap by changing that header.
+    /// A contact form writes for many people, and names each in `Reply-To`. Only a sender that the route names counts
+    /// as a contact form. Otherwise a stranger could escape their cap by changing that header.
     pub fn correspondent(&self, summary: &Summary) -> String {
         let sender = summary.sender();
         let is_form = self.answers_automated(summary) || sender.as_ref().is_some_and(|sender| self.lists(sender));

@@ -82,8 +82,11 @@ impl Reloader {
         health.retain(|condition| !condition.code.is_about_route() || config.route(&condition.subject).is_some());
         let routes = config.routes.clone();
         // If this write fails, health shows it, and the mail of a removed route keeps waiting.
-        let _ =
-            self.tools.store.write(move |tx| tx.match_routes(&routes).and_then(|()| tx.make_everything_due())).await;
+        let _ = self
+            .tools
+            .store
+            .write(move |tx| tx.reconcile_routes(&routes).and_then(|()| tx.make_everything_due()))
+            .await;
 
         let ended: Vec<_> = self.accounts.extract_if(.., |(account, _)| !config.accounts.contains(account)).collect();
         for (account, task) in ended {

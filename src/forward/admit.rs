@@ -100,8 +100,8 @@ impl<'a> Gate<'a> {
         Ok(thread_hold.filter(|&hold| hold == Hold::Paused || self.route.replies()).map(|hold| (hold, None)))
     }
 
-    /// The provider forgets idempotency keys, so for older mail only its sent list shows that another device has
-    /// answered. Asks for that list where it is needed, and returns whether the turn can start.
+    /// Requests the provider's sent list if it is needed, and returns whether the turn can start. The provider forgets
+    /// idempotency keys, so for older mail only that list shows that another device has answered.
     fn request_sent_list(&mut self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         let account = mailbox.account.as_deref().and_then(|name| self.config.account(name));
         let created_at = message.summary.created_at;
@@ -110,7 +110,7 @@ impl<'a> Gate<'a> {
             return Ok(true);
         }
         let is_complete =
-            !self.syncing.contains(&mailbox.id) && self.tx.complete_sent_list(mailbox, created_at, Time::EPOCH)?;
+            !self.syncing.contains(&mailbox.id) && self.tx.request_sent_list(mailbox, created_at, Time::EPOCH)?;
         if !is_complete {
             self.syncing.insert(mailbox.id);
         }
@@ -133,7 +133,7 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// Whether the route may hear this message, leaving aside the pauses, caps and other work that only delay it.
+/// Whether the route may receive this message. Ignores pauses, caps and earlier work, which only delay it.
 pub fn is_welcome(tx: &Tx, route: &Route, delivery: &Delivery, message: &Message) -> Result<bool> {
     let is_approved = delivery.counters.is_approved;
     Ok(decline_reason(tx, message, is_approved)?.is_none()
@@ -154,7 +154,7 @@ fn decline_reason(tx: &Tx, message: &Message, is_approved: bool) -> Result<Optio
     })
 }
 
-/// What the route or the provider has against the message's sender, with any detail.
+/// Why the message must be held, with any detail: the route's sender checks failed, or the provider flagged it.
 fn objection(tx: &Tx, route: &Route, mailbox: &Mailbox, message: &Message) -> Result<Option<(Hold, Option<String>)>> {
     let evidence = tx.evidence(message.key)?;
     let flag = message.summary.flag.as_ref().filter(|_| !evidence.released);

@@ -12,7 +12,7 @@ use crate::{
     store::{Author, Db, Mailbox, Message},
 };
 
-/// How far back in a thread an introduction is looked for.
+/// How many of a thread's latest messages `was_introduced` searches.
 const THREAD_DEPTH: u32 = 500;
 
 /// Why the route must not get this message, with any detail.
@@ -24,7 +24,7 @@ pub fn objection(
     evidence: &Evidence,
 ) -> Result<Option<(Hold, Option<String>)>> {
     let allows_verified = route.allowed().contains(&Allowed::Verified);
-    // Mail to a group that the route names was meant for the mailbox, although it does not name that.
+    // Mail to a group in `answer_automated` counts as addressed to the mailbox, although it names only the group.
     let group = message.summary.others_addressed(&mailbox.address).into_iter().find(|it| route.answers_group(it));
     let sender = match trust::prove(&message.summary, evidence, group.as_ref().unwrap_or(&mailbox.address)) {
         // An answer to such mail would go to the person whose address was forged.
@@ -41,7 +41,8 @@ pub fn objection(
     if !message.is_answerable_by(route) {
         return Ok(None);
     }
-    // No verdict covers Reply-To, so `verified` accepts someone else's address there only from a contact form.
+    // Sender verification does not cover Reply-To, so `verified` accepts someone else's address there only from a
+    // contact form.
     let accepts_any = route.allows_anyone() || (allows_verified && route.answers_automated(&message.summary));
     for recipient in &message.summary.reply_to {
         let may_get_answer = match Address::of(recipient) {
@@ -59,7 +60,8 @@ pub fn objection(
 
 /// The other recipients of a message who get a copy of the route's reply.
 ///
-/// `*` and `verified` keep nobody, or any stranger could have the agent mail third parties.
+/// `*` and `verified` in the allow list add no recipients. Otherwise any stranger could make the agent mail third
+/// parties.
 pub fn copies(db: &Db, route: &Route, message: &Message) -> Result<Vec<Address>> {
     let others = if route.replies() { message.summary.others_addressed(&message.address) } else { Vec::new() };
     let (mut copies, recipients) = (Vec::new(), message.summary.reply_recipients());

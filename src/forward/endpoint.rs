@@ -28,7 +28,7 @@ use crate::{
     store::Store,
 };
 
-/// An agent is asked again what it is after this long, since its server may have restarted with another model.
+/// How long an agent's profile is cached. Its server may have restarted with another model.
 const PROFILE_LIFE: Duration = Duration::from_secs(10);
 /// After an overflow, the prompt is cut to this share of what the context holds, which leaves room for the answer.
 const SHARE_AFTER_OVERFLOW: f64 = 0.75;
@@ -54,13 +54,13 @@ pub enum Done {
 
 pub struct Answered {
     pub answer: Answer,
-    /// Why each of the route's answers is reviewed.
+    /// Set if all of the route's answers need review, with the reason.
     pub review: Option<&'static str>,
     /// What of the new mail did not fit the agent's context.
     pub unseen: Unseen,
     /// The endpoint refused some of its images or PDFs.
     pub lacked_files: bool,
-    /// All but its text, which `answer` has.
+    /// The agent's output. Its `text` is empty here, because `answer` holds it.
     pub output: Output,
 }
 
@@ -72,8 +72,9 @@ pub struct Endpoint {
     /// Forgotten whenever the endpoint is down, since it may come back as something else or with another token.
     webhook: Mutex<Option<Arc<Webhook>>>,
     agent: Mutex<Option<Arc<KnownAgent>>>,
-    /// Turns share this. One that overflowed a context which the server shares between requests runs again alone.
-    company: RwLock<()>,
+    /// Turns normally hold the read lock. A turn that overflowed a context which the server shares between requests
+    /// takes the write lock, and runs again alone.
+    context_lock: RwLock<()>,
 }
 
 struct KnownAgent {
@@ -85,7 +86,7 @@ struct KnownAgent {
 
 impl Endpoint {
     pub fn new(route: Arc<Route>, store: Store, places: Places) -> Endpoint {
-        let (webhook, agent, company) = Default::default();
+        let (webhook, agent, context_lock) = Default::default();
         Endpoint {
             vitals: Vitals::new(route.clone(), store.health().clone()),
             route,
@@ -93,7 +94,7 @@ impl Endpoint {
             places,
             webhook,
             agent,
-            company,
+            context_lock,
         }
     }
 
@@ -167,7 +168,7 @@ impl Endpoint {
         })
     }
 
-    /// Runs the agent, and again with less wherever it turned the request away for its size or its files.
+    /// Runs the agent. If the request is refused for its size or its files, retries with less text or fewer files.
     /// Also returns whether files were left out.
     async fn converse(
         &self,
@@ -199,8 +200,8 @@ impl Endpoint {
                 max_output_tokens: budget.max_output_tokens,
                 request: turn.request_id(),
             };
-            let _alone = if runs_alone { Some(self.company.write().await) } else { None };
-            let _shared = if runs_alone { None } else { Some(self.company.read().await) };
+            let _alone = if runs_alone { Some(self.context_lock.write().await) } else { None };
+            let _shared = if runs_alone { None } else { Some(self.context_lock.read().await) };
             let (fits, if_no_smaller) = match self.within_deadline(known.agent.run(&known.profile, &conversation)).await
             {
                 Ok(output) => return Ok((output, prompt, lacks_files)),

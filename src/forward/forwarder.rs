@@ -23,7 +23,7 @@ use crate::{
     store::{DeliveryCounts, Store, Topic, Tx},
 };
 
-/// How often an endpoint that is down is asked whether it is back, while no mail asks it.
+/// How often an endpoint that is down is probed, while no waiting mail retries it.
 const RECHECK: Duration = Duration::from_secs(2);
 
 pub struct Forwarder {
@@ -51,17 +51,18 @@ impl Forwarder {
         }
     }
 
-    /// Puts back the deliveries that are marked as running and have no turn: the daemon stopped during theirs.
+    /// Requeues deliveries that are marked as running but have no turn, because the daemon stopped during it.
     fn recover(&self, tx: &Tx, running: &[Ticket], config: &Config) -> Result<()> {
         let mut orphans = tx.running_deliveries()?;
         orphans.retain(|it| {
             !running.iter().any(|t| t.route.name.as_str() == it.route && t.messages.contains(&it.message))
         });
-        tx.offer(orphans, Event::Interrupted)?;
-        tx.match_routes(&config.routes)
+        tx.advance_where_possible(orphans, Event::Interrupted)?;
+        tx.reconcile_routes(&config.routes)
     }
 
-    /// Shows a paused route while mail waits for it, and a failing one until its mail is dealt with.
+    /// Reports `route_paused` while mail waits for a paused route. Clears `endpoint_failing` once the route has no
+    /// waiting or parked mail.
     fn report(&self, tx: &Tx, name: &str, is_paused: bool) -> Result<()> {
         let health = self.store.health();
         let needs_counts = is_paused || health.has(Code::EndpointFailing, name);
@@ -78,7 +79,7 @@ impl Forwarder {
         Ok(())
     }
 
-    /// Clears `endpoint_down` for an endpoint that is back, when no mail is there to find that out.
+    /// Probes endpoints that are down and that no mail is retrying, and clears `endpoint_down` when one is back.
     pub async fn watch_recovery(self: Arc<Self>) {
         let (health, mut conditions) = (self.store.health(), self.store.health().changes());
         while conditions.wait_for(|all| all.keys().any(|(code, _)| *code == Code::EndpointDown)).await.is_ok() {
@@ -169,7 +170,7 @@ impl Work for Forwarder {
         let config = self.config.borrow().clone();
         settle::record(tx, config.caps, finished)?;
         if config.route(finished.turn.route.name.as_str()).is_none() {
-            tx.match_routes(&config.routes)?;
+            tx.reconcile_routes(&config.routes)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What went wrong in a turn that still gave an answer. `why` shows all of it.
+//! What went wrong in a turn that still gave an answer. `restante why` shows all of it.
 //!
 //! A reply that goes to the owner alone also names denied permissions and files that were not attached.
 
@@ -39,7 +39,7 @@ impl Mishaps {
         }
     }
 
-    /// Records them for `why`, and mails the owner about a denial that no reply will tell them of.
+    /// Records the problems for `restante why`. Mails the owner about a denied permission, unless the reply tells them.
     pub fn tell_owner(&self, tx: &Tx, parent: &Message, answer: &Answer) -> Result<()> {
         self.denied
             .iter()
@@ -67,7 +67,7 @@ impl Mishaps {
         told.fold(text.to_owned(), |text, mishap| format!("{text}\n\nNote from restante: {mishap}"))
     }
 
-    /// An answer may speak of files that it does not have.
+    /// A reason to review the answer: it may mention files that could not be attached.
     pub fn doubt(&self) -> Option<String> {
         self.dropped.clone().filter(|_| !self.goes_to_owner_alone)
     }

@@ -106,7 +106,8 @@ impl<'a> Scheduler<'a> {
         }
         let mut members = vec![(first, message)];
         if self.route.has_agent() {
-            // A repeat needs its whole set, and mail whose draft was withdrawn needs the newer mail behind it.
+            // A retry needs all the messages of the first attempt. Mail whose draft was withdrawn needs the newer mail
+            // in its turn.
             let needs_all = members[0].0.turn.is_some() || members[0].0.counters.round > 0;
             if self.add_followers(&mut members)? == Followers::SomeBlocked && needs_all {
                 return Ok(Start::Later);
@@ -141,7 +142,7 @@ impl<'a> Scheduler<'a> {
         for mut next in self.tx.waiting_behind(&first, first_message.thread, MAX_MESSAGES_PER_TURN - 1)? {
             let message = self.tx.message(next.message)?;
             let adds_large_mail = is_large(&message) && first.turn.is_none();
-            // The first attempt fixes the set, so that a repeat is a repeat.
+            // The first attempt fixes which messages are in the turn, so that a retry sends the same ones.
             if next.turn != first.turn || adds_large_mail {
                 break;
             }

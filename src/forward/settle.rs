@@ -18,15 +18,15 @@ use crate::{
     retry::backoff,
     state::{
         delivery::{Event, Outcome, State},
-        reasons::{Ending, Failure, NoAnswer},
+        reasons::{Ending, FailureReason, NoAnswer},
         send::{self, Review},
     },
     store::{Author, Delivery, Message, NewSend, TurnCost, Tx},
 };
 
-/// Together with the breaker's shorter wait, this gives an endpoint that returns its mail within 5 s.
+/// The retry delay while an endpoint is down. With the breaker's shorter wait, mail resumes within 5 s of its recovery.
 const DOWN_RETRY: Duration = Duration::from_secs(4);
-/// How much of an unsent remark is kept for the owner.
+/// How much of the agent's final text is kept for the owner when it is not mailed.
 const REMARK_CHARS: usize = 2000;
 
 pub struct Finished {
@@ -108,9 +108,11 @@ fn after_failure(tx: &Tx, turn: &Turn, failure: &agent::Failure, outage: Outage)
         NotStarted(cause) => Outcome::NotStarted { cause: cause.to_string(), retry_at: tx.now() + DOWN_RETRY },
         MayHaveStarted(cause) => try_again(tx, turn, cause.clone(), outage),
         Refused(cause) | Overflow(self::Overflow::TooLong { cause, .. } | self::Overflow::Shared { cause }) => {
-            Outcome::GaveUp { failure: Failure::EndpointRefused, detail: Some(cause.clone()) }
+            Outcome::GaveUp { failure: FailureReason::EndpointRefused, detail: Some(cause.clone()) }
         }
-        CutOff | Overflow(self::Overflow::NoRoomToAnswer) => Outcome::GaveUp { failure: Failure::CutOff, detail: None },
+        CutOff | Overflow(self::Overflow::NoRoomToAnswer) => {
+            Outcome::GaveUp { failure: FailureReason::CutOff, detail: None }
+        }
     }
 }
 
@@ -162,7 +164,7 @@ fn settle_answer(
         }
         _ if !parent.is_answerable_by(&turn.route) => return Ok(after_automated_mail(&turn.route, parent, answered)),
         Answer::Silence if unseen.is_some() => {
-            return Ok(Outcome::GaveUp { failure: Failure::TooLong, detail: unseen });
+            return Ok(Outcome::GaveUp { failure: FailureReason::TooLong, detail: unseen });
         }
         Answer::Silence => return after_silence(tx, open, answered),
         Answer::Finished(text) => (text, None),
@@ -206,7 +208,8 @@ fn after_automated_mail(route: &Route, message: &Message, answered: &Answered) -
     Outcome::Unanswered { why: NoAnswer::Automated, detail: Some(detail) }
 }
 
-/// An owner who reviews answers reviews silence too. So does one who has lost a draft to this turn.
+/// The agent chose not to answer. The owner sees the mail as unanswered if the route's answers are reviewed, or if an
+/// earlier draft for it was superseded.
 fn after_silence(tx: &Tx, open: &[(Delivery, Message)], answered: &Answered) -> Result<Outcome> {
     let mut is_shown = answered.review.is_some();
     for (_, message) in open {
@@ -232,7 +235,7 @@ fn queue_reply(
     mail.copy_to(turn.copies.iter().cloned());
     if let Err(flaw) = mail.check() {
         let detail = Some(format!("the answer cannot be mailed: {flaw}"));
-        return Ok(Outcome::GaveUp { failure: Failure::AttemptFailed, detail });
+        return Ok(Outcome::GaveUp { failure: FailureReason::AttemptFailed, detail });
     }
     let also_answers = earlier.iter().map(|(_, message)| message.key).collect();
     let reply = NewSend { review, also_answers, ..NewSend::new(parent.mailbox, Author::Route, mail)? };

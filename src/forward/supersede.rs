@@ -16,7 +16,7 @@ pub fn withdraw_stale_drafts(tx: &Tx, config: &Config) -> Result<()> {
         let answered = tx.message(answered)?;
         // A contact form sends everyone's mail, so its Reply-To must match too.
         let is_same_writer =
-            newer.summary.sender() == answered.summary.sender() && newer.is_from_one_of(draft.mail.recipients());
+            newer.summary.sender() == answered.summary.sender() && newer.reply_goes_to_any(draft.mail.recipients());
         if !draft.state.is_under_review()
             || !is_same_writer
             || !newer.is_answerable_by(route)
@@ -24,7 +24,8 @@ pub fn withdraw_stale_drafts(tx: &Tx, config: &Config) -> Result<()> {
         {
             continue;
         }
-        // If the two have failed to share a turn since the newer one came, they would only fail again.
+        // A draft written after the newer mail arrived shows that the two messages failed to share a turn. They would
+        // only fail again.
         let has_failed_to_share =
             tx.superseded_drafts(answered.key)?.iter().any(|it| Some(it.created_at) > newer.arrival);
         let will_share_a_turn = can_share_a_reply(&answered, &newer)

@@ -19,7 +19,7 @@ pub struct Turn {
     pub route: Arc<Route>,
     /// Oldest first, and never empty. All have the same sender and recipients.
     pub messages: Vec<Message>,
-    /// Those of the oldest message's delivery, with this attempt counted.
+    /// The counters of the oldest message's delivery, including this attempt.
     pub counters: Counters,
     /// Who gets a copy of the reply.
     pub copies: Vec<Address>,

@@ -31,11 +31,11 @@ pub struct Vitals {
 
 #[derive(Default)]
 struct Record {
-    /// Until when the last refusal to start can be taken to hold.
+    /// The endpoint is assumed to be still down until this time, after a turn could not start.
     down_until: Option<Instant>,
     /// The first mail that has failed since the last turn that worked.
     first_failed: Option<Key>,
-    /// How many turns have failed since other mail than `first_failed` began to fail too.
+    /// How many turns have failed since a message other than `first_failed` failed too.
     outage_failures: u32,
     recent_times: VecDeque<Duration>,
     hanging_turns: u32,
@@ -57,7 +57,7 @@ impl Vitals {
     /// Runs a turn, and reports a hang for as long as it is overdue.
     pub async fn time<T>(&self, turn: impl Future<Output = T>) -> T {
         let longest = self.record.lock().recent_times.iter().max().copied().unwrap_or_default();
-        // One task of a program says nothing of how long the next may take.
+        // A command's turns vary too much in length for earlier ones to predict the next.
         let usual = if self.route.runs_a_command() { Duration::MAX } else { (longest * HANG_FACTOR).max(MINUTE) };
         let patience = usual.min(self.route.deadline() / 2);
         let mut turn = std::pin::pin!(turn);
@@ -104,7 +104,8 @@ impl Vitals {
         outage
     }
 
-    /// While only one mail fails, that mail may be the cause.
+    /// Records a failed turn. It is an outage only once a second message fails, since the first may itself be the
+    /// cause.
     fn note_failure(&self, record: &mut Record, mail: Key) -> Outage {
         if *record.first_failed.get_or_insert(mail) == mail && record.outage_failures == 0 {
             self.breaker.succeeded();
@@ -123,7 +124,7 @@ impl Vitals {
         if std::mem::take(&mut record.outage_failures) > 0 { Outage::Ended } else { Outage::None }
     }
 
-    /// Whether the endpoint counts as down, although no mail has found it so for a while.
+    /// Whether the endpoint is reported as down, but no recent turn has confirmed that.
     pub fn may_be_back(&self) -> bool {
         self.health.has(Code::EndpointDown, self.name())
             && self.record.lock().down_until.is_none_or(|until| until <= Instant::now())

@@ -20,7 +20,8 @@ use crate::{
 
 const COMMAND_DEADLINE: Duration = Duration::from_secs(30);
 
-/// Kept in a file, so that a restart repeats nothing and does not lift the limit, and a full disk can be reported.
+/// The last alert. It is kept in a file, so that a restart neither repeats alerts nor resets their rate limit, and so
+/// that a full disk can be reported.
 #[derive(Default, Serialize, Deserialize)]
 struct LastAlert {
     at: Time,

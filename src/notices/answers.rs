@@ -9,7 +9,7 @@ use super::item::HOW_TO_ANSWER;
 use crate::{
     mail::{Outgoing, notice::Request, trust::Trust},
     state::send::{Review, State},
-    store::{Author, Db, Key, Message, NewSend, Notice, NoticeKind, OutboxEntry, Tx, Waiting},
+    store::{Author, Db, Key, Message, NewSend, Notice, NoticeKind, OutboxEntry, PendingItem, Tx},
     tools::{
         ToolError,
         owner::{
@@ -19,7 +19,8 @@ use crate::{
     },
 };
 
-/// How often the owner is told that an answer to one notice changed nothing. A robot that posed as them would loop.
+/// How often the owner is told that an answer to one notice changed nothing. Without a limit, an auto-responder at the
+/// owner's address would cause a loop.
 const MAX_RESPONSES: u32 = 5;
 const UNCONFIRMED: &str =
     "your text did not stand between \"send:\" and \"end\", so check that it is all and only what you mean";
@@ -43,7 +44,7 @@ pub fn act_on(tx: &Tx, answer: &Message) -> Result<()> {
             None
         }
         Response::Help(help) => {
-            note("it decides nothing, since it is no decision that its notice takes")?;
+            note("it decides nothing, since its notice does not accept that decision")?;
             (!std::mem::replace(&mut notice.has_helped, true)).then_some(help)
         }
         Response::Refusal(why) => {
@@ -73,12 +74,12 @@ fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
     let waiting = match (shown, &request) {
         (None, Request::NotUnderstood) => return Ok(Response::Help(what_happened_since(tx, notice)?)),
         (None, _) => return Ok(Response::Refusal(what_happened_since(tx, notice)?)),
-        (Some(Waiting::Send(_)), Request::NotUnderstood) => {
+        (Some(PendingItem::Send(_)), Request::NotUnderstood) => {
             return Ok(Response::Help(format!(
                 "Its first line is no decision. This help comes only once.\n\n{HOW_TO_ANSWER}"
             )));
         }
-        (Some(Waiting::Delivery(..) | Waiting::Thread(..)), Request::NotUnderstood | Request::Send) => {
+        (Some(PendingItem::Delivery(..) | PendingItem::Thread(..)), Request::NotUnderstood | Request::Send) => {
             let help = "There is no draft. To answer, begin your reply with \"send:\", and close your text with a line \
                         that says only \"end\". To dismiss it, reply \"reject\".";
             return Ok(Response::Help(help.into()));
@@ -92,9 +93,9 @@ fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
 }
 
 /// The item that the notice showed, if it still waits and has not changed.
-fn item_as_shown(db: &Db, notice: &Notice) -> Result<Option<Waiting>> {
+fn item_as_shown(db: &Db, notice: &Notice) -> Result<Option<PendingItem>> {
     let candidates = match (notice.send, notice.message) {
-        (Some(number), _) => vec![Waiting::Send(db.send(number)?.into())],
+        (Some(number), _) => vec![PendingItem::Send(db.send(number)?.into())],
         (None, Some(key)) => db.pending_about(&db.message(key)?)?,
         (None, None) => Vec::new(),
     };
@@ -106,27 +107,27 @@ fn item_as_shown(db: &Db, notice: &Notice) -> Result<Option<Waiting>> {
     Ok(None)
 }
 
-fn apply(tx: &Tx, waiting: Waiting, version: &str, request: Request) -> Result<()> {
+fn apply(tx: &Tx, waiting: PendingItem, version: &str, request: Request) -> Result<()> {
     let decide = |target, decision| decision::apply(tx, &target, &decision, Some(version)).map(drop);
     let approval = |text| Decision::Approve { text, always: false };
     match (waiting, request) {
-        (Waiting::Send(send), Request::Send) => decide(Target::Send(send.number), approval(None)),
-        (Waiting::Send(send), Request::SendText(text)) => decide(Target::Send(send.number), approval(Some(text))),
-        (Waiting::Send(send), Request::Reject) => decide(Target::Send(send.number), Decision::Reject),
-        (Waiting::Send(mut send), Request::Rewrite(text)) => {
+        (PendingItem::Send(send), Request::Send) => decide(Target::Send(send.number), approval(None)),
+        (PendingItem::Send(send), Request::SendText(text)) => decide(Target::Send(send.number), approval(Some(text))),
+        (PendingItem::Send(send), Request::Reject) => decide(Target::Send(send.number), Decision::Reject),
+        (PendingItem::Send(mut send), Request::Rewrite(text)) => {
             let mail = with_text(send.mail.clone(), text)?;
             tx.rewrite_send(&mut send, mail, Review::doubtful(UNCONFIRMED))
         }
-        (Waiting::Delivery(delivery, _), Request::Reject) => {
+        (PendingItem::Delivery(delivery, _), Request::Reject) => {
             tx.turn_of(&delivery)?.into_iter().try_for_each(|key| dismiss(tx, key))
         }
-        (Waiting::Thread(message, _), Request::Reject) => decide(Target::Thread(message.key), Decision::Reject),
-        (Waiting::Delivery(_, message) | Waiting::Thread(message, _), Request::SendText(text)) => {
+        (PendingItem::Thread(message, _), Request::Reject) => decide(Target::Thread(message.key), Decision::Reject),
+        (PendingItem::Delivery(_, message) | PendingItem::Thread(message, _), Request::SendText(text)) => {
             let reply = owners_reply(&message, text)?;
             let also_answers = tx.give_way_to_owner(&message, &Vec::from_iter(reply.mail.recipients()))?;
             tx.queue_send(NewSend { also_answers, ..reply }).map(drop)
         }
-        (Waiting::Delivery(_, message) | Waiting::Thread(message, _), Request::Rewrite(text)) => tx
+        (PendingItem::Delivery(_, message) | PendingItem::Thread(message, _), Request::Rewrite(text)) => tx
             .queue_send(NewSend { review: Some(Review::doubtful(UNCONFIRMED)), ..owners_reply(&message, text)? })
             .map(drop),
         _ => bail!(ToolError::invalid("this notice takes no such decision")),

@@ -1,4 +1,4 @@
-//! Mails a summary of what waits and what is broken. A digest holds no word from mail, and takes no decision.
+//! Mails a summary of what waits and what is broken. A digest quotes no mail, and a reply to it decides nothing.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::{
         reasons::{Hold, Reason, Undelivered},
         send,
     },
-    store::{Author, Db, Mailbox, Notice, NoticeKind, Told, Tx, Waiting},
+    store::{Author, Db, Mailbox, Notice, NoticeKind, PendingItem, Told, Tx},
     time::{DAY, MINUTE, Time},
 };
 
@@ -61,24 +61,24 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
     if sender.owner.as_ref() == Some(recipient) {
         post::notice(tx, sender.id, &notice, SUBJECT, &text)?;
     } else {
-        // Someone else's answer is ordinary mail, so their digest has no code.
+        // A digest for someone other than the owner has no code, so their reply is ordinary mail.
         post::plain(tx, sender.id, &notice, SUBJECT.into(), text)?;
     }
     news.iter().try_for_each(|item| tx.mark_told(item, Told::Mailed)).map(|()| None)
 }
 
 /// What the next digest is to tell. What a notice may have caused is left out, since mailing that could start a loop.
-fn news(tx: &Tx, config: &Config) -> Result<Vec<Waiting>> {
+fn news(tx: &Tx, config: &Config) -> Result<Vec<PendingItem>> {
     let mut news = Vec::new();
     for waiting in tx.untold(Told::Mailed)? {
         let may_be_an_echo = match &waiting {
-            Waiting::Send(send) => send.author == Author::Notice,
-            Waiting::Delivery(_, message) => {
+            PendingItem::Send(send) => send.author == Author::Notice,
+            PendingItem::Delivery(_, message) => {
                 message.is_private
                     || (message.automated && message.form_or_group.is_none())
                     || message.summary.subject.contains(SUBJECT)
             }
-            Waiting::Thread(..) | Waiting::Unfetchable(..) => false,
+            PendingItem::Thread(..) | PendingItem::Unfetchable(..) => false,
         };
         if may_be_an_echo {
             tx.mark_told(&waiting, Told::Mailed)?;
@@ -101,27 +101,27 @@ fn sender(db: &Db, config: &Config, recipient: &Address) -> Result<Option<Mailbo
         .find(|mailbox| mailbox.account.as_ref().is_some_and(|name| config.account(name).is_some())))
 }
 
-fn is_from_a_stranger(waiting: &Waiting) -> bool {
+fn is_from_a_stranger(waiting: &PendingItem) -> bool {
     use Hold::*;
-    let Waiting::Delivery(delivery, _) = waiting else { return false };
+    let PendingItem::Delivery(delivery, _) = waiting else { return false };
     matches!(delivery.state, delivery::State::Held { hold: NotAllowed | Unverified | ReplyToNotAllowed | Flagged, .. })
 }
 
 /// A line for each cause among the new items, with how many it stops.
-fn causes(news: &[Waiting]) -> String {
+fn causes(news: &[PendingItem]) -> String {
     let mut counts = BTreeMap::<String, u32>::new();
     for waiting in news {
         let cause = match waiting {
-            Waiting::Send(send) => match &send.state {
+            PendingItem::Send(send) => match &send.state {
                 send::State::Review(_) => "a send waits for review".to_owned(),
                 state => format!("a send did not go through: {}", state.code().unwrap_or_default()),
             },
-            Waiting::Delivery(delivery, _) => {
+            PendingItem::Delivery(delivery, _) => {
                 let meaning = delivery.state.reason().map(|(reason, _)| reason.meaning());
                 format!("mail is {}: {}", delivery.state.status(), meaning.unwrap_or_default())
             }
-            Waiting::Thread(_, hold) => format!("a thread is still held: {}", hold.meaning()),
-            Waiting::Unfetchable(..) => format!("mail is parked: {}", Undelivered::Unfetchable.meaning()),
+            PendingItem::Thread(_, hold) => format!("a thread is still held: {}", hold.meaning()),
+            PendingItem::Unfetchable(..) => format!("mail is parked: {}", Undelivered::Unfetchable.meaning()),
         };
         *counts.entry(cause).or_default() += 1;
     }

@@ -14,7 +14,7 @@ use crate::{
     },
     provider::Capabilities,
     state::reasons::Hold,
-    store::{Db, Message, Notice, NoticeKind, OutboxEntry, Told, Tx, Waiting},
+    store::{Db, Message, Notice, NoticeKind, OutboxEntry, PendingItem, Told, Tx},
     time::{HOUR, Time},
     tools::owner::pending::Item,
 };
@@ -33,11 +33,11 @@ Reply, keep the subject, and write as your first line:
 ";
 
 /// Who can decide this item by mail, if anyone can: the owner of its mailbox, if notices go to them.
-pub fn decider<'a>(db: &Db, config: &'a Config, waiting: &Waiting) -> Result<Option<&'a Address>> {
+pub fn decider<'a>(db: &Db, config: &'a Config, waiting: &PendingItem) -> Result<Option<&'a Address>> {
     let mailbox = match waiting {
-        Waiting::Send(send) if send.state.is_under_review() && size_of(send) <= MAX_DRAFT_BYTES => send.mailbox,
-        Waiting::Delivery(delivery, message) if delivery.state.is_held_for(Hold::HandedOver) => message.mailbox,
-        Waiting::Thread(message, Hold::HandedOver) => message.mailbox,
+        PendingItem::Send(send) if send.state.is_under_review() && size_of(send) <= MAX_DRAFT_BYTES => send.mailbox,
+        PendingItem::Delivery(delivery, message) if delivery.state.is_held_for(Hold::HandedOver) => message.mailbox,
+        PendingItem::Thread(message, Hold::HandedOver) => message.mailbox,
         _ => return Ok(None),
     };
     let mailbox = db.mailbox(mailbox)?;
@@ -60,11 +60,11 @@ pub fn limit_lifts_at(db: &Db) -> Result<Option<Time>> {
     Ok(oldest.map(|oldest| oldest.created_at + HOUR).filter(|&lift| lift > db.now()))
 }
 
-pub fn mail(tx: &Tx, waiting: Waiting, owner: &Address) -> Result<()> {
+pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
     tx.mark_told(&waiting, Told::Mailed)?;
     let (mailbox, send, questions) = match &waiting {
-        Waiting::Send(send) => (send.mailbox, Some(send.number), tx.answered_by(send)?),
-        Waiting::Delivery(delivery, message) => {
+        PendingItem::Send(send) => (send.mailbox, Some(send.number), tx.answered_by(send)?),
+        PendingItem::Delivery(delivery, message) => {
             // One notice covers a turn: that of its draft, or else that of its newest mail.
             let has_draft = tx.replies(message.key)?.iter().any(|reply| reply.state.is_under_review());
             if has_draft || delivery.turn.is_some_and(|newest| newest != message.key) {
@@ -72,7 +72,9 @@ pub fn mail(tx: &Tx, waiting: Waiting, owner: &Address) -> Result<()> {
             }
             (message.mailbox, None, tx.turn_of(delivery)?)
         }
-        Waiting::Thread(message, _) | Waiting::Unfetchable(message, _) => (message.mailbox, None, vec![message.key]),
+        PendingItem::Thread(message, _) | PendingItem::Unfetchable(message, _) => {
+            (message.mailbox, None, vec![message.key])
+        }
     };
     let item = Item::of(tx, waiting)?;
     let message = questions.last().copied().filter(|_| send.is_none());

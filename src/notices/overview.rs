@@ -11,7 +11,7 @@ use crate::{
     time::{DAY, Time},
 };
 
-/// After news, so long is waited for more, so that a burst of held mail makes one notice.
+/// How long to wait for more changes after the first, so that a burst of held mail makes one notice.
 pub const GATHER: Duration = Duration::from_secs(1);
 
 pub struct Overview {
@@ -27,7 +27,7 @@ impl Overview {
         Overview { pending, broken }
     }
 
-    /// One line for each condition, which stays the same for as long as that lasts.
+    /// A string that identifies each condition. It stays the same for as long as the condition lasts.
     pub fn marks(&self) -> impl Iterator<Item = String> {
         self.broken.iter().map(|it| format!("{} {} {}", it.code, it.subject, it.since))
     }

@@ -6,12 +6,12 @@ use crate::{
     config::Config,
     mail::trust::Trust,
     state::{delivery::State, reasons::Reason},
-    store::{NewSend, Tx, Waiting, digest},
+    store::{NewSend, PendingItem, Tx, digest},
 };
 
 /// Returns whether `waiting` is such mail. The owner hears of each message once, however often it fails.
-pub fn report_failure(tx: &Tx, config: &Config, waiting: &Waiting) -> Result<bool> {
-    let Waiting::Delivery(delivery, message) = waiting else { return Ok(false) };
+pub fn report_failure(tx: &Tx, config: &Config, waiting: &PendingItem) -> Result<bool> {
+    let PendingItem::Delivery(delivery, message) = waiting else { return Ok(false) };
     let (State::Parked { failure, detail }, Some(owner)) = (&delivery.state, message.summary.sender()) else {
         return Ok(false);
     };

@@ -194,9 +194,9 @@ impl Outbox {
             && before.failures + 1 < NOT_FOUND_TRIES
             && parent.is_none_or(|parent| parent.summary.deleted_at.is_none());
         Ok(match fault.kind {
-            FaultKind::RateLimited => (Setback::Passing, fault.retry_after.unwrap_or(wait)),
-            FaultKind::Unreachable | FaultKind::TooEarly | FaultKind::Unauthorized => (Setback::Passing, wait),
-            FaultKind::NotFound if may_be_an_outage => (Setback::Passing, wait),
+            FaultKind::RateLimited => (Setback::Transient, fault.retry_after.unwrap_or(wait)),
+            FaultKind::Unreachable | FaultKind::TooEarly | FaultKind::Unauthorized => (Setback::Transient, wait),
+            FaultKind::NotFound if may_be_an_outage => (Setback::Transient, wait),
             FaultKind::Unclear => (Setback::Unclear, wait),
             FaultKind::Blocked => {
                 let parked = tx.open_sends()?.into_iter().find(|(status, _)| *status == Status::Parked);

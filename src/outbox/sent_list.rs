@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use crate::{
     mail::{Accepted, Address, Purpose, Receipt, Stage},
-    state::send::{Doubt, DoubtKind, Tries},
+    state::send::{MaybeSent, MaybeSentBy, Tries},
     store::{Mailbox, Message, OutboxEntry, Tx},
     time::{HOUR, MINUTE, Time},
 };
 
 pub enum Finding {
-    /// The key still prevents a second copy, or the sent list shows that there is no first.
+    /// The idempotency key still prevents a duplicate, or the sent list shows that nothing has gone out.
     SafeToSend,
     /// The sent list is needed, and is still being synced.
     Incomplete,
@@ -22,13 +22,13 @@ pub enum Finding {
     Absent,
 }
 
-/// Asks for any missing sent mail to be fetched soon.
+/// Decides whether `send` may be attempted or has already gone out. Also asks for missing sent mail to be fetched soon.
 pub fn consult(tx: &Tx, mailbox: &Mailbox, key_window: Duration, send: &OutboxEntry) -> Result<Finding> {
     let now = tx.now();
-    if let Some(&Tries { doubt: Some(Doubt { since, kind }), due_at, .. }) = send.state.tries() {
+    if let Some(&Tries { doubt: Some(MaybeSent { since, kind }), due_at, .. }) = send.state.tries() {
         // After the clock has jumped back, the age of the attempt is not known.
         let is_honoured = (now + MINUTE).since(since).is_some_and(|age| age < key_window);
-        if is_honoured && kind != DoubtKind::RepeatRefused {
+        if is_honoured && kind != MaybeSentBy::RepeatRefused {
             return Ok(Finding::SafeToSend);
         }
         let last_attempt = Some(since.max(due_at)).filter(|&at| at <= now).unwrap_or_default();
@@ -39,7 +39,7 @@ pub fn consult(tx: &Tx, mailbox: &Mailbox, key_window: Duration, send: &OutboxEn
     let Some(parent) = parent.filter(|parent| parent.summary.created_at + key_window <= now) else {
         return Ok(Finding::SafeToSend);
     };
-    Ok(if !tx.complete_sent_list(mailbox, parent.summary.created_at, Time::EPOCH)? {
+    Ok(if !tx.request_sent_list(mailbox, parent.summary.created_at, Time::EPOCH)? {
         Finding::Incomplete
     } else if tx.sent_replies(parent.key)?.iter().all(|reply| reply.summary.has_failed()) {
         Finding::SafeToSend
@@ -49,7 +49,7 @@ pub fn consult(tx: &Tx, mailbox: &Mailbox, key_window: Duration, send: &OutboxEn
 }
 
 fn look_for(tx: &Tx, mailbox: &Mailbox, send: &OutboxEntry, since: Time, listed_after: Time) -> Result<Finding> {
-    if !tx.complete_sent_list(mailbox, since, listed_after)? {
+    if !tx.request_sent_list(mailbox, since, listed_after)? {
         return Ok(Finding::Incomplete);
     }
     for sent in tx.sent_since(mailbox.id, since)? {

@@ -3,7 +3,6 @@
 //! Nothing above this module knows a vendor's wire types, its status words, or how it finds new mail.
 
 pub mod admin;
-mod budget;
 mod capabilities;
 mod directory;
 pub mod e2a;
@@ -12,6 +11,7 @@ mod fault;
 mod identity;
 mod inbox;
 pub mod paged;
+mod read_limit;
 mod rest;
 pub mod sendhq;
 mod setting;
@@ -22,13 +22,13 @@ mod transport;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use budget::Budget;
 pub use capabilities::Capabilities;
 pub use directory::{Directory, Link, Session};
 pub use environment::{accounts_from_env, found_account, url_from_env};
 pub use fault::{Fault, FaultKind};
 pub use identity::Identity;
 pub use inbox::{Closed, Depth, DownloadSlot, Fetched, Hints, Inbox, Scan};
+pub use read_limit::ReadLimit;
 use serde_json::Value;
 pub use transport::{Prepared, Transport};
 
@@ -48,7 +48,7 @@ pub trait Provider: Send + Sync {
     fn transport(&self, mailbox: &Address) -> Arc<dyn Transport>;
 
     /// The limit on listing and fetching, shared by all mailboxes of the account.
-    fn budget(&self) -> &Budget;
+    fn read_limit(&self) -> &ReadLimit;
 
     fn review_queue(&self) -> Option<&dyn ReviewQueue> {
         None

@@ -1,4 +1,4 @@
-//! A keyed REST client: paths, time-outs, size limits and the read budget. It never retries.
+//! A keyed REST client: paths, time-outs, size limits and the read limit. It never retries.
 
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use tokio::{sync::Semaphore, time::timeout};
 use url::Url;
 
 use super::{
-    budget::{Budget, Quota},
     fault::{Fault, FaultKind},
     inbox::DownloadSlot,
+    read_limit::{Quota, ReadLimit},
 };
 use crate::{
     mail::{MAX_MESSAGE_BYTES, plain::one_line},
@@ -40,7 +40,7 @@ pub struct Rest {
     key: Secret,
     /// Refines the kind that the status alone gives, from the provider's `error` object.
     classify: fn(&mut Fault, &Value),
-    pub budget: Budget,
+    pub read_limit: ReadLimit,
 }
 
 pub struct Answer {
@@ -66,7 +66,13 @@ impl Answer {
 
 impl Rest {
     pub fn new(base: Url, key: Secret, classify: fn(&mut Fault, &Value)) -> anyhow::Result<Rest> {
-        Ok(Rest { client: net::client(&base, Proxy::FromEnvironment)?, base, key, classify, budget: Budget::default() })
+        Ok(Rest {
+            client: net::client(&base, Proxy::FromEnvironment)?,
+            base,
+            key,
+            classify,
+            read_limit: ReadLimit::default(),
+        })
     }
 
     /// Each of `segments` stays one segment, whatever it holds.
@@ -85,21 +91,21 @@ impl Rest {
         self.client.request(method, url).bearer_auth(self.key.expose())
     }
 
-    /// A request that counts against the read budget.
+    /// A request that counts against the read limit.
     pub async fn read(&self, request: RequestBuilder) -> Result<Answer, Fault> {
         self.read_holding(request, None).await
     }
 
     /// A read by a caller that may hold the download slot already, and would otherwise wait for itself.
     pub async fn read_holding(&self, request: RequestBuilder, slot: Option<DownloadSlot>) -> Result<Answer, Fault> {
-        let spend = self.budget.spend();
+        let spend = self.read_limit.spend();
         let response = self.respond(request).await?;
         if let Some(quota) = quota(response.headers()) {
             spend.settle(quota);
         }
         let answer = self.answer(response, slot).await;
         if let Err(Fault { kind: FaultKind::RateLimited, retry_after, .. }) = &answer {
-            self.budget.pause(retry_after.unwrap_or(Duration::from_secs(5)));
+            self.read_limit.pause(retry_after.unwrap_or(Duration::from_secs(5)));
         }
         answer
     }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{
-    Budget, Depth, Directory, Fault, FaultKind, Fetched, Hints, Identity, Inbox, Prepared, Provider, Scan, Session,
+    Depth, Directory, Fault, FaultKind, Fetched, Hints, Identity, Inbox, Prepared, Provider, ReadLimit, Scan, Session,
     Transport,
 };
 use crate::{
@@ -31,7 +31,7 @@ pub struct Script {
 #[derive(Clone, Default)]
 pub struct Scripted {
     pub script: Arc<Mutex<Script>>,
-    budget: Arc<Budget>,
+    read_limit: Arc<ReadLimit>,
 }
 
 impl Scripted {
@@ -63,8 +63,8 @@ impl Provider for Scripted {
         Arc::new(self.clone())
     }
 
-    fn budget(&self) -> &Budget {
-        &self.budget
+    fn read_limit(&self) -> &ReadLimit {
+        &self.read_limit
     }
 }
 

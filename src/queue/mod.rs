@@ -26,7 +26,7 @@ use crate::{
 
 /// How long attempts that are under way may take to finish when the daemon stops.
 const GRACE: Duration = Duration::from_secs(2);
-/// A disk that has room again is noticed within this.
+/// The longest wait before the queue retries its own failed work, for example on a full disk.
 const STORAGE_RETRY: Duration = Duration::from_secs(5);
 
 pub trait Work: Send + Sync + 'static {
@@ -44,7 +44,7 @@ pub trait Work: Send + Sync + 'static {
 
     fn attempt(&self, job: Self::Job) -> impl Future<Output = Self::Outcome> + Send;
 
-    /// This is repeated until its commit succeeds, so a full disk does not cost an answer that has been given.
+    /// Stores an attempt's outcome. It is retried until its commit succeeds, so a full disk does not lose an answer.
     fn record(&self, tx: &Tx, outcome: &Self::Outcome) -> Result<()>;
 }
 
@@ -80,13 +80,15 @@ impl<W: Work + ?Sized> Batch<W> {
 /// begin and end those jobs.
 type Board<T> = Arc<Mutex<Vec<Weak<Claim<T>>>>>;
 
-/// Keeps a ticket on the board until it is dropped, as it is when the transaction that took the job fails.
+/// Keeps a job's ticket in the `Board`. If the transaction that took the job fails, the claim is dropped, which removes
+/// the ticket.
 struct Claim<T> {
     ticket: T,
     is_over: AtomicBool,
 }
 
-/// Frees a job's place in the transaction that records it, and takes it back if that transaction fails.
+/// A guard for a job that was marked as over while its outcome was recorded. If that transaction fails, dropping the
+/// guard marks the job as running again.
 struct Release<T>(Option<Arc<Claim<T>>>);
 
 impl<T> Drop for Release<T> {

@@ -5,14 +5,14 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    NotNow,
-    reasons::{Ending, Failure, Hold, NoAnswer, Reason},
+    InvalidTransition,
+    reasons::{Ending, FailureReason, Hold, NoAnswer, Reason},
 };
 use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
-    /// In the route's queue. After a failed attempt it carries the cause, and the time of the next.
+    /// In the route's queue. After a failed attempt, `Retry` holds the cause and the time of the next attempt.
     Waiting(Option<Retry>),
     /// The agent has the mail. If it has replied with a tool meanwhile, its final text will not be mailed.
     Running {
@@ -25,7 +25,7 @@ pub enum State {
     },
     /// The route has given up until a person replays it.
     Parked {
-        failure: Failure,
+        failure: FailureReason,
         detail: Option<String>,
     },
     /// Nothing more happens by itself, and no answer reached the sender. The owner sees it until they act.
@@ -41,7 +41,7 @@ pub enum State {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Retry {
-    pub failure: Failure,
+    pub failure: FailureReason,
     pub detail: String,
     pub at: Time,
 }
@@ -49,10 +49,10 @@ pub struct Retry {
 /// What a delivery remembers from state to state.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counters {
-    /// Attempts of this round that may have started. One is counted before it is made, so that an attempt that kills
-    /// the daemon runs out of tries too.
+    /// Attempts that may have started since the agent last started over (see `round`). Each is counted before it is
+    /// made, so that an attempt that kills the daemon runs out of tries too.
     pub attempts: u32,
-    /// How often a person has had the agent start over.
+    /// How often the agent has started over on this mail, for example after a replay or a superseded draft.
     pub round: u32,
     /// The owner has let this mail through, so the allow list, holds and caps no longer apply to it.
     pub is_approved: bool,
@@ -129,7 +129,7 @@ pub enum Outcome {
     },
     /// Another attempt would end the same way.
     GaveUp {
-        failure: Failure,
+        failure: FailureReason,
         detail: Option<String>,
     },
     HandedOver,
@@ -156,11 +156,11 @@ pub struct Transition {
     pub line: Option<String>,
 }
 
-pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transition, NotNow> {
+pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transition, InvalidTransition> {
     use State::*;
     let Counters { attempts, round, is_approved } = counters;
     let fresh_round = Counters { attempts: 0, round: round + u32::from(attempts > 0), is_approved };
-    // What the agent wrote before it handed a thread over is wanted only while the hand-over stands.
+    // A draft that came with a hand-over is withdrawn once the delivery is no longer held for that hand-over.
     let withdraws_draft = state.is_held_for(Hold::HandedOver);
     let to = |state: State| Transition {
         line: Some(state.to_string()),
@@ -180,10 +180,13 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
         },
         (Waiting(_), Event::Skip(ending)) => end(ending),
         (Waiting(_), Event::Withheld) => to(Unanswered { why: NoAnswer::Private, detail: None }),
-        (Unanswered { why: NoAnswer::Private, .. }, Event::Approved | Event::Replayed) => return Err(NotNow),
-        (Waiting(retry), Event::OutOfAttempts) => {
-            to(Parked { failure: Failure::AttemptFailed, detail: retry.as_ref().map(|retry| retry.detail.clone()) })
+        (Unanswered { why: NoAnswer::Private, .. }, Event::Approved | Event::Replayed) => {
+            return Err(InvalidTransition);
         }
+        (Waiting(retry), Event::OutOfAttempts) => to(Parked {
+            failure: FailureReason::AttemptFailed,
+            detail: retry.as_ref().map(|retry| retry.detail.clone()),
+        }),
         (Waiting(_), Event::RouteRemoved) => to(Held { hold: Hold::RouteGone, detail: None, lifts_at: None }),
         (Waiting(_), Event::TurnBegan) => {
             let counters = Counters { attempts: attempts + 1, ..counters };
@@ -201,21 +204,21 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
         (Running { has_replied: true }, Event::TurnEnded(_) | Event::Interrupted) => end(Ending::AnsweredByTool),
         (Running { .. }, Event::Interrupted) => {
             let detail = format!("attempt {attempts} was cut short when restante stopped");
-            to(Waiting(Some(Retry { failure: Failure::AttemptFailed, detail, at: Time::EPOCH })))
+            to(Waiting(Some(Retry { failure: FailureReason::AttemptFailed, detail, at: Time::EPOCH })))
         }
         (Running { .. }, Event::TurnEnded(outcome)) => match outcome {
             Outcome::NotStarted { cause, retry_at } => Transition {
                 counters: Counters { attempts: attempts.saturating_sub(1), ..counters },
-                ..to(Waiting(Some(Retry { failure: Failure::EndpointDown, detail: cause, at: retry_at })))
+                ..to(Waiting(Some(Retry { failure: FailureReason::EndpointDown, detail: cause, at: retry_at })))
             },
             // The first attempt always counts, so that the next one is marked as a repeat.
             Outcome::MayHaveStarted { cause, retry_at, is_outage: true, .. } if attempts > 1 => Transition {
                 counters: Counters { attempts: attempts - 1, ..counters },
-                ..to(Waiting(Some(Retry { failure: Failure::EndpointFailing, detail: cause, at: retry_at })))
+                ..to(Waiting(Some(Retry { failure: FailureReason::EndpointFailing, detail: cause, at: retry_at })))
             },
             Outcome::MayHaveStarted { cause, retry_at, max_attempts, .. } => {
                 let (failure, detail) =
-                    (Failure::AttemptFailed, format!("{cause} (attempt {attempts} of {max_attempts})"));
+                    (FailureReason::AttemptFailed, format!("{cause} (attempt {attempts} of {max_attempts})"));
                 match attempts < max_attempts {
                     true => to(Waiting(Some(Retry { failure, detail, at: retry_at }))),
                     false => to(Parked { failure, detail: Some(detail) }),
@@ -241,7 +244,7 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
             }
         }
         (Held { hold: Hold::HandedOver, .. }, Event::DraftApproved) => end(Ending::Answered),
-        (Unanswered { why: NoAnswer::Automated, .. }, Event::Approved) => return Err(NotNow),
+        (Unanswered { why: NoAnswer::Automated, .. }, Event::Approved) => return Err(InvalidTransition),
         (Unanswered { .. }, Event::Rejected) => end(Ending::Dismissed),
         (Held { hold: Hold::NotAllowed | Hold::ReplyToNotAllowed, .. }, Event::SenderAllowed) => {
             requeue(counters, Some("the owner allowed its sender"))
@@ -249,7 +252,7 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
 
         (Held { hold: Hold::RouteGone, .. }, Event::RouteReturned) => requeue(counters, None),
         (Held { hold: Hold::RouteGone, .. }, Event::Rerouted) => end(Ending::Rerouted),
-        (Held { hold: Hold::RouteGone, .. }, Event::Approved) => return Err(NotNow),
+        (Held { hold: Hold::RouteGone, .. }, Event::Approved) => return Err(InvalidTransition),
         (Held { lifts_at: Some(_), .. }, Event::CapLifted) => requeue(counters, None),
         (Held { hold, .. }, Event::ThreadResumed) if hold.is_of_thread() => requeue(fresh_round, None),
         (Held { .. } | Parked { .. } | Unanswered { .. }, Event::Approved) => {
@@ -260,12 +263,12 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
         }
         (Ended { ending: Ending::Trashed, .. }, Event::Restored) => requeue(fresh_round, None),
 
-        (Ended { .. }, _) => return Err(NotNow),
+        (Ended { .. }, _) => return Err(InvalidTransition),
         (_, Event::ToolReplied) => end(Ending::AnsweredByTool),
         (_, Event::OwnerReplied) => end(Ending::AlreadyAnswered),
         (_, Event::OwnerRepliedElsewhere) => end(Ending::AnsweredByOwner),
         (_, Event::Rejected) => end(Ending::Rejected),
-        _ => return Err(NotNow),
+        _ => return Err(InvalidTransition),
     })
 }
 
@@ -307,7 +310,7 @@ impl State {
         }
     }
 
-    /// `None` where the status says it all.
+    /// The reason for this state, with any detail; `None` if the status needs no explanation.
     pub fn reason(&self) -> Option<(&dyn Reason, Option<&str>)> {
         match self {
             State::Waiting(None) | State::Running { .. } => None,

@@ -11,5 +11,5 @@ mod tests;
 
 /// The event makes no sense in the present state, for example because someone else has decided first.
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("that is no longer possible")]
-pub struct NotNow;
+#[error("the item's state has changed, so that is no longer possible")]
+pub struct InvalidTransition;

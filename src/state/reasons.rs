@@ -65,7 +65,9 @@ impl Reason for Hold {
 
     fn remedy(&self, id: &str) -> Option<String> {
         Some(match self {
-            Hold::NotAllowed => format!("`restante approve {id}` lets it through; with --always, its sender too"),
+            Hold::NotAllowed => {
+                format!("`restante approve {id}` lets it through; add --always to allow its sender from now on")
+            }
             Hold::Unverified | Hold::ReplyToNotAllowed | Hold::Flagged | Hold::TooOld => {
                 format!("read it with `restante show {id}`, then `restante approve {id}` or `restante reject {id}`")
             }
@@ -86,7 +88,7 @@ impl Reason for Hold {
 /// Why a turn gave no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Failure {
+pub enum FailureReason {
     EndpointDown,
     EndpointFailing,
     AttemptFailed,
@@ -95,31 +97,33 @@ pub enum Failure {
     TooLong,
 }
 
-impl Reason for Failure {
+impl Reason for FailureReason {
     fn code(&self) -> &'static str {
         self.into()
     }
 
     fn meaning(&self) -> &'static str {
         match self {
-            Failure::EndpointDown => "the endpoint cannot take it now",
-            Failure::EndpointFailing => "the endpoint fails every turn",
-            Failure::AttemptFailed => "the attempt failed",
-            Failure::EndpointRefused => "the endpoint refused it",
-            Failure::CutOff => "the answer was cut off, and was not mailed",
-            Failure::TooLong => "the agent saw only part of it, and gave no answer",
+            FailureReason::EndpointDown => "the endpoint cannot take it now",
+            FailureReason::EndpointFailing => "the endpoint fails every turn",
+            FailureReason::AttemptFailed => "the attempt failed",
+            FailureReason::EndpointRefused => "the endpoint refused it",
+            FailureReason::CutOff => "the answer was cut off, and was not mailed",
+            FailureReason::TooLong => "the agent saw only part of it, and gave no answer",
         }
     }
 
     fn remedy(&self, id: &str) -> Option<String> {
         Some(match self {
-            Failure::EndpointDown => "start the agent, or correct the route; the mail waits for it".to_owned(),
-            Failure::EndpointFailing => "see the agent's log; the mail waits, and uses up no attempts".to_owned(),
-            Failure::AttemptFailed | Failure::EndpointRefused => {
+            FailureReason::EndpointDown => "start the agent, or correct the route; the mail waits for it".to_owned(),
+            FailureReason::EndpointFailing => "see the agent's log; the mail waits, and uses up no attempts".to_owned(),
+            FailureReason::AttemptFailed | FailureReason::EndpointRefused => {
                 format!("see the agent's log, then `restante replay {id}`")
             }
-            Failure::CutOff => format!("raise `max_output_tokens` or the model's context, then `restante replay {id}`"),
-            Failure::TooLong => {
+            FailureReason::CutOff => {
+                format!("raise `max_output_tokens` or the model's context, then `restante replay {id}`")
+            }
+            FailureReason::TooLong => {
                 format!("read it with `restante show {id}`; or raise the model's context, then `restante replay {id}`")
             }
         })
@@ -174,7 +178,7 @@ pub enum Ending {
     AnsweredByTool,
     /// The owner wrote to its sender with another mail program.
     AnsweredByOwner,
-    /// That mail of the owner's, of which the mailbox only got a copy.
+    /// This message is the owner's reply to someone else. The mailbox only got a copy.
     OwnersReply,
     Delivered,
     Observed,
@@ -184,10 +188,10 @@ pub enum Ending {
     Trashed,
     Silent,
     Rejected,
-    /// It was shown as unanswered, and a person left it so.
+    /// The mail was listed as unanswered, and a person chose not to answer it.
     Dismissed,
     Cancelled,
-    /// The owner's `stop`, which has ended a turn and needs none of its own.
+    /// This message is the owner's `stop` command. It cancelled a turn, and needs no turn itself.
     Stop,
     Rerouted,
 }

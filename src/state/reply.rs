@@ -11,7 +11,7 @@ pub enum Path {
     /// The message's one automatic reply: a route's answer, or an agent's tool call that takes its place.
     /// It carries the reason if the route, or a doubt about the answer, calls for review.
     Automatic(Option<Review>),
-    /// An agent's tool call that answers a message once more, or one that no route answers.
+    /// An agent's tool call that sends an extra reply to a message, or replies to a message that no route answers.
     Further(Option<Review>),
     /// A person approves an automatic reply that was held.
     Approval,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
-use super::NotNow;
+use super::InvalidTransition;
 use crate::{
     mail::{Accepted, Receipt, Stage},
     time::Time,
@@ -40,9 +40,9 @@ pub enum ReviewKind {
     /// A setting, a pause or a cap holds it. Nothing is known to be wrong with it.
     #[strum(serialize = "review")]
     Routine,
-    /// It may not be a proper answer. Only a person who names it can release it: never expiry or a bulk approval.
+    /// The text may not be a proper answer. Only an approval by id releases it, never expiry or a bulk approval.
     Doubtful,
-    /// What the agent wrote before it handed the thread to a person. It too is released only by name.
+    /// The agent wrote this before it handed the thread to a person. Only an approval by id releases it.
     HandedOver,
 }
 
@@ -69,19 +69,19 @@ pub struct Tries {
     /// The mail's `send_at`, where the provider cannot schedule it and the outbox waits instead.
     pub held_until: Option<Time>,
     /// `None` while the mail has certainly not gone out.
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<MaybeSent>,
 }
 
 /// The mail may have gone out, at `since` or later.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Doubt {
+pub struct MaybeSent {
     pub since: Time,
-    pub kind: DoubtKind,
+    pub kind: MaybeSentBy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum DoubtKind {
+pub enum MaybeSentBy {
     /// Only the attempt that is under way may have sent it, so a refusal of that attempt ends the doubt.
     ThisAttempt,
     /// An earlier attempt may have sent it. A repeat with the same key and bytes will tell.
@@ -104,13 +104,13 @@ pub enum Rejection {
     Cancelled,
     Expired,
     AnsweredElsewhere,
-    /// It had failed, and a new send took over its key.
+    /// The send had failed, and a new send took over its idempotency key.
     Replaced,
     /// The sender of the mail that it answers wrote again.
     Superseded,
     /// The owner answered its recipient in the thread.
     OwnerReplied,
-    /// It came with a hand-over, which has ended.
+    /// The agent wrote this draft when it handed the thread to a person, and that hand-over has ended.
     HandOverEnded,
 }
 
@@ -146,7 +146,7 @@ pub enum Event {
     Undelivered(Problem),
     /// The owner rejected it in the provider's own review queue.
     RejectedAtProvider,
-    /// A complete sent list lacks it.
+    /// The mailbox's sent mail is fully synced, and this send is not in it.
     NotInSentList,
 }
 
@@ -154,7 +154,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setback {
     /// The attempt sent nothing, and a later one may succeed.
-    Passing,
+    Transient,
     Unclear,
     Blocked,
     CannotSchedule {
@@ -181,7 +181,7 @@ pub struct Transition {
     pub effects: Vec<Effect>,
 }
 
-pub fn next(state: &State, event: Event) -> Result<Transition, NotNow> {
+pub fn next(state: &State, event: Event) -> Result<Transition, InvalidTransition> {
     use State::*;
     let to = |state, effects: &[Effect]| Transition { state, effects: effects.into() };
     let reject = |why| to(Rejected(why), &[Effect::DropPayload]);
@@ -210,8 +210,9 @@ pub fn next(state: &State, event: Event) -> Result<Transition, NotNow> {
                 Event::NotInSentList if tries.doubt.is_some() => to(Unknown, &[]),
                 Event::Postponed { until } => to(retry(Tries { due_at: until, ..tries.clone() }), &[]),
                 Event::AttemptBegan { at } => {
-                    let first = Doubt { since: at, kind: DoubtKind::ThisAttempt };
-                    let doubt = tries.doubt.map_or(first, |doubt| Doubt { kind: DoubtKind::EarlierAttempt, ..doubt });
+                    let first = MaybeSent { since: at, kind: MaybeSentBy::ThisAttempt };
+                    let doubt =
+                        tries.doubt.map_or(first, |doubt| MaybeSent { kind: MaybeSentBy::EarlierAttempt, ..doubt });
                     to(retry(Tries { doubt: Some(doubt), ..tries.clone() }), &[])
                 }
                 Event::Accepted(Accepted { stage: Stage::Failed, receipt }) => {
@@ -224,10 +225,10 @@ pub fn next(state: &State, event: Event) -> Result<Transition, NotNow> {
                     let tries = Tries { failures: tries.failures + 1, due_at: retry_at, ..tries.clone() };
                     after_failure(tries, setback, problem, spends_key, retry)
                 }
-                _ => return Err(NotNow),
+                _ => return Err(InvalidTransition),
             }
         }
-        _ => return Err(NotNow),
+        _ => return Err(InvalidTransition),
     })
 }
 
@@ -238,15 +239,15 @@ fn after_failure(
     spends_key: bool,
     retry: impl Fn(Tries) -> State,
 ) -> Transition {
-    let earlier = tries.doubt.filter(|doubt| doubt.kind != DoubtKind::ThisAttempt);
-    // While an earlier attempt may have gone out, only its key keeps a repeat from being a second copy.
+    let earlier = tries.doubt.filter(|doubt| doubt.kind != MaybeSentBy::ThisAttempt);
+    // Keep the idempotency key if an earlier attempt may have gone out. A new key could send a second copy.
     let mut effects =
         if spends_key && earlier.is_none() { vec![Effect::ChangeKey, Effect::ForgetRequest] } else { vec![] };
     let with = |doubt| Tries { doubt, last_problem: Some(problem.clone()), ..tries.clone() };
     let state = match (setback, earlier) {
-        (Setback::Passing, _) => retry(with(earlier)),
+        (Setback::Transient, _) => retry(with(earlier)),
         (Setback::Unclear, _) => {
-            retry(with(tries.doubt.map(|doubt| Doubt { kind: DoubtKind::EarlierAttempt, ..doubt })))
+            retry(with(tries.doubt.map(|doubt| MaybeSent { kind: MaybeSentBy::EarlierAttempt, ..doubt })))
         }
         (Setback::Blocked, _) => State::Parked(with(earlier)),
         (Setback::CannotSchedule { send_at }, _) => {
@@ -257,7 +258,7 @@ fn after_failure(
             effects = vec![Effect::DropPayload];
             State::Rejected(Rejection::AnsweredElsewhere)
         }
-        (Setback::Refused, Some(doubt)) => retry(with(Some(Doubt { kind: DoubtKind::RepeatRefused, ..doubt }))),
+        (Setback::Refused, Some(doubt)) => retry(with(Some(MaybeSent { kind: MaybeSentBy::RepeatRefused, ..doubt }))),
         (Setback::Refused, None) => State::Failed { problem: problem.clone(), receipt: None },
     };
     Transition { state, effects }
@@ -329,7 +330,9 @@ impl State {
             State::Queued(Tries { held_until: Some(_), .. }) => {
                 "the provider cannot schedule mail, so it is kept here until its time"
             }
-            State::Unknown => "an attempt may have gone out, its key is no longer honoured, and the sent list lacks it",
+            State::Unknown => {
+                "it may have been sent, but it is not in the provider's sent mail; another try could send it twice"
+            }
             State::Rejected(Rejection::ByOwner) => "the owner rejected it",
             State::Rejected(Rejection::Cancelled) => "it was cancelled",
             State::Rejected(Rejection::Expired) => "nobody reviewed it in time",

@@ -2,7 +2,7 @@
 
 use super::{
     delivery::{self, Counters, Outcome},
-    reasons::{Ending, Failure, Hold, NoAnswer},
+    reasons::{Ending, FailureReason, Hold, NoAnswer},
     reply::{self, Facts, Path, Verdict},
     send::{self, Effect, Problem, Rejection, Review, Setback, Tries},
 };
@@ -38,7 +38,7 @@ fn deliveries() {
     let expired = || DraftDropped(NoAnswer::DraftExpired);
     let from_a_form = || TurnEnded(Outcome::Unanswered { why: NoAnswer::Automated, detail: None });
     let ended = |ending| TurnEnded(Outcome::Ended { ending, unsent: None });
-    let cut_off = || TurnEnded(Outcome::GaveUp { failure: Failure::CutOff, detail: None });
+    let cut_off = || TurnEnded(Outcome::GaveUp { failure: FailureReason::CutOff, detail: None });
     let stories: &[(&[delivery::Event], &str)] = &[
         (&[TurnBegan, ended(Ending::Answered)], "answered - attempts=1 round=0"),
         (&[TurnBegan, down(), TurnBegan, down()], "waiting endpoint_down attempts=0 round=0"),
@@ -130,16 +130,16 @@ fn sends() {
         (&[rejected()], "rejected - [DropPayload]"),
         (&[approved()], "refused"),
         (&[began(), rejected()], "refused"),
-        (&[began(), failure(Setback::Passing, false)], "queued - []"),
+        (&[began(), failure(Setback::Transient, false)], "queued - []"),
         (&[began(), refused()], "failed - [ChangeKey, ForgetRequest]"),
         (&[began(), unclear()], "queued earlier_attempt []"),
         (&[unclear()], "queued - []"),
-        (&[began(), began(), failure(Setback::Passing, false)], "queued earlier_attempt []"),
+        (&[began(), began(), failure(Setback::Transient, false)], "queued earlier_attempt []"),
         (&[began(), unclear(), began(), refused()], "queued repeat_refused []"),
         (&[began(), unclear(), NotInSentList], "unknown - []"),
         (&[began(), unclear(), NotInSentList, approved()], "queued - []"),
         (&[NotInSentList], "refused"),
-        (&[began(), failure(Setback::Blocked, false), began(), failure(Setback::Passing, false)], "parked - []"),
+        (&[began(), failure(Setback::Blocked, false), began(), failure(Setback::Transient, false)], "parked - []"),
         (&[began(), failure(Setback::Blocked, false), edited()], "queued - [ForgetRequest]"),
         (&[began(), unclear(), began(), failure(Setback::Blocked, true), approved()], "queued earlier_attempt []"),
         (&[began(), unclear(), began(), failure(Setback::Blocked, true), edited()], "refused"),

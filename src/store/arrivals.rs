@@ -1,4 +1,5 @@
-//! What follows from a message that has just been fetched: deliveries, and whatever it says to restante itself.
+//! Handles a message that was just fetched: queues its deliveries, and acts on a `stop`, an owner's reply or an answer
+//! to a notice.
 
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ impl Tx {
                 self.obey_stops_in(message.thread)?;
                 self.note_if_from_owner(message)
             }
-            // Someone to whom the owner passed a notice on may be waiting for an answer.
+            // The owner may have forwarded a notice to this sender, who now expects an answer. Show the mail as
+            // unanswered.
             (Origin::New, true) if message.trust == Trust::Verified && !message.automated => {
                 self.withhold(message, routes)?;
                 self.queue_notice_answer(message.key)

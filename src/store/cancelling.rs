@@ -20,10 +20,11 @@ impl Tx {
         let mut deliveries = self.open_deliveries_in(thread)?;
         deliveries.retain(|it| matches!(it.state, State::Running { .. } | State::Waiting(_)) && is_meant(it));
         let found = !deliveries.is_empty();
-        self.offer(deliveries, Event::Cancelled).map(|()| found)
+        self.advance_where_possible(deliveries, Event::Cancelled).map(|()| found)
     }
 
-    /// Acts on each `stop` of the owner's that waits in a thread. It may have been fetched before the task it means.
+    /// Acts on each waiting `stop` mail from the owner in a thread. A `stop` may be fetched before the mail that it
+    /// cancels.
     pub(super) fn obey_stops_in(&self, thread: Key) -> Result<()> {
         let sql = "SELECT key FROM message INDEXED BY message_thread
                    WHERE thread = ? AND trust = ? AND NOT automated AND preview LIKE 'stop%'
@@ -42,7 +43,7 @@ impl Tx {
         if self.is_second_copy(message)? || !self.cancel_in(message.thread, is_earlier_task)? || stop == Stop::AndMore {
             return Ok(());
         }
-        self.offer(
+        self.advance_where_possible(
             self.deliveries(message.key)?.into_iter().filter(|it| it.rank.is_some()),
             Event::Skip(Ending::Stop),
         )?;

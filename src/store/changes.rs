@@ -39,7 +39,7 @@ impl Db {
         self.count("SELECT count(*) FROM change", [])
     }
 
-    /// Whether what the provider said at `time` may lack a change of ours.
+    /// Whether the provider's data from `time` may be missing one of our changes to this message.
     pub(super) fn changed_since(&self, key: Key, time: Time) -> Result<bool> {
         let sql = "SELECT 1 FROM message WHERE key = ?1
                    AND (changed_at BETWEEN ?2 AND ?3 OR EXISTS (SELECT 1 FROM change WHERE message = ?1))";

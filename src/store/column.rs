@@ -8,8 +8,8 @@ use super::{Author, Fate, Key, MailboxId, NoticeKind, Origin, deliveries::Tag};
 use crate::{
     mail::{Address, Label, Stage, notice::Code, trust::Trust},
     state::{
-        reasons::{Ending, Failure, Hold, NoAnswer},
-        send::{self, DoubtKind, Rejection, ReviewKind},
+        reasons::{Ending, FailureReason, Hold, NoAnswer},
+        send::{self, MaybeSentBy, Rejection, ReviewKind},
     },
     time::Time,
 };
@@ -71,7 +71,7 @@ macro_rules! as_text {
     )*};
 }
 as_text!(|word| word.into() => Origin, Trust, Stage, Author, NoticeKind);
-as_text!(|word| word.into() => Tag, Hold, Failure, NoAnswer, Ending, send::Status, ReviewKind, DoubtKind, Rejection);
+as_text!(|word| word.into() => Tag, Hold, FailureReason, NoAnswer, Ending, send::Status, ReviewKind, MaybeSentBy, Rejection);
 as_text!(|name| name.as_str() => Address, Label, Code);
 
 impl FromSql for Fate {

@@ -96,7 +96,7 @@ impl Db {
 }
 
 impl Tx {
-    /// Stores a fetched message, threads, files and indexes it. Returns it if this is its first body.
+    /// Stores a fetched message, and threads, labels and indexes it. Returns the message if it had no body before.
     pub fn store_fetched(
         &self,
         mailbox: &Mailbox,

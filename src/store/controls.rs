@@ -88,7 +88,7 @@ impl Tx {
 
     pub fn resume_thread(&self, key: Key, thread: Key) -> Result<()> {
         self.mark_thread(key, None)?;
-        self.offer(self.open_deliveries_in(thread)?, delivery::Event::ThreadResumed)
+        self.advance_where_possible(self.open_deliveries_in(thread)?, delivery::Event::ThreadResumed)
     }
 
     fn mark_thread(&self, key: Key, hold: Option<Hold>) -> Result<()> {
@@ -111,7 +111,7 @@ impl Tx {
     /// Allows a sender from now on. Their held mail is checked again, and goes on if that was all that held it.
     pub fn always_allow(&self, address: &Address, route: &str) -> Result<()> {
         self.run("INSERT OR IGNORE INTO allowed_sender VALUES (?, ?)", (address, route))?;
-        self.offer(self.held_mail_of(address, route)?, delivery::Event::SenderAllowed)
+        self.advance_where_possible(self.held_mail_of(address, route)?, delivery::Event::SenderAllowed)
     }
 
     /// Undoes `always_allow`, and every introduction to a thread so far. Returns whether there was anything to undo.

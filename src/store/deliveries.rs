@@ -10,7 +10,7 @@ use crate::{
     config::Route,
     mail::Address,
     state::{
-        NotNow,
+        InvalidTransition,
         delivery::{self, Counters, Event, Retry, State},
         reasons::Hold,
         send::Rejection,
@@ -133,7 +133,7 @@ impl Db {
         self.select_deliveries(sql, params)
     }
 
-    /// The messages that the agent got together with this one, and this one. Oldest first.
+    /// All messages in this delivery's turn, including its own. Oldest first.
     pub fn turn_of(&self, delivery: &Delivery) -> Result<Vec<Key>> {
         let sql = "SELECT key FROM message CROSS JOIN delivery ON delivery.message = key AND route = ?1
                    WHERE thread = ?2 AND (turn = ?3 OR key = ?4) ORDER BY key";
@@ -212,7 +212,7 @@ impl Tx {
     pub fn withhold(&self, message: &Message, routes: &[Arc<Route>]) -> Result<()> {
         let Some(route) = routes.iter().find(|route| route.replies() && message.matches(route)) else { return Ok(()) };
         self.insert_delivery(message, route, routes)?;
-        self.offer(self.deliveries(message.key)?, Event::Withheld)
+        self.advance_where_possible(self.deliveries(message.key)?, Event::Withheld)
     }
 
     fn insert_delivery(&self, message: &Message, route: &Route, routes: &[Arc<Route>]) -> Result<()> {
@@ -224,7 +224,7 @@ impl Tx {
             .map(drop)
     }
 
-    /// Moves a delivery on. `delivery` must have been read in this transaction. Fails with [`NotNow`] if the event
+    /// Moves a delivery on. `delivery` must have been read in this transaction. Fails with [`InvalidTransition`] if the event
     /// is not possible in its state.
     pub fn advance_delivery(&self, delivery: &mut Delivery, event: Event) -> Result<()> {
         let next = delivery::next(&delivery.state, delivery.counters, event)?;
@@ -272,10 +272,10 @@ impl Tx {
     }
 
     /// Applies the event to each of the deliveries in whose state it is possible.
-    pub fn offer(&self, deliveries: impl IntoIterator<Item = Delivery>, event: Event) -> Result<()> {
+    pub fn advance_where_possible(&self, deliveries: impl IntoIterator<Item = Delivery>, event: Event) -> Result<()> {
         for mut delivery in deliveries {
             match self.advance_delivery(&mut delivery, event.clone()) {
-                Err(error) if !error.is::<NotNow>() => return Err(error),
+                Err(error) if !error.is::<InvalidTransition>() => return Err(error),
                 _ => {}
             }
         }
@@ -293,16 +293,16 @@ impl Tx {
 
     pub fn lift_due_caps(&self) -> Result<()> {
         let sql = "delivery INDEXED BY delivery_lifts WHERE state = 'held' AND due_at IS NOT NULL AND due_at <= ?";
-        self.offer(self.select_deliveries(sql, [self.now()])?, Event::CapLifted)
+        self.advance_where_possible(self.select_deliveries(sql, [self.now()])?, Event::CapLifted)
     }
 
     /// Holds the mail of routes that are gone, and releases the mail of those that are back.
-    pub fn match_routes(&self, routes: &[Arc<Route>]) -> Result<()> {
+    pub fn reconcile_routes(&self, routes: &[Arc<Route>]) -> Result<()> {
         let names = serde_json::to_string(&routes.iter().map(|route| route.name.as_str()).collect::<Vec<_>>())?;
         let back = format!("{STOPPED} AND reason = ? AND route IN (SELECT value FROM json_each(?))");
         let gone = "delivery INDEXED BY delivery_queue
                     WHERE state = 'waiting' AND route NOT IN (SELECT value FROM json_each(?))";
-        self.offer(self.select_deliveries(&back, (Hold::RouteGone, &names))?, Event::RouteReturned)?;
-        self.offer(self.select_deliveries(gone, [&names])?, Event::RouteRemoved)
+        self.advance_where_possible(self.select_deliveries(&back, (Hold::RouteGone, &names))?, Event::RouteReturned)?;
+        self.advance_where_possible(self.select_deliveries(gone, [&names])?, Event::RouteRemoved)
     }
 }

@@ -49,7 +49,8 @@ impl Db {
 
     /// Whether new mail from before `message` has yet to be listed or fetched, and might belong to its thread.
     pub fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
-        // A body that has failed is waited for only if its subject, its thread or a missing parent points here.
+        // Wait for a body whose fetch has failed only if its subject, its thread or a missing parent links it to
+        // `message`.
         let sql = "SELECT 1 FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
                    WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1) AND fetch.message < :before
                      AND failures < :patience AND origin = 'new' AND created_at <= :created_at
@@ -99,7 +100,8 @@ impl Tx {
         self.run("UPDATE fetch SET urgency = 0, due_at = 0 WHERE message = ?", [key]).map(drop)
     }
 
-    /// `problem` is given if the failure was about this message and not about the link. Only those failures count.
+    /// Postpones a fetch. `problem` is given if this message caused the failure, not the connection. Only those
+    /// failures count.
     pub fn defer_fetch(&self, message: &Message, until: Time, problem: Option<&str>) -> Result<()> {
         self.nudge(Topic::Deliveries);
         let sql = "UPDATE fetch SET failures = failures + ?, due_at = ? WHERE message = ? RETURNING failures";
@@ -121,7 +123,7 @@ impl Tx {
 
     /// Moves the bodies of the mail that was sent since `since` up the queue. Returns true if none is missing and a
     /// listing that began after `listed_after` has covered that time, so that the mirror's sent mail can be relied on.
-    pub fn complete_sent_list(&self, mailbox: &Mailbox, since: Time, listed_after: Time) -> Result<bool> {
+    pub fn request_sent_list(&self, mailbox: &Mailbox, since: Time, listed_after: Time) -> Result<bool> {
         let missing = "FROM fetch INDEXED BY fetch_order WHERE mailbox = ?1 AND urgency IN (0, 1, 2) AND message >= ?2
                        AND failures < ?3 AND (SELECT outbound FROM message WHERE key = fetch.message)";
         let params = (mailbox.id, Key::at(since), PATIENCE);

@@ -20,7 +20,8 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(5);
-/// Ranking every hit of a common word takes a second at a million messages.
+/// Only this many of the newest hits are ranked. Ranking every hit of a common word takes a second at a million
+/// messages.
 const RANKED_HITS: u32 = 1000;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +40,7 @@ pub(super) fn is_overdue() -> bool {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
-    /// Going on before or after this key, if one is given.
+    /// `Newest` continues before the given key, and `Oldest` after it.
     Newest(Option<Key>),
     Oldest(Option<Key>),
     /// The best of the newest hits, skipping the first `skip`.
@@ -205,7 +206,7 @@ impl Driver {
     }
 }
 
-/// For a query with no text to look up: whatever is likely to yield the fewest candidates.
+/// Picks the drivers for a query with no full-text terms: those likely to yield the fewest candidates.
 fn drivers(selection: &Selection) -> Vec<Driver> {
     let clauses = &selection.query.all;
     let term = |pick: fn(&Term) -> Option<Driver>| {

@@ -7,7 +7,7 @@ use crate::mail::query::{Clause, Term};
 
 /// The most messages that a filter has to read because they are not indexed yet.
 const BACKLOG: u32 = 500;
-/// More of a long text's trigrams would narrow it no further.
+/// The most trigrams that are looked up for one text. More would not narrow the search further.
 const TRIGRAMS: usize = 16;
 
 /// An FTS5 expression for the rows of `gram` that may meet all of `clauses`, if any of them can be looked up there.

@@ -73,7 +73,8 @@ impl Db {
         Ok(best.unwrap_or_else(|| shown(Parent::HeldUnread)))
     }
 
-    /// The parent's text. Where the provider hides the Message-ID of our own mail, any of the last few could be it.
+    /// The texts that may be the parent's. If the provider hides the Message-ID of our own mail, any of our last few
+    /// messages could be the parent.
     fn possible_parent_texts(&self, message: &Message) -> Result<Vec<String>> {
         let own_mail = "SELECT key FROM message INDEXED BY message_thread
                         WHERE thread = ? AND key < ? AND outbound ORDER BY key DESC LIMIT 3";
@@ -142,7 +143,7 @@ impl Tx {
 
     /// Stores one step of a rebuild, newest first. An empty step ends the rebuild.
     pub fn store_rebuilt(&self, step: &[(Key, Option<Derived>)]) -> Result<()> {
-        // The index flushes whenever a key falls, so the oldest goes first.
+        // FTS5 flushes whenever a row id is lower than the one before, so index the oldest first.
         for (key, derived) in step.iter().rev() {
             if let Some(derived) = derived {
                 self.reindex(*key, derived)?;

@@ -8,7 +8,8 @@ use crate::{
     time::{DAY, Time},
 };
 
-/// A provider retries a send for up to 72 hours. Later news comes with the daily listing of the whole mailbox.
+/// How long sent mail is watched for status changes. A provider retries a send for up to 72 hours. The daily listing of
+/// the whole mailbox finds later changes.
 const SENT_NEWS: std::time::Duration = DAY.saturating_mul(3);
 
 impl Db {

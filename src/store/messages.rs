@@ -16,7 +16,8 @@ use crate::{
 pub struct Key(pub i64);
 
 impl Key {
-    /// How far a key can lie after its message's time. To pass it, 3.6 million messages would have to share a date.
+    /// The most by which a key can exceed its message's time. To exceed it, 3.6 million messages would have to share a
+    /// date.
     pub(super) const DRIFT: Duration = crate::time::HOUR;
 
     const THREAD_PREFIX: &str = "thr_";
@@ -46,7 +47,8 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// For a message that is not known to be history.
+    /// The default origin, for a message that is not known to be history: inbound mail is new, and sent mail is
+    /// history.
     pub fn of(summary: &Summary) -> Origin {
         if summary.direction == Direction::Inbound { Origin::New } else { Origin::History }
     }
@@ -99,8 +101,8 @@ impl Message {
         route.replies() && (!self.automated || route.answers_automated(&self.summary) || is_to_listed_group())
     }
 
-    /// Whether one of `recipients` gets the replies to it: its sender, or whom its Reply-To names.
-    pub fn is_from_one_of<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) -> bool {
+    /// Whether a reply to this message would go to one of `recipients`, as its sender or a Reply-To address.
+    pub fn reply_goes_to_any<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) -> bool {
         let writers: Vec<_> = self.summary.reply_recipients();
         recipients.into_iter().any(|recipient| Address::of(recipient).is_ok_and(|it| it.is_among(&writers)))
     }

@@ -70,7 +70,7 @@ pub use notices::{Notice, NoticeKind};
 pub use open::check_file;
 pub use outbox_entry::{Author, NewSend, OutboxEntry};
 use parking_lot::Mutex;
-pub use pending::{Page, Told, Waiting};
+pub use pending::{Page, PendingItem, Told};
 pub use report::{DraftCounts, Fate, MailFate, ModelUse, TurnCost};
 use row::Row;
 use rusqlite::{Connection, OptionalExtension, Params};
@@ -84,8 +84,8 @@ use crate::{
 
 const READERS: usize = 4;
 
-/// What a write can wake. A nudge carries no data, since the work itself is in the tables. The queues `follow` the
-/// first five topics; callers `watch` the rest.
+/// What a write can wake, by calling `nudge`. The wake-up carries no data, since the work itself is in the tables. The
+/// queues `follow` the first five topics; callers `watch` the rest.
 #[derive(Clone, Copy, PartialEq, strum::EnumCount, strum::EnumIter)]
 pub enum Topic {
     Fetches,

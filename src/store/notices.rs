@@ -28,7 +28,7 @@ pub struct Notice {
     pub send: Option<i64>,
     /// The mail that was handed over, if the item has no send.
     pub message: Option<Key>,
-    /// Of an item, as it was shown. Of a digest, the conditions that it named.
+    /// For an item, its version when it was shown. For a digest, the conditions that it named.
     pub version: String,
     /// A decision has been made with its code.
     pub is_spent: bool,
@@ -98,7 +98,7 @@ impl Tx {
         self.run("UPDATE message SET is_private = 1, unread = 0 WHERE key = ?", [key]).map(drop)
     }
 
-    /// Has new private mail read for a decision.
+    /// Queues new private mail, so that it is checked for the owner's decision on a notice.
     pub fn queue_notice_answer(&self, key: Key) -> Result<()> {
         self.nudge(Topic::Pending);
         self.run("INSERT OR IGNORE INTO notice_backlog VALUES (?)", [key]).map(drop)

@@ -18,7 +18,7 @@ use crate::{
     time::Time,
 };
 
-/// Spelt as in the index, or SQLite would not use it.
+/// Must match the `WHERE` clause of the partial index `outbox_open`, or SQLite would not use the index.
 const IS_OPEN: &str = "state NOT IN ('sent', 'rejected')";
 
 impl Db {
@@ -50,7 +50,8 @@ impl Db {
         )
     }
 
-    /// The oldest sends under review that expiry can act on. With `releases`, it cannot act on doubtful ones.
+    /// The oldest sends under review that can expire. If expiry `releases` mail, only routine reviews can, not doubtful
+    /// answers or hand-overs.
     pub fn expiring_reviews(&self, releases: bool, limit: u32) -> Result<Vec<OutboxEntry>> {
         let condition = format!("{IS_OPEN} AND state = 'review' AND (reason = ? OR NOT ?) ORDER BY number LIMIT ?");
         self.select_sends(&condition, (send::ReviewKind::Routine, releases, limit))
@@ -147,8 +148,8 @@ impl Tx {
         Ok(send)
     }
 
-    /// Takes a key from an earlier send that was dropped. Returns how many of the key's suffixes that send has spent:
-    /// the provider would refuse them again.
+    /// Takes over the idempotency key of an earlier send that failed or was rejected. Returns how many of the key's
+    /// suffixes that send used up, since the provider would refuse them again.
     fn take_over_key(&self, mailbox: MailboxId, key: &str) -> Result<u32> {
         let earlier = self.select_sends("mailbox = ? AND key = ?", (mailbox, key))?.pop();
         let Some(mut earlier) = earlier.filter(|send| send.state.is_dropped()) else { return Ok(0) };
@@ -159,7 +160,7 @@ impl Tx {
         Ok(earlier.spent_keys)
     }
 
-    /// Moves a send on. `send` must have been read in this transaction. Fails with [`NotNow`](crate::state::NotNow)
+    /// Moves a send on. `send` must have been read in this transaction. Fails with [`InvalidTransition`](crate::state::InvalidTransition)
     /// if the event is not possible in its state.
     pub fn advance_send(&self, send: &mut OutboxEntry, event: Event) -> Result<()> {
         let next = send::next(&send.state, event)?;
@@ -176,17 +177,17 @@ impl Tx {
             send.spent_keys += u32::from(effect == Effect::ChangeKey);
         }
         if send.state == State::Rejected(Rejection::Expired) {
-            self.offer_to_answered(send, delivery::Event::DraftDropped(NoAnswer::DraftExpired))?;
+            self.advance_answered(send, delivery::Event::DraftDropped(NoAnswer::DraftExpired))?;
         }
         if is_news { self.announce(send) } else { Ok(()) }
     }
 
     /// Applies the event to the deliveries of the messages that `send` answers, on the routes that may answer them.
-    pub(super) fn offer_to_answered(&self, send: &OutboxEntry, event: delivery::Event) -> Result<()> {
+    pub(super) fn advance_answered(&self, send: &OutboxEntry, event: delivery::Event) -> Result<()> {
         for key in self.answered_by(send)? {
             // The message is not left unanswered if some other reply stands.
             if !send.state.is_dropped() || !self.is_answered(key)? {
-                self.offer(
+                self.advance_where_possible(
                     self.deliveries(key)?.into_iter().filter(|delivery| delivery.rank.is_some()),
                     event.clone(),
                 )?;
@@ -195,7 +196,7 @@ impl Tx {
         Ok(())
     }
 
-    /// Lets a send go at the owner's word, with `edited` in place of its mail if that is given.
+    /// Releases a send that the owner has approved. `edited`, if given, replaces its mail.
     pub fn approve_send(&self, send: &mut OutboxEntry, edited: Option<Outgoing>) -> Result<()> {
         if !self.exists("SELECT 1 FROM outbox_payload WHERE send = ?", [send.number])? {
             let files = serde_json::to_string(&self.files_of_sent_copy(send)?)?;
@@ -212,7 +213,7 @@ impl Tx {
         if let Some(mail) = edited {
             self.replace_mail(send, mail)?;
         }
-        self.offer_to_answered(send, delivery::Event::DraftApproved)
+        self.advance_answered(send, delivery::Event::DraftApproved)
     }
 
     /// Gives a send under review the owner's own text, and keeps it under review for `why`.
@@ -229,7 +230,7 @@ impl Tx {
             .map(drop)
     }
 
-    /// Fails the send behind `sent` if the provider now reports that it did not reach its recipient.
+    /// Marks the send that produced `sent` as failed, if the provider now reports that it did not reach its recipient.
     pub(super) fn note_if_undelivered(&self, mailbox: MailboxId, sent: &Summary) -> Result<()> {
         let (code, what) = match sent.stage {
             Some(Stage::Bounced) => ("bounced", "it bounced"),

@@ -27,7 +27,7 @@ pub struct NewSend {
     pub key: String,
     /// The idempotency key of the tool call. It differs from `key` if the send took an automatic reply's place.
     pub caller_key: Option<String>,
-    /// Of the mail as the caller gave it, before any signature.
+    /// A hash of the mail as the caller gave it, before any signature.
     pub digest: i64,
     pub author: Author,
     pub parent: Option<Key>,
@@ -95,7 +95,7 @@ pub struct OutboxEntry {
     pub is_automatic: bool,
     pub created_at: Time,
     pub state: State,
-    /// Its files have names and no contents.
+    /// The mail to send. Its files have only names here; their contents are in `outbox_payload`.
     pub mail: Outgoing,
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::named_params;
 
 use super::{Mapped, OutboxEntry, Row, Tx, column::Json};
-use crate::state::send::{Doubt, Problem, Review, State, Status, Tries};
+use crate::state::send::{MaybeSent, Problem, Review, State, Status, Tries};
 
 pub fn from_row(row: &Row) -> Mapped<OutboxEntry> {
     Ok(OutboxEntry {
@@ -44,7 +44,7 @@ fn tries(row: &Row) -> Mapped<Tries> {
         due_at: row.get("due_at")?,
         held_until: row.get("held_until")?,
         doubt: match row.get("doubt")? {
-            Some(kind) => Some(Doubt { kind, since: row.get("unclear_since")? }),
+            Some(kind) => Some(MaybeSent { kind, since: row.get("unclear_since")? }),
             None => None,
         },
     })

@@ -6,12 +6,12 @@ use super::{Db, Delivery, Key, Message, OutboxEntry, Tx, deliveries::STOPPED};
 use crate::state::reasons::Hold;
 
 #[derive(Clone)]
-pub enum Waiting {
+pub enum PendingItem {
     Send(Box<OutboxEntry>),
     Delivery(Delivery, Box<Message>),
-    /// A thread that is still held, while none of its mail is. The message is the one at which the hold began.
+    /// A held thread that has no held messages. The message is the one at which the hold began.
     Thread(Box<Message>, Hold),
-    /// With the provider's last answer.
+    /// A message whose body cannot be fetched, with the provider's last error.
     Unfetchable(Box<Message>, String),
 }
 
@@ -46,24 +46,24 @@ const THREADS: &str = "thread_mark INDEXED BY thread_mark_shown WHERE is_shown A
 
 impl Db {
     /// Sends, then mail that failed or has no answer, then held threads, held mail and unfetchable mail.
-    pub fn pending(&self, page: Page) -> Result<Vec<Waiting>> {
+    pub fn pending(&self, page: Page) -> Result<Vec<PendingItem>> {
         self.pending_where("1", page)
     }
 
-    /// What the owner has not been told of in this way.
-    pub fn untold(&self, told: Told) -> Result<Vec<Waiting>> {
+    /// The pending items that the owner has not yet been told of through the channel `told`.
+    pub fn untold(&self, told: Told) -> Result<Vec<PendingItem>> {
         self.pending_where(&format!("NOT {told}"), Page::ALL)
     }
 
     /// Like `untold(Told::Mailed)`, without the mail that the checks before a turn have held. There may be thousands.
-    pub fn unmailed_besides_strangers(&self) -> Result<Vec<Waiting>> {
+    pub fn unmailed_besides_strangers(&self) -> Result<Vec<PendingItem>> {
         let mut items = self.pending_sends("NOT mailed", Page::ALL)?;
         items.extend(self.pending_deliveries("NOT mailed AND (state != 'held' OR reason = 'handed_over')", Page::ALL)?);
         items.extend(self.pending_threads("NOT mailed", Page::ALL)?);
         Ok(items)
     }
 
-    fn pending_where(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+    fn pending_where(&self, condition: &str, page: Page) -> Result<Vec<PendingItem>> {
         let mut items = self.pending_sends(&format!("state = 'review' AND {condition}"), page)?;
         items.extend(self.pending_sends(&format!("state != 'review' AND {condition}"), page)?);
         items.extend(self.pending_deliveries(&format!("state != 'held' AND {condition}"), page)?);
@@ -71,43 +71,43 @@ impl Db {
         items.extend(self.pending_deliveries(&format!("state = 'held' AND {condition}"), page)?);
         let sql = format!("SELECT message, problem FROM {FETCHES} AND {condition} {}", page.by("message"));
         for (key, problem) in self.all(&sql, page.bounds(), |row| Ok((row.get("message")?, row.get("problem")?)))? {
-            items.push(Waiting::Unfetchable(self.message(key)?.into(), problem));
+            items.push(PendingItem::Unfetchable(self.message(key)?.into(), problem));
         }
         Ok(items)
     }
 
-    fn pending_sends(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+    fn pending_sends(&self, condition: &str, page: Page) -> Result<Vec<PendingItem>> {
         let sql = format!("SELECT number FROM {SENDS} AND {condition} {}", page.by("number"));
         self.values(&sql, page.bounds())?
             .into_iter()
-            .map(|number| Ok(Waiting::Send(self.send(number)?.into())))
+            .map(|number| Ok(PendingItem::Send(self.send(number)?.into())))
             .collect()
     }
 
-    fn pending_deliveries(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+    fn pending_deliveries(&self, condition: &str, page: Page) -> Result<Vec<PendingItem>> {
         let deliveries =
             self.select_deliveries(&format!("{STOPPED} AND {condition} {}", page.by("message")), page.bounds())?;
         deliveries
             .into_iter()
-            .map(|it| self.message(it.message).map(|message| Waiting::Delivery(it, message.into())))
+            .map(|it| self.message(it.message).map(|message| PendingItem::Delivery(it, message.into())))
             .collect()
     }
 
-    fn pending_threads(&self, condition: &str, page: Page) -> Result<Vec<Waiting>> {
+    fn pending_threads(&self, condition: &str, page: Page) -> Result<Vec<PendingItem>> {
         let sql = format!("SELECT message, hold FROM {THREADS} AND {condition} {}", page.by("message"));
         let marks = self.all(&sql, page.bounds(), |row| Ok((row.get("message")?, row.get("hold")?)))?;
-        marks.into_iter().map(|(key, hold)| Ok(Waiting::Thread(self.message(key)?.into(), hold))).collect()
+        marks.into_iter().map(|(key, hold)| Ok(PendingItem::Thread(self.message(key)?.into(), hold))).collect()
     }
 
     /// All that waits about one message, its replies included.
-    pub fn pending_about(&self, message: &Message) -> Result<Vec<Waiting>> {
+    pub fn pending_about(&self, message: &Message) -> Result<Vec<PendingItem>> {
         let (key, boxed) = (message.key, || Box::new(message.clone()));
         let replies = self.replies(key)?.into_iter().filter(|reply| reply.state.waits_for_a_person());
         let deliveries = self.deliveries(key)?.into_iter().filter(|delivery| delivery.state.waits_for_a_person());
-        let mut items: Vec<_> = replies.map(|reply| Waiting::Send(reply.into())).collect();
-        items.extend(deliveries.map(|delivery| Waiting::Delivery(delivery, boxed())));
-        items.extend(self.pending_thread_hold(key)?.map(|hold| Waiting::Thread(boxed(), hold)));
-        items.extend(self.fetch_problem(key)?.map(|problem| Waiting::Unfetchable(boxed(), problem)));
+        let mut items: Vec<_> = replies.map(|reply| PendingItem::Send(reply.into())).collect();
+        items.extend(deliveries.map(|delivery| PendingItem::Delivery(delivery, boxed())));
+        items.extend(self.pending_thread_hold(key)?.map(|hold| PendingItem::Thread(boxed(), hold)));
+        items.extend(self.fetch_problem(key)?.map(|problem| PendingItem::Unfetchable(boxed(), problem)));
         Ok(items)
     }
 
@@ -140,22 +140,23 @@ impl Page {
 }
 
 impl Tx {
-    pub fn mark_told(&self, item: &Waiting, told: Told) -> Result<()> {
+    pub fn mark_told(&self, item: &PendingItem, told: Told) -> Result<()> {
         let mark = |table, column, key: i64| {
             self.run(&format!("UPDATE {table} SET {told} = 1 WHERE {column} = ?"), [key]).map(drop)
         };
         match item {
-            Waiting::Send(send) => mark("outbox", "number", send.number),
-            Waiting::Delivery(delivery, message) => {
+            PendingItem::Send(send) => mark("outbox", "number", send.number),
+            PendingItem::Delivery(delivery, message) => {
                 self.run(
                     &format!("UPDATE delivery SET {told} = 1 WHERE message = ? AND route = ?"),
                     (message.key, &delivery.route),
                 )?;
-                // The owner who hears of the mail at which a hold began has heard of the hold.
+                // Telling the owner about the message at which a thread's hold began also counts as telling them of the
+                // hold.
                 mark("thread_mark", "message", message.key.0)
             }
-            Waiting::Thread(message, _) => mark("thread_mark", "message", message.key.0),
-            Waiting::Unfetchable(message, _) => mark("fetch", "message", message.key.0),
+            PendingItem::Thread(message, _) => mark("thread_mark", "message", message.key.0),
+            PendingItem::Unfetchable(message, _) => mark("fetch", "message", message.key.0),
         }
     }
 }

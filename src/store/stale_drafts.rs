@@ -56,44 +56,47 @@ impl Tx {
     /// Withdraws a draft for newer mail. What it answered goes to the agent again, or else shows as unanswered.
     pub fn supersede_draft(&self, draft: &mut OutboxEntry, asks_again: bool) -> Result<()> {
         self.advance_send(draft, send::Event::Withdrawn(Rejection::Superseded))?;
-        self.offer_to_answered(
+        self.advance_answered(
             draft,
             if asks_again { Event::DraftSuperseded } else { Event::DraftDropped(NoAnswer::Superseded) },
         )
     }
 
-    /// Makes way for the owner's reply to `parent`. Returns the other messages that this reply stands for.
+    /// Withdraws the drafts and closes the deliveries that the owner's reply to `parent` replaces. Returns the other
+    /// messages that the reply answers.
     pub fn give_way_to_owner(&self, parent: &Message, recipients: &[&String]) -> Result<Vec<Key>> {
         let is_dealt_with = |delivery: &Delivery| {
-            delivery.message == parent.key || (delivery.message < parent.key && !is_held_unread(delivery))
+            delivery.message == parent.key || (delivery.message < parent.key && !is_held_by_screening(delivery))
         };
         let mut closed = self.close_for_owner(parent, recipients, Key(i64::MAX), Event::OwnerReplied, is_dealt_with)?;
         closed.retain(|&key| key != parent.key);
         Ok(closed)
     }
 
-    /// Makes way for mail that has just been mirrored, if the owner wrote it with another mail program.
+    /// If the owner wrote this newly mirrored message with another mail program, withdraws the drafts and closes the
+    /// deliveries that it replaces.
     pub(super) fn note_if_from_owner(&self, message: &Message) -> Result<()> {
         if message.automated || !message.continues_a_thread() || !self.is_by_owner(message)? {
             return Ok(());
         }
         // Mail that is still on its way to the agent goes on: the owner may have written about something else.
         let is_dealt_with =
-            |it: &Delivery| it.message < message.key && it.state.waits_for_a_person() && !is_held_unread(it);
+            |it: &Delivery| it.message < message.key && it.state.waits_for_a_person() && !is_held_by_screening(it);
         let recipients: Vec<_> = message.summary.recipients().collect();
         let closed =
             self.close_for_owner(message, &recipients, message.key, Event::OwnerRepliedElsewhere, is_dealt_with)?;
         if closed.is_empty() || message.address.is_among(&message.summary.to) {
             return Ok(());
         }
-        // The agent's answer to this would reach the sender after all.
-        self.offer(
+        // Skip the owner's message too. Otherwise the agent's answer to it would still reach the original sender.
+        self.advance_where_possible(
             self.deliveries(message.key)?.into_iter().filter(|it| it.rank.is_some()),
             Event::Skip(Ending::OwnersReply),
         )
     }
 
-    /// Mail that has the mailbox only in Bcc counts too. It is not trusted, but all that it can do here is withdraw.
+    /// Whether the owner wrote this message. Mail that has the mailbox only in Bcc counts too: it is not trusted, but
+    /// here it can only withdraw drafts and close deliveries.
     fn is_by_owner(&self, message: &Message) -> Result<bool> {
         let Message { summary, mailbox, .. } = message;
         if message.trust == Trust::Own {
@@ -119,12 +122,13 @@ impl Tx {
         event: Event,
         is_dealt_with: impl Fn(&Delivery) -> bool,
     ) -> Result<Vec<Key>> {
-        let is_theirs = |key| self.message(key).map(|it| key < before && it.is_from_one_of(recipients.iter().copied()));
+        let is_theirs =
+            |key| self.message(key).map(|it| key < before && it.reply_goes_to_any(recipients.iter().copied()));
         let (thread, mut closed) = (self.thread_of(place.key)?, Vec::new());
         for mut draft in self.drafts_in(thread)? {
             if draft.parent.map(is_theirs).transpose()? == Some(true) {
                 self.advance_send(&mut draft, send::Event::Withdrawn(Rejection::OwnerReplied))?;
-                self.offer_to_answered(&draft, event.clone())?;
+                self.advance_answered(&draft, event.clone())?;
                 closed.extend(self.answered_by(&draft)?);
             }
         }
@@ -134,7 +138,7 @@ impl Tx {
                 && (delivery.message == place.key || is_theirs(delivery.message)?)
             {
                 closed.push(delivery.message);
-                self.offer([delivery], event.clone())?;
+                self.advance_where_possible([delivery], event.clone())?;
             }
         }
         closed.sort();
@@ -144,6 +148,6 @@ impl Tx {
 }
 
 /// Whether the mail is held for who sent it or what it is. A reply to other mail does not settle that.
-fn is_held_unread(delivery: &Delivery) -> bool {
+fn is_held_by_screening(delivery: &Delivery) -> bool {
     matches!(delivery.state, State::Held { hold, .. } if !hold.is_of_thread() && !matches!(hold, Hold::SenderCap | Hold::MailboxCap))
 }

@@ -92,8 +92,8 @@ impl Tx {
         let envelope_differs = (old.created_at, &old.header_from, &old.verified_domain, &old.flag)
             != (summary.created_at, &summary.header_from, &summary.verified_domain, &summary.flag)
             || (&old.to, &old.cc, &old.reply_to) != (&summary.to, &summary.cc, &summary.reply_to);
-        // A listing says more than a hint or our own record of a send. It may say less than a fetch, so it does not
-        // overwrite one.
+        // A listing has more detail than a hint or our own record of a send, so it replaces those. It may have less
+        // than a fetch, so it does not overwrite fetched data.
         if envelope_differs && (!known.has_body || old.is_in_review()) {
             let sql = r#"UPDATE message SET created_at = ?, header_from = ?, verified_domain = ?, flag = ?, "to" = ?,
                                             cc = ?, reply_to = ?, envelope_from = ? WHERE key = ?"#;
@@ -145,7 +145,7 @@ impl Tx {
 
     pub(super) fn set_trashed(&self, key: Key, deleted_at: Option<Time>) -> Result<()> {
         self.run("UPDATE message SET deleted_at = ?, purged = 0 WHERE key = ?", (deleted_at, key))?;
-        if deleted_at.is_none() { self.offer(self.deliveries(key)?, Event::Restored) } else { Ok(()) }
+        if deleted_at.is_none() { self.advance_where_possible(self.deliveries(key)?, Event::Restored) } else { Ok(()) }
     }
 
     /// Returns whether the read state changed.

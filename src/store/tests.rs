@@ -56,7 +56,7 @@ async fn retention_spares_mail_that_is_needed_and_leaves_nothing_of_the_rest() {
     let prune = async || store.commit(|tx| tx.prune(tx.now(), 10, 0)).await;
 
     assert_eq!(prune().await, [], "a route has not had it");
-    store.commit(move |tx| tx.offer(tx.deliveries(key)?, Event::Skip(Ending::Duplicate))).await;
+    store.commit(move |tx| tx.advance_where_possible(tx.deliveries(key)?, Event::Skip(Ending::Duplicate))).await;
     assert_eq!(prune().await, [], "its reply has not gone out");
     store.commit(move |tx| tx.advance_send(&mut reply, send::Event::Withdrawn(Rejection::ByOwner))).await;
     assert_eq!(prune().await, [key]);

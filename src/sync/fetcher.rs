@@ -76,7 +76,7 @@ impl Fetcher {
         let limits = self
             .breaker
             .allows(slots)
-            .and_then(|slots| Ok((slots, self.session.provider.budget().allowance(urgency)?)));
+            .and_then(|slots| Ok((slots, self.session.provider.read_limit().allowance(urgency)?)));
         match limits {
             Ok((slots, allowance)) => slots.saturating_sub(batch.running.len()).min(allowance.saturating_sub(started)),
             Err(wait) => {
@@ -155,7 +155,7 @@ impl Fetcher {
             self.breaker.failed(retry::LONGEST);
         }
         if fault.kind == FaultKind::Unauthorized {
-            // An open feed outlives its key, so only a listing would report the refusal.
+            // A feed of hints stays open after its key is revoked, so trigger a listing, which reports the refused key.
             mailbox.catch_up.notify_one();
         }
         let wait = match fault.kind {
@@ -188,7 +188,7 @@ impl Work for Fetcher {
     }
 
     async fn attempt(&self, job: Job) -> Self::Outcome {
-        self.session.provider.budget().wait(job.urgency).await;
+        self.session.provider.read_limit().wait(job.urgency).await;
         let as_of = self.syncer.store.now();
         let downloaded = match self.mailboxes[&job.mailbox].inbox.fetch(&job.id).await {
             Ok(fetched) if fetched.summary.id != job.id => {

@@ -222,7 +222,7 @@ impl Lister {
     /// `interval`, or longer if the account has so many mailboxes that their polls would use up its rate limit.
     fn spaced(&self, interval: Duration) -> Duration {
         let session = &self.mailbox.session;
-        interval.max(session.provider.budget().poll_spacing(session.mailboxes.len()))
+        interval.max(session.provider.read_limit().poll_spacing(session.mailboxes.len()))
     }
 }
 

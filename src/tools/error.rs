@@ -1,4 +1,4 @@
-//! The error that every front shows: a code to branch on, whether to try again, and what to do.
+//! The error that MCP, the CLI and the console show: a code to branch on, whether to try again, and what to do.
 
 use std::fmt::Display;
 

@@ -1,5 +1,5 @@
 //! The catalog: each operation described once, and the one dispatcher that checks it against the caller's grant.
-//! MCP, the CLI and the console are fronts over this.
+//! MCP, the CLI and the console all call tools through this module.
 
 mod admin;
 mod error;

@@ -192,7 +192,7 @@ fn a_second_device_does_not_answer_again() {
     let fresh = world.decide(mail(OWNER, "Fresh", "x")).0;
     world.sent(1);
     let reply = world.sandbox.sent()[0].id.clone();
-    // With the reply out of sight, only the key can stop a second one.
+    // Once the reply is purged at the provider, only the idempotency key can stop a second one.
     world.sandbox.trash(&reply);
     world.sandbox.purge(&reply);
     world.stop();

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Its agent has the returned mail, and does not finish.
+/// A world whose agent is stuck in a turn, and the id of that turn's message.
 fn busy() -> (World, String) {
     let world = World::answering("allow = '@example.org'\nconcurrency = 1");
     world.agent.always(Reaction::Hold("Too late.".into()));

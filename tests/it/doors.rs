@@ -1,4 +1,4 @@
-//! Who may do what through which door, and what must never come out of any.
+//! Access control on the sockets, the bridge and HTTP: who may do what, and what must never leak.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 

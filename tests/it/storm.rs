@@ -14,7 +14,7 @@ use crate::support::*;
 /// Nothing is capped or parked, so each message has exactly one right outcome.
 const ROUTE: &str = "concurrency = 8\nattempts = 10000\n\
                      [caps]\nthread_per_hour = 100000\nsender_per_hour = 100000\nmailbox_per_day = 100000";
-/// A daemon that never gets to the moment chosen for its death dies after this.
+/// A daemon that never reaches its chosen kill point is killed after this long.
 const LONGEST_LIFE: Duration = Duration::from_millis(700);
 
 #[test]
@@ -87,7 +87,8 @@ struct Storm {
 }
 
 impl Storm {
-    /// The seed fixes the mail, the weather and the moments of death, but not how the threads interleave.
+    /// Runs one storm. The seed fixes the mail, the faults and when the daemon is killed, but not how threads
+    /// interleave.
     fn blow(seed: u64, letters: usize, kills: usize, sabotage: Faults) -> BTreeSet<Breach> {
         let (world, dice, began) = (World::answering(ROUTE), Rng::with_seed(seed), Instant::now());
         until("the backfill", || world.status()["mailboxes"][0]["backfilling"] == false);
@@ -134,7 +135,7 @@ impl Storm {
         }
     }
 
-    /// One life of the daemon, up to a random count of one kind of request.
+    /// Drives one run of the daemon. Returns when it is time to kill it: after a random count of one kind of request.
     fn live(&mut self, letters: usize) {
         let trouble = if self.dice.u8(..8) == 0 { 100 } else { 12 };
         self.script_agent(trouble);

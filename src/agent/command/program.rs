@@ -91,7 +91,8 @@ impl Program {
         Ok(supervisor)
     }
 
-    /// A session that is continued has the history already, and gets only the new mail.
+    /// Builds the `Run` request for the supervisor. A continued session already has the history, and gets only the new
+    /// mail.
     fn order(&self, conversation: &Conversation, workspace: &Workspace, session: Option<&str>) -> Run {
         let attach_dir = workspace.outgoing().display().to_string();
         let mut input = conversation.instructions.clone();

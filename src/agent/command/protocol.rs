@@ -14,7 +14,7 @@ pub const ARGUMENT: &str = "--supervise-1";
 /// It is answered with `Result<(), String>`, once the lock is held and the workspace is new and empty.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
-    /// Stands for the directory. An earlier supervisor holds it until its program has ended.
+    /// The lock file for the program's directory. An earlier supervisor holds it until its program has ended.
     pub lock: PathBuf,
     /// Other turns may run in the directory at the same time.
     pub is_shared: bool,

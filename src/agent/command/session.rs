@@ -14,7 +14,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// An id becomes an argument, so one that could pass for a flag is not taken.
+    /// Reads a saved session. Its id becomes a command-line argument, so an id that looks like a flag is rejected.
     pub fn read(file: &Path) -> Option<Session> {
         let session: Session = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
         let is_plain = session.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));

@@ -29,7 +29,7 @@ pub struct Describer<'a> {
     budget: Budget,
     /// The inbound messages that were described so far.
     shown: HashSet<Key>,
-    /// Mail of the mailbox's own is among what the agent is shown.
+    /// Whether the history shown to the agent includes mail that the mailbox sent.
     pub shows_own_mail: bool,
     /// Those of the described messages that have attachments.
     pub with_attachments: Vec<Key>,
@@ -80,7 +80,7 @@ impl<'a> Describer<'a> {
         }))
     }
 
-    /// Whether the agent is shown the message that this one answers. The mirror may hold it and keep it back.
+    /// Whether the agent is shown this message's parent. A parent can be in the mirror and still not be shown.
     fn shows_parent(&self, message: &Message) -> Result<bool> {
         Ok(match self.db.parent(message.key)?.filter(Message::is_inbound) {
             Some(parent) => self.shown.contains(&parent.key),

@@ -1,7 +1,7 @@
 //! The earlier exchanges of a thread that an agent may be shown.
 //!
-//! These are the mail that the route let in and the mail that the mailbox sent. Of those, only what everyone who gets
-//! the answer was party to is shown, so nobody can read a thread by naming it in `References`.
+//! The history is the mail that the route admitted and the mail that the mailbox sent. A message is shown only if every
+//! recipient of the answer was party to it, so nobody can read a thread by naming it in `References`.
 
 use anyhow::Result;
 
@@ -18,7 +18,7 @@ use crate::{
 /// size, so that the start of the prompt stays the same from turn to turn.
 const DEPTH_STEP: u32 = 32;
 
-/// The exchanges before `first`, oldest first. `copies` get the answer besides its sender.
+/// The exchanges before `first`, oldest first. `copies` are the answer's recipients other than the sender.
 pub fn exchanges(
     db: &Db,
     route: &Route,
@@ -88,7 +88,7 @@ fn was_let_in(delivery: &Delivery, message: &Message) -> bool {
     (delivery.counters.attempts > 0 || delivery.counters.round > 0) && !was_refused
 }
 
-/// The text of mail that the mailbox sent, unless it is a reply made here: that stands after its parent instead.
+/// The text of mail that the mailbox sent. `None` for a reply from our outbox, which is shown after its parent.
 fn own_text(db: &Db, message: &Message) -> Result<Option<String>> {
     // An imported file can claim to be from anyone, the mailbox included.
     if message.trust != Trust::Own || message.summary.is_in_review() || message.summary.has_failed() {

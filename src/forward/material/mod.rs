@@ -20,10 +20,10 @@ use crate::{
     store::{Key, Store},
 };
 
-/// The most that the files which an agent takes whole may add up to. This is OpenClaw's limit, the tightest known.
+/// The limit on the total size of the images and PDFs in one request. This is OpenClaw's, the tightest known.
 const MAX_FILE_BYTES: usize = 10 << 20;
 
-/// Attachments are saved in `attachments`, and the prompt names their place in `shown_in`.
+/// Gathers a turn's material. Attachments are saved in `attachments`; the prompt gives their paths under `shown_in`.
 pub async fn gather(
     store: &Store,
     attachments: &Attachments,

@@ -44,7 +44,7 @@ pub struct Exchange {
 
 #[derive(Default)]
 pub struct Mail {
-    /// What we vouch for, and so the only part that stands outside the markers.
+    /// restante's own notes on the mail. They are trusted, so they are the only part outside the markers.
     pub notes: String,
     pub header: String,
     /// A line for each attachment.
@@ -72,13 +72,13 @@ pub struct Prompt {
     pub utterances: Vec<Utterance>,
     /// Each new mail as the agent sees it.
     pub new_mail: Vec<String>,
-    /// Of the new mail.
+    /// How much of the new mail was left out.
     pub unseen: Unseen,
-    /// Of the instructions and the utterances, in the budget's unit.
+    /// The size of the instructions and the utterances, in the budget's unit.
     pub size: usize,
 }
 
-/// The new mail's own text comes first, then its attachments, then the history.
+/// Builds a prompt that fits `budget`. Room goes first to the new mail's text, then its attachments, then the history.
 pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Prompt {
     let writer = Writer { budget, marker_secret };
     let repeat = material.is_repeat.then_some(REPEAT);
@@ -229,7 +229,8 @@ impl Writer<'_> {
         (format!("{}\n{}", mail.notes, marker::enclose(&self.code_for(&inside), &inside)), unseen)
     }
 
-    /// A sender cannot write their own mail's code into it, since that would change the code.
+    /// The marker code for `text`, an HMAC of it. A sender cannot put the code in their mail, since that would change
+    /// it.
     fn code_for(&self, text: &str) -> String {
         let mac = Hmac::<Sha256>::new_from_slice(self.marker_secret.expose().as_bytes());
         hex::encode(&mac.expect("HMAC takes a key of any length").chain_update(text).finalize().into_bytes()[..8])
@@ -243,7 +244,7 @@ impl Writer<'_> {
         format!("{head}\n[cut: {} more characters]\n", text[head.len()..].chars().count())
     }
 
-    /// People put their request at the start or at the end, so both stay.
+    /// Cuts the middle out of `text` to fit `room`. People put their request at the start or at the end, so both stay.
     fn without_middle(&self, text: &str, cut_chars: usize, room: usize) -> (String, usize) {
         if self.budget.size_of(text) <= room {
             return (text.to_owned(), cut_chars);

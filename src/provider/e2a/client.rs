@@ -20,7 +20,7 @@ pub fn connect(url: Option<&Url>, key: Secret) -> anyhow::Result<Rest> {
     Rest::new(base, key, classify)
 }
 
-/// Every item of a list that lies outside the read budget.
+/// Fetches every page of a list. These requests do not count against the read limit.
 pub async fn all<T: DeserializeOwned>(rest: &Rest, path: &[&str]) -> Result<Vec<T>, Fault> {
     let (mut items, mut cursor) = (Vec::new(), None);
     loop {

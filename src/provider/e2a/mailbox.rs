@@ -11,7 +11,7 @@ use super::{client, socket, wire};
 use crate::{
     mail::{Accepted, Address, Change, Outgoing, Purpose, Receipt},
     provider::{
-        Budget, Depth, Fault, Fetched, Hints, Inbox, Prepared, Scan, Transport,
+        Depth, Fault, Fetched, Hints, Inbox, Prepared, ReadLimit, Scan, Transport,
         paged::{self, Folder, Listing, Page, Pages},
         rest::Rest,
     },
@@ -63,8 +63,8 @@ impl Pages for Mailbox {
         })
     }
 
-    fn budget(&self) -> &Budget {
-        &self.rest.budget
+    fn read_limit(&self) -> &ReadLimit {
+        &self.rest.read_limit
     }
 }
 

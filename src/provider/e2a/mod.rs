@@ -17,7 +17,7 @@ pub(super) use settings::{account_from_env, listener_settings, url_from_env};
 use url::Url;
 
 use super::{
-    Administration, Budget, Capabilities, Fault, Identity, Inbox, Provider, Review, ReviewQueue, Transport, admin,
+    Administration, Capabilities, Fault, Identity, Inbox, Provider, ReadLimit, Review, ReviewQueue, Transport, admin,
     rest::Rest,
 };
 use crate::{mail::Address, secrets::Secret, time::HOUR};
@@ -80,8 +80,8 @@ impl Provider for E2a {
         self.mailbox(mailbox)
     }
 
-    fn budget(&self) -> &Budget {
-        &self.rest.budget
+    fn read_limit(&self) -> &ReadLimit {
+        &self.rest.read_limit
     }
 
     fn review_queue(&self) -> Option<&dyn ReviewQueue> {

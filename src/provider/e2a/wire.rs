@@ -186,7 +186,7 @@ impl Message<'_> {
     }
 }
 
-/// The stage that the first telling word among a message's statuses means. e2a may add words at any time.
+/// The stage for the first of a message's statuses that maps to one. e2a may add new statuses at any time.
 pub fn stage<'a>(statuses: impl IntoIterator<Item = &'a str>) -> Stage {
     let meaning = |status| match status {
         "pending_review" => Some(Stage::InReview),

@@ -19,9 +19,9 @@ use self::{
     position::Position,
 };
 use super::{
-    budget::Budget,
     fault::{Fault, FaultKind},
     inbox::{Depth, Scan},
+    read_limit::ReadLimit,
 };
 use crate::{
     mail::listing::{Changes, Checkpoint},
@@ -38,7 +38,7 @@ pub trait Pages: Send + Sync {
     /// some.
     async fn page(&self, listing: &Listing, cursor: Option<&str>) -> Result<Page, Fault>;
 
-    fn budget(&self) -> &Budget;
+    fn read_limit(&self) -> &ReadLimit;
 }
 
 pub(super) fn scan(pages: Arc<dyn Pages>, depth: Depth, has_trash: bool) -> Box<dyn Scan> {
@@ -67,9 +67,9 @@ impl PagedScan {
     async fn request(&self, Request { listing, cursor, urgency }: &Request) -> Result<Page, Fault> {
         let mut tries = 1;
         loop {
-            self.pages.budget().wait(*urgency).await;
+            self.pages.read_limit().wait(*urgency).await;
             match self.pages.page(listing, cursor.as_deref()).await {
-                // The budget has taken note of the limit, and now waits it out.
+                // `ReadLimit` has noted the refusal, and now waits it out.
                 Err(fault) if fault.kind == FaultKind::RateLimited => {}
                 Err(fault) if fault.is_transient() && cursor.is_some() && tries < PAGE_TRIES => {
                     sleep(backoff(tries)).await;

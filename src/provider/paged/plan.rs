@@ -53,7 +53,7 @@ struct Step {
 enum Goal {
     /// The newest mail, listed before any fetch can mark it read.
     First,
-    /// The unread mail behind the first pages of a large mailbox. The position holds once this is listed too.
+    /// The unread mail beyond the first pages of a large mailbox. The position is valid only once this is listed too.
     FirstUnread(Position),
     New {
         overlap: Duration,

@@ -21,7 +21,7 @@ pub struct Position {
     pub backfill_before: Option<Time>,
     /// The time of the newest message in a complete listing of new mail.
     pub watermark: Time,
-    /// The minutes before the watermark were listed so long afterwards that no message can still appear in them.
+    /// Whether the minutes before the watermark were listed late enough that no new message can still appear in them.
     pub is_settled: bool,
     /// When the whole mailbox was last listed.
     pub full_pass_at: Time,

@@ -29,7 +29,7 @@ const MARGIN: Duration = Duration::from_secs(1);
 /// Where a lane stopped.
 #[derive(Default, Serialize, Deserialize)]
 struct Place {
-    /// Of the next row, when the list was last seen.
+    /// The offset of the next row, as of the last request.
     offset: usize,
     last: Option<(String, Time)>,
     ended: bool,

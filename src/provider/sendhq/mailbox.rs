@@ -11,7 +11,7 @@ use super::{listing, message, sending, workspace::Workspace};
 use crate::{
     mail::{Accepted, Address, Change, Outgoing},
     provider::{
-        Budget, Depth, Fault, Fetched, Hints, Inbox, Prepared, Scan, Transport,
+        Depth, Fault, Fetched, Hints, Inbox, Prepared, ReadLimit, Scan, Transport,
         paged::{self, Listing, Page, Pages},
     },
 };
@@ -28,8 +28,8 @@ impl Pages for Mailbox {
         listing::page(&self.workspace.rest, &self.address, &inbox_id, listing, cursor).await
     }
 
-    fn budget(&self) -> &Budget {
-        &self.workspace.rest.budget
+    fn read_limit(&self) -> &ReadLimit {
+        &self.workspace.rest.read_limit
     }
 }
 

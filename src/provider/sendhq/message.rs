@@ -84,7 +84,7 @@ fn compose<'a>(email: &'a Email, summary: &'a Summary) -> MessageBuilder<'a> {
         message = message.header(name.to_owned(), Raw::new(one_line(value.trim()).into_owned()));
     }
     if source.is_none_or(|source| source.header("Message-ID").is_none()) {
-        // The builder would invent another at each fetch.
+        // Without a fixed Message-ID, the builder would generate a new one at each fetch.
         message = message.message_id(format!("{}@sendhq.invalid", hex::encode(&email.id)));
     }
 

@@ -16,7 +16,7 @@ use url::Url;
 
 use self::workspace::Workspace;
 use super::{
-    Administration, Budget, Capabilities, Fault, FaultKind, Identity, Inbox, Provider, Transport, admin, rest::Rest,
+    Administration, Capabilities, Fault, FaultKind, Identity, Inbox, Provider, ReadLimit, Transport, admin, rest::Rest,
     setting::setting,
 };
 use crate::{
@@ -82,8 +82,8 @@ impl Provider for SendHq {
         self.mailbox(mailbox)
     }
 
-    fn budget(&self) -> &Budget {
-        &self.workspace.rest.budget
+    fn read_limit(&self) -> &ReadLimit {
+        &self.workspace.rest.read_limit
     }
 
     fn administration(&self) -> Option<&dyn Administration> {

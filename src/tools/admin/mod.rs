@@ -1,4 +1,4 @@
-//! The providers' administration rows, as tools: which of them a caller sees, and which account a call is about.
+//! The providers' administration operations as tools: which ones a caller sees, and which account a call is about.
 
 mod mailings;
 
@@ -178,7 +178,7 @@ impl Call {
         let may_reach_past = given.is_some() && self.grant.owner && self.grant.mailbox.is_none();
         let (scope, id) = (self.scope(given)?, arguments.get("message_id").and_then(Value::as_str).map(str::to_owned));
         let find = move |db: &Db| -> Result<(Mailbox, Option<String>)> {
-            // A message tells its mailbox, and a send's own id stands for the provider's.
+            // A message id determines the mailbox. A local send id is replaced by the provider's id.
             match id.and_then(|id| scope.message(db, &id).ok()) {
                 Some(message) => Ok((db.mailbox(message.mailbox)?, Some(message.summary.id))),
                 None => Ok((scope.one(db)?, None)),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     mail::{Address, Change, Label},
     state::{
-        NotNow,
+        InvalidTransition,
         send::{Event, Rejection, State},
     },
     store::{Message, OutboxEntry, Tx},
@@ -158,7 +158,7 @@ async fn delete(call: Call, input: Delete) -> Result<Deleted> {
 /// Takes a send out of the outbox, unless an attempt may have gone out.
 pub(in crate::tools) fn withdraw(tx: &Tx, mut send: OutboxEntry, why: Rejection) -> Result<()> {
     match tx.advance_send(&mut send, Event::Withdrawn(why)) {
-        Err(error) if error.is::<NotNow>() => {
+        Err(error) if error.is::<InvalidTransition>() => {
             bail!(
                 ToolError::new("send_in_progress", "it may have gone out already")
                     .remedy("Look again in a moment.")

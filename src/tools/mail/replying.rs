@@ -1,4 +1,4 @@
-//! How a reply by tool meets the routes: it closes the message's deliveries, and may take the automatic reply's place.
+//! Replies that are sent with a tool. Each closes the message's deliveries, and may replace the automatic reply.
 
 use anyhow::Result;
 
@@ -41,7 +41,7 @@ pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend)
         }
         tx.queue_send(new)?
     };
-    tx.offer(open.into_iter().chain(companions), Event::ToolReplied)?;
+    tx.advance_where_possible(open.into_iter().chain(companions), Event::ToolReplied)?;
     Ok(send)
 }
 

@@ -15,7 +15,7 @@ use crate::{
 
 /// How long a call waits for the provider's own result.
 const MOMENT: Duration = Duration::from_secs(2);
-/// A host that loses a call's result repeats the call; the same reply within this time is that repeat.
+/// An MCP host that loses a call's result repeats the call. An identical reply within this time counts as a repeat.
 const REPEAT: Duration = Duration::from_mins(10);
 const MAX_KEY_BYTES: usize = 190;
 

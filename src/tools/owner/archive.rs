@@ -77,7 +77,7 @@ async fn import(call: Call, Import { email, messages }: Import) -> Result<Import
             Content::imported(raw, &address)
         };
         let mut parsed = messages.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
-        // The index flushes whenever a key falls.
+        // FTS5 flushes whenever a row id is lower than the one before, so store the oldest first.
         parsed.sort_by_key(|(summary, _)| summary.created_at);
         anyhow::Ok(parsed)
     });

@@ -43,12 +43,7 @@ pub(super) fn tools() -> Vec<Tool> {
             .idempotent(),
         Tool::new("resume", Effect::Approve, resume, "Undo a pause, or let a capped or handed-over thread go on.")
             .idempotent(),
-        Tool::new(
-            "forget_sender",
-            Effect::Approve,
-            forget,
-            "Stop hearing an address that an approval let in, in the threads that it is part of too.",
-        ),
+        Tool::new("forget_sender", Effect::Approve, forget, "Revoke a sender's approval, also in existing threads."),
         Tool::new("reload", Effect::Administer, reload, "Read the config and the keys again.").idempotent(),
     ]
 }
@@ -99,7 +94,7 @@ async fn replay(call: Call, input: Replay) -> Result<Replayed> {
                 let mut parked = tx.parked_deliveries()?;
                 parked.retain(|delivery| routes.contains(&delivery.route));
                 let replayed = u32::try_from(parked.len())?;
-                tx.offer(parked, Event::Replayed).map(|()| Replayed { replayed })
+                tx.advance_where_possible(parked, Event::Replayed).map(|()| Replayed { replayed })
             });
             write.await
         }
@@ -161,13 +156,13 @@ fn replay_one(tx: &Tx, config: &Config, chosen: &[String], message: &Message, is
     {
         match tx.delivery(message.key, route.name.as_str())? {
             Some(delivery) if delivery.rank.is_some() && tx.is_answered(message.key)? => continue,
-            Some(delivery) => tx.offer([delivery], Event::Replayed)?,
+            Some(delivery) => tx.advance_where_possible([delivery], Event::Replayed)?,
             None => tx.add_delivery(message, route, &config.routes)?,
         }
         is_replayed = true;
     }
     if is_replayed {
-        tx.offer(tx.deliveries(message.key)?, Event::Rerouted)?;
+        tx.advance_where_possible(tx.deliveries(message.key)?, Event::Rerouted)?;
     }
     Ok(is_replayed)
 }

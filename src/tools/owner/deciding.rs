@@ -15,7 +15,7 @@ use crate::{
         reasons::Hold,
         send::{self, Review, ReviewKind, State},
     },
-    store::{Db, Message, Page, Tx, Waiting},
+    store::{Db, Message, Page, PendingItem, Tx},
     tools::{Call, Effect, Tool, ToolError, scope::Scope},
 };
 
@@ -110,7 +110,7 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
 
     let approves = decision.approves();
     let write = call.store.write(move |tx| {
-        // Listed first, so that nothing which the named decisions bring about is decided unseen.
+        // List the bulk items first, so that an item created by a decision on an id is not decided unseen.
         let bulk = if choice.all || choice.from.is_some() { tx.pending(Page::ALL)? } else { Vec::new() };
         let mut outcome = Decided::default();
         for (target, id) in local {
@@ -176,7 +176,7 @@ async fn provider_holding(call: &Call, id: &str) -> Result<Arc<Session>> {
 
 fn decide_in_bulk(
     tx: &Tx,
-    items: Vec<Waiting>,
+    items: Vec<PendingItem>,
     scope: &Scope,
     from: Option<&Pattern>,
     decision: &Decision,
@@ -190,14 +190,14 @@ fn decide_in_bulk(
             (target, message.mailbox, message.summary.id.clone(), message.summary.sender())
         };
         let (target, mailbox, id, sender) = match &item {
-            Waiting::Send(send) => {
+            PendingItem::Send(send) => {
                 (Target::Send(send.number), send.mailbox, send.id.clone(), Some(tx.mailbox(send.mailbox)?.address))
             }
-            Waiting::Delivery(delivery, message) => of_mail(message, Some(&delivery.route)),
-            Waiting::Thread(message, _) => {
+            PendingItem::Delivery(delivery, message) => of_mail(message, Some(&delivery.route)),
+            PendingItem::Thread(message, _) => {
                 (Target::Thread(message.key), message.mailbox, message.summary.id.clone(), message.summary.sender())
             }
-            Waiting::Unfetchable(message, _) => of_mail(message, None),
+            PendingItem::Unfetchable(message, _) => of_mail(message, None),
         };
         let is_from = from.is_none_or(|pattern| sender.is_some_and(|sender| pattern.matches(&sender)));
         if !is_from || !mailboxes.contains(&mailbox) || named.contains(&id) {
@@ -225,31 +225,33 @@ fn decide_in_bulk(
     Ok(())
 }
 
-fn is_still_pending(db: &Db, item: &Waiting) -> Result<bool> {
+fn is_still_pending(db: &Db, item: &PendingItem) -> Result<bool> {
     Ok(match item {
-        Waiting::Send(send) => db.send(send.number)?.state.waits_for_a_person(),
-        Waiting::Delivery(_, message) | Waiting::Thread(message, _) | Waiting::Unfetchable(message, _) => {
+        PendingItem::Send(send) => db.send(send.number)?.state.waits_for_a_person(),
+        PendingItem::Delivery(_, message) | PendingItem::Thread(message, _) | PendingItem::Unfetchable(message, _) => {
             !db.pending_about(message)?.is_empty()
         }
     })
 }
 
 /// Whether approving the item unseen could mail a second copy or a wrong answer.
-fn must_be_named(db: &Db, item: &Waiting) -> Result<bool> {
+fn must_be_named(db: &Db, item: &PendingItem) -> Result<bool> {
     Ok(match item {
-        Waiting::Send(send) => {
+        PendingItem::Send(send) => {
             !matches!(send.state, State::Parked(_) | State::Review(Review { kind: ReviewKind::Routine, .. }))
         }
-        Waiting::Delivery(delivery, message) if delivery.rank.is_some() && db.evidence(message.key)?.is_disowned() => {
+        PendingItem::Delivery(delivery, message)
+            if delivery.rank.is_some() && db.evidence(message.key)?.is_disowned() =>
+        {
             true
         }
-        Waiting::Delivery(delivery, _) => {
+        PendingItem::Delivery(delivery, _) => {
             matches!(
                 delivery.state,
                 delivery::State::Held { hold: Hold::HandedOver | Hold::Unreadable, .. }
                     | delivery::State::Unanswered { .. }
             )
         }
-        Waiting::Thread(..) | Waiting::Unfetchable(..) => true,
+        PendingItem::Thread(..) | PendingItem::Unfetchable(..) => true,
     })
 }

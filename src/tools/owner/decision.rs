@@ -6,13 +6,13 @@ use super::pending::{version_of_delivery, version_of_send, version_of_thread};
 use crate::{
     mail::trust,
     state::{
-        NotNow,
+        InvalidTransition,
         delivery::{self, Event},
         reasons::{Hold, NoAnswer},
         reply::Verdict,
         send::{Rejection, State},
     },
-    store::{Key, Message, OutboxEntry, Tx, Waiting},
+    store::{Key, Message, OutboxEntry, PendingItem, Tx},
     tools::{ToolError, mail::filing::withdraw},
 };
 
@@ -89,7 +89,7 @@ fn decide_send(tx: &Tx, mut send: OutboxEntry, decision: &Decision, version: Opt
         mail.check().map_err(ToolError::invalid)?;
     }
     match tx.approve_send(&mut send, edited) {
-        Err(error) if error.is::<NotNow>() => {
+        Err(error) if error.is::<InvalidTransition>() => {
             bail!(ToolError::invalid("an attempt may have gone out, so it cannot be edited now"))
         }
         result => result,
@@ -109,7 +109,7 @@ fn decide_mail(
     let mut deliveries = tx.deliveries(key)?;
     let is_about_thread = match version {
         Some(version) => tx.pending_thread_hold(key)?.is_some_and(|hold| version == version_of_thread(hold)),
-        None => route.is_none() && matches!(tx.pending_about(message)?[..], [Waiting::Thread(..)]),
+        None => route.is_none() && matches!(tx.pending_about(message)?[..], [PendingItem::Thread(..)]),
     };
     if is_about_thread {
         return decide_thread(tx, message, decision).map(|()| Vec::new());
@@ -134,7 +134,7 @@ fn decide_mail(
             {
                 tx.dismiss_thread_hold(message.thread)?;
             }
-            tx.offer(deliveries, Event::Rejected)?;
+            tx.advance_where_possible(deliveries, Event::Rejected)?;
             if is_unfetchable {
                 tx.dismiss_fetch_problem(key)?;
             }
@@ -183,7 +183,7 @@ fn decide_mail(
                 );
             }
             let routes: Vec<_> = deliveries.iter().filter(|_| *always).map(|delivery| delivery.route.clone()).collect();
-            tx.offer(deliveries, Event::Approved)?;
+            tx.advance_where_possible(deliveries, Event::Approved)?;
             routes.iter().map(|route| allow_always(tx, message, route)).collect()
         }
     }

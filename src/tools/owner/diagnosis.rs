@@ -123,7 +123,7 @@ async fn check_account(
             provider::open(account, key).map_err(|error| fail("provider", Code::ProviderUnreachable, &error))?
         }
         (Err(error), Some(session)) => {
-            let detail = format!("the daemon has it, and would not find it after a restart: {error:#}");
+            let detail = format!("the daemon has the key, but would not find it after a restart: {error:#}");
             checks.push(Check::warn(name("key"), detail, Code::KeyUnavailable.remedy()));
             session.provider.clone()
         }

@@ -15,12 +15,12 @@ use crate::{
         reasons::{Hold, Reason, Undelivered},
         send::State,
     },
-    store::{Author, Db, Delivery, Message, OutboxEntry, Page, Waiting, digest},
+    store::{Author, Db, Delivery, Message, OutboxEntry, Page, PendingItem, digest},
     time::Time,
     tools::{Call, Effect, Tool, error::remedy_for},
 };
 
-/// The provider's queue is extra, and a dead link must not hold up the rest.
+/// How long to wait for the provider's review queue. A dead connection must not hold up the local items.
 const PROVIDER_WAIT: Duration = Duration::from_secs(5);
 const DEFAULT_LIMIT: u32 = 500;
 
@@ -129,11 +129,11 @@ impl Item {
         }
     }
 
-    pub fn of(db: &Db, waiting: Waiting) -> Result<Item> {
+    pub fn of(db: &Db, waiting: PendingItem) -> Result<Item> {
         Ok(match waiting {
-            Waiting::Send(send) => Item::of_send(db, *send)?,
-            Waiting::Delivery(delivery, message) => Item::of_delivery(&delivery, *message),
-            Waiting::Thread(message, hold) => {
+            PendingItem::Send(send) => Item::of_send(db, *send)?,
+            PendingItem::Delivery(delivery, message) => Item::of_delivery(&delivery, *message),
+            PendingItem::Thread(message, hold) => {
                 let id = &message.summary.id;
                 let remedy = format!(
                     "`restante resume --thread {id}` gives it back to the agent; `restante reject {id}` keeps it for you"
@@ -145,7 +145,7 @@ impl Item {
                     ..Item::of_mail(Kind::HeldThread, *message, &hold, still_held)
                 }
             }
-            Waiting::Unfetchable(message, problem) => {
+            PendingItem::Unfetchable(message, problem) => {
                 Item::of_mail(Kind::ParkedDelivery, *message, &Undelivered::Unfetchable, Some(&problem))
             }
         })
@@ -318,9 +318,9 @@ async fn list(call: Call, input: List) -> Result<Pending> {
 }
 
 /// All that waits about the message or the send with this id.
-fn about(db: &Db, id: &str) -> Result<Vec<Waiting>> {
+fn about(db: &Db, id: &str) -> Result<Vec<PendingItem>> {
     let send = db.send_named(None, id)?.filter(|send| send.state.waits_for_a_person());
-    let mut waiting = Vec::from_iter(send.map(|send| Waiting::Send(send.into())));
+    let mut waiting = Vec::from_iter(send.map(|send| PendingItem::Send(send.into())));
     for message in db.messages_named(id)? {
         waiting.extend(db.pending_about(&message)?);
     }

@@ -10,7 +10,7 @@ use crate::{
     mail::trust::{self, Trust},
     state::{
         delivery::{State, Status},
-        reasons::{Ending, Failure, Reason, Undelivered},
+        reasons::{Ending, FailureReason, Reason, Undelivered},
         send::{self, Rejection},
     },
     store::{Db, Delivery, Event, Message, Origin, OutboxEntry},
@@ -124,7 +124,7 @@ fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
                 (Some("its route is paused".into()), Some(format!("`restante resume {route}`")))
             }
             (State::Waiting(None), _) => (Some("it is in the queue".into()), None),
-            (State::Waiting(Some(retry)), _) if retry.failure == Failure::AttemptFailed => {
+            (State::Waiting(Some(retry)), _) if retry.failure == FailureReason::AttemptFailed => {
                 (Some(retry.failure.explain(Some(&retry.detail))), None)
             }
             (_, Some((reason, detail))) => (Some(reason.explain(detail)), reason.remedy(id)),

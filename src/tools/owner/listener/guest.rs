@@ -137,7 +137,8 @@ impl Call {
         Ok(last.and_then(|name| config.account(&name)).or_else(by_name).map(|account| account.name.clone()))
     }
 
-    /// A wrong key or mailbox ends a listener at its start. Later the same answers are taken for an outage.
+    /// Fails if the key or mailbox is wrong when the listener starts. Once it has been online, the same errors count as
+    /// an outage.
     pub(super) async fn check_link(&self, mailbox: &Address, was_online: bool) -> Result<()> {
         let conditions = self.health.conditions();
         let account = if conditions.is_empty() { None } else { self.account_serving(mailbox).await? };

@@ -22,7 +22,7 @@ pub struct Quota {
 }
 
 #[derive(Default)]
-pub struct Budget(Mutex<Ledger>);
+pub struct ReadLimit(Mutex<Ledger>);
 
 #[derive(Default)]
 struct Ledger {
@@ -43,12 +43,12 @@ struct Stated {
 
 /// One request under way.
 pub struct Spend<'a> {
-    budget: &'a Budget,
+    read_limit: &'a ReadLimit,
     /// How many requests had finished when this one began. The provider may count any other request after this one.
     finished_before: u32,
 }
 
-impl Budget {
+impl ReadLimit {
     /// How many reads of this urgency may start now, or how long to wait before asking again.
     pub fn allowance(&self, urgency: Urgency) -> Result<usize, Duration> {
         let (ledger, now) = (self.0.lock(), Instant::now());
@@ -64,7 +64,7 @@ impl Budget {
         if stated.credit > reserve {
             return Ok((stated.credit - reserve) as usize);
         }
-        // Only a request shows how much credit is back, so one is allowed when enough time has passed.
+        // Only a response shows how much of the limit has refilled, so allow one request once enough time has passed.
         let one_is_enough = urgency != Urgency::History || stated.credit == reserve;
         let probe_at = if one_is_enough { stated.refill_at } else { stated.refill_at.max(stated.heard_at + WINDOW) };
         match probe_at.checked_duration_since(now).filter(|wait| !wait.is_zero()) {
@@ -94,7 +94,7 @@ impl Budget {
         if let Some(stated) = &mut ledger.stated {
             stated.credit = stated.credit.saturating_sub(1);
         }
-        Spend { budget: self, finished_before }
+        Spend { read_limit: self, finished_before }
     }
 
     pub(super) fn pause(&self, wait: Duration) {
@@ -105,7 +105,7 @@ impl Budget {
 
 impl Spend<'_> {
     pub fn settle(self, quota: Quota) {
-        let (mut ledger, now) = (self.budget.0.lock(), Instant::now());
+        let (mut ledger, now) = (self.read_limit.0.lock(), Instant::now());
         let overlapping = ledger.started.wrapping_sub(self.finished_before) - 1;
         let at_least = quota.remaining.saturating_sub(overlapping);
         let credit = ledger.stated.as_ref().map_or(0, |stated| stated.credit).clamp(at_least, quota.remaining);
@@ -116,7 +116,7 @@ impl Spend<'_> {
 
 impl Drop for Spend<'_> {
     fn drop(&mut self) {
-        self.budget.0.lock().in_flight -= 1;
+        self.read_limit.0.lock().in_flight -= 1;
     }
 }
 
@@ -130,33 +130,33 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn history_takes_at_most_half_and_new_mail_nearly_all() {
-        let budget = Budget::default();
-        assert_eq!(budget.allowance(Urgency::History), Ok(usize::MAX));
-        budget.spend().settle(quota(200));
-        assert_eq!(budget.allowance(Urgency::History), Ok(80));
-        assert_eq!(budget.allowance(Urgency::New), Ok(198));
+        let read_limit = ReadLimit::default();
+        assert_eq!(read_limit.allowance(Urgency::History), Ok(usize::MAX));
+        read_limit.spend().settle(quota(200));
+        assert_eq!(read_limit.allowance(Urgency::History), Ok(80));
+        assert_eq!(read_limit.allowance(Urgency::New), Ok(198));
 
-        budget.spend().settle(quota(0));
-        assert_eq!(budget.allowance(Urgency::Requested), Err(Duration::from_millis(20_500)));
-        budget.wait(Urgency::New).await;
-        assert_eq!(budget.allowance(Urgency::New), Ok(1));
-        assert!(budget.allowance(Urgency::History).is_err());
+        read_limit.spend().settle(quota(0));
+        assert_eq!(read_limit.allowance(Urgency::Requested), Err(Duration::from_millis(20_500)));
+        read_limit.wait(Urgency::New).await;
+        assert_eq!(read_limit.allowance(Urgency::New), Ok(1));
+        assert!(read_limit.allowance(Urgency::History).is_err());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_late_answer_does_not_bring_back_spent_credit() {
-        let budget = Budget::default();
-        let (first, second, third) = (budget.spend(), budget.spend(), budget.spend());
+        let read_limit = ReadLimit::default();
+        let (first, second, third) = (read_limit.spend(), read_limit.spend(), read_limit.spend());
         third.settle(quota(0));
         second.settle(quota(1));
         first.settle(quota(2));
-        assert!(budget.allowance(Urgency::Requested).is_err());
+        assert!(read_limit.allowance(Urgency::Requested).is_err());
     }
 
     #[tokio::test]
     async fn polls_stretch_to_a_quarter_of_the_limit() {
-        let budget = Budget::default();
-        budget.spend().settle(quota(239));
-        assert_eq!(budget.poll_spacing(120), Duration::from_secs(120));
+        let read_limit = ReadLimit::default();
+        read_limit.spend().settle(quota(239));
+        assert_eq!(read_limit.poll_spacing(120), Duration::from_secs(120));
     }
 }
