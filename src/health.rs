@@ -49,16 +49,12 @@ impl Code {
             Code::SyncFailing => {
                 "Some mail may be missing until this clears. It is retried; if it lasts, run `restante doctor`."
             }
-            Code::RouteUnusable => {
-                "Correct the route; its mail waits. If the service cannot find its program, run `restante service install` again."
-            }
+            Code::RouteUnusable => "Correct the route as the message says. Its mail waits until then.",
             Code::QueueFailing => {
                 "Its work is kept and retried. If this lasts, run `restante doctor` and report the message."
             }
             Code::SendingBlocked => "See `restante pending`. Parked sends resume by themselves once this is lifted.",
-            Code::EndpointDown => {
-                "Start the agent and load its model, or correct the route's URL, model or token. Its mail waits."
-            }
+            Code::EndpointDown => "Start the agent and load its model, or correct the route. Its mail waits for it.",
             Code::EndpointFailing => {
                 "See the agent's log. Once it works, `restante replay --parked` retries what was given up."
             }

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{
     attempt::{Failure, Unavailable},
-    http::Http,
+    http::{Http, Reply},
     profile::{ContextSize, Profile},
 };
 use crate::config::{Dialect, Format, Route};
@@ -45,11 +45,15 @@ impl Discovery<'_> {
     /// answer be mailed without review.
     pub async fn profile(&self) -> Result<Profile, Unavailable> {
         let route = self.route;
-        let listed = match self.get::<ModelList>("models").await {
+        let listed = match self.models().await {
             Ok(list) => list.map(|list| list.data.unwrap_or_default()),
             // The model list only decides `model` and `reply`, so it is not needed when the route sets both.
-            Err(Failure::MayHaveStarted(_)) if route.model.is_some() && route.reply.is_some() => None,
-            Err(failure) => return Err(unreadable("its list of models", failure)),
+            Err(Failure::MayHaveStarted(_) | Failure::Refused(_)) if route.model.is_some() && route.reply.is_some() => {
+                None
+            }
+            Err(failure) => {
+                return Err(unreadable("its list of models (a route with `model` and `reply` needs none)", failure));
+            }
         };
         let models = listed.as_deref().unwrap_or_default();
         let model = route.model.clone().map_or_else(|| obvious(models), |model| Ok(Some(model)))?;
@@ -77,6 +81,16 @@ impl Discovery<'_> {
                 .then_some("Hermes can return errors as answers; set `reply = \"auto\"` to trust it"),
             needs_identical_repeats: is_hermes,
         })
+    }
+
+    /// `None` if the server has no list. One that it refuses to show, or that breaks off, is an error.
+    async fn models(&self) -> Result<Option<ModelList>, Failure> {
+        let reply = self.http.send(self.http.client.get(self.url("models")).timeout(DEADLINE)).await?;
+        match reply.status.as_u16() {
+            403 => Err(reply.failure()),
+            200..300 if reply.is_broken_json() => Err(Failure::MayHaveStarted("it is not valid JSON".into())),
+            _ => read(&reply),
+        }
     }
 
     async fn context(&self, name: Option<&str>, models: &[Model]) -> Result<ContextSize, Unavailable> {
@@ -151,12 +165,15 @@ impl Discovery<'_> {
 
     /// Sends a discovery request. `None` if the server clearly does not support it; an error if it might work later.
     async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<Option<T>, Failure> {
-        let reply = self.http.send(request).await?;
-        match reply.status.as_u16() {
-            200..300 => reply.json().map_err(Failure::MayHaveStarted),
-            401 | 408 | 429 | 500 | 502.. => Err(reply.failure()),
-            _ => Ok(None),
-        }
+        read(&self.http.send(request).await?)
+    }
+}
+
+fn read<T: DeserializeOwned>(reply: &Reply) -> Result<Option<T>, Failure> {
+    match reply.status.as_u16() {
+        200..300 => reply.json().map_err(Failure::MayHaveStarted),
+        401 | 408 | 429 | 500 | 502.. => Err(reply.failure()),
+        _ => Ok(None),
     }
 }
 
@@ -177,7 +194,7 @@ fn number(value: &Value) -> Option<u32> {
 
 fn unreadable(what: &str, failure: Failure) -> Unavailable {
     match failure {
-        Failure::MayHaveStarted(cause) => {
+        Failure::MayHaveStarted(cause) | Failure::Refused(cause) => {
             Unavailable { quote: Some(cause), ..Unavailable::because(format_args!("cannot read {what}")) }
         }
         Failure::NotStarted(unavailable) => unavailable,

@@ -85,6 +85,10 @@ impl Reply {
         self.json().ok().flatten().unwrap_or_default()
     }
 
+    pub fn is_broken_json(&self) -> bool {
+        self.body.as_ref().is_ok_and(|body| body.trim_start().starts_with('{')) && self.loose_json().is_null()
+    }
+
     /// Whether the body says that the agent ran and failed. The HTTP status then comes from its model's provider.
     pub fn has_run(&self) -> bool {
         self.loose_json()["status"] == "failed"

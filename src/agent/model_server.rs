@@ -50,7 +50,7 @@ impl ModelServer {
         let body = serde_json::to_vec(&request).map_err(|error| Failure::Refused(error.to_string()))?;
         drop(request);
         let reply = self.http.send(self.http.post(&conversation.request, body)).await?;
-        if !reply.status.is_success() {
+        if !reply.status.is_success() || (is_bare(profile) && reply.has_run()) {
             return Err(failure(&reply, profile, conversation));
         }
         reply.json().map_err(Failure::MayHaveStarted)
@@ -67,6 +67,9 @@ fn failure(reply: &Reply, profile: &Profile, conversation: &Conversation) -> Fai
     let is_overflow = says(&["context", "prompt", "input", "token"])
         && says(&["exceed", "too long", "overflow", "maximum", "greater than", "longer than"]);
     match reply.failure() {
+        _ if is_overflow && reply.has_run() && is_bare(profile) => {
+            Failure::Overflow(Overflow::TooLong { fits: None, cause })
+        }
         failure if reply.has_run() || matches!(failure, Failure::NotStarted(_)) => failure,
         _ if is_overflow && reply.status.is_server_error() => Failure::Overflow(Overflow::Shared { cause }),
         _ if is_overflow || (reply.status == 413 && !has_files) => {
@@ -83,6 +86,11 @@ fn failure(reply: &Reply, profile: &Profile, conversation: &Conversation) -> Fai
         }
         failure => failure,
     }
+}
+
+/// A bare model runs no tools, so a request that it has failed can be repeated freely.
+fn is_bare(profile: &Profile) -> bool {
+    profile.context != ContextSize::Managed
 }
 
 /// Checks the token counts of an answer that the server calls complete. Bare model servers say so of any answer.

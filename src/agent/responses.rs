@@ -133,6 +133,12 @@ impl Response {
         }
         let is_call = |item: &Item| item.r#type.contains("_call") || item.r#type.ends_with("_request");
         let is_message = |item: &Item| item.r#type == "message" && item.phase != "commentary";
+        let count = |kind: &str| self.output.iter().flatten().filter(|item| item.r#type == kind).count();
+        if count("function_call") > count("function_call_output") {
+            return unfinished(
+                "the response has a tool call that nobody answered, so its text is not a finished answer".into(),
+            );
+        }
         match self.output.into_iter().flatten().rfind(|item| is_message(item) || is_call(item)) {
             Some(call) if is_call(&call) => {
                 unfinished("the response ends in a tool call, so its text is not a finished answer".into())
@@ -173,6 +179,7 @@ mod tests {
             (json!([message("first"), message("Yes."), aside, reasoning]), Some("Yes.")),
             (json!([message("Let me check."), call, result, message("Yes.")]), Some("Yes.")),
             (json!([message("Let me check."), call]), None),
+            (json!([call, message("Let me check.")]), None),
             (json!([message("Let me check."), call, result]), None),
             (json!([message("Let me check."), {"type": "mcp_approval_request"}]), None),
         ] {

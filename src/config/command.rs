@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::places::Places;
 use crate::files;
 
 /// A program and its arguments. No shell ever reads them.
@@ -76,9 +75,9 @@ impl fmt::Display for CommandLine {
 
 /// Fails if `directory` contains restante's own files. A coding agent may read and write all of its directory, so it
 /// could then approve its own mail.
-pub fn check_apart(directory: &Path, places: &Places) -> anyhow::Result<()> {
+pub fn check_apart(directory: &Path, own_files: &[&PathBuf]) -> anyhow::Result<()> {
     let directory = real_path(directory);
-    for ours in [&places.config, &places.data, &places.run] {
+    for ours in own_files {
         ensure!(
             !real_path(ours).starts_with(&directory),
             "a coding agent's directory may not contain restante's own files, and {} contains {}; \

@@ -25,6 +25,7 @@ use crate::{
         answer::{self, Answer},
     },
     secrets::Secret,
+    state::{delivery::Event, send::Review},
     store::Store,
 };
 
@@ -38,6 +39,9 @@ const FOLDERS: usize = 20;
 
 const FILES_REFUSED: &str =
     "\n\nYou cannot see some of the attached images or PDFs. Say so if the answer depends on them.";
+
+/// A command's supervisor keeps the deadline itself, and has this long to report the program's last words.
+const COMMAND_GRACE: Duration = Duration::from_secs(10);
 
 /// Building a request takes several times the size of its message, so all routes build large ones one at a time.
 static BUILDING_LARGE: Semaphore = Semaphore::const_new(1);
@@ -157,11 +161,7 @@ impl Endpoint {
         let new_mail: Vec<_> = prompt.new_mail.iter().map(String::as_str).collect();
         Ok(Answered {
             answer: answer::judge(&output.text, &new_mail),
-            review: match self.route.reply {
-                Some(ReplyMode::Review) => Some("the route's answers are reviewed"),
-                Some(_) => None,
-                None => known.profile.review_by_default,
-            },
+            review: self.review(&known.profile),
             unseen: prompt.unseen,
             lacked_files,
             output: Output { text: String::new(), ..output },
@@ -188,6 +188,10 @@ impl Endpoint {
                 (prompt::fit(material, budget, &known.marker_secret), files.len() < all_files);
             if let Some(last) = prompt.utterances.last_mut().filter(|_| lacks_files) {
                 last.text += FILES_REFUSED;
+            }
+            let by_default = known.profile.review_by_default.filter(|_| self.route.reply.is_none());
+            if let Some(review) = prompt.unseen.doubt().map(Review::doubtful).or(by_default.map(Review::routine)) {
+                self.review_tool_replies(turn, review).await?;
             }
             let conversation = Conversation {
                 instructions: material.instructions.clone(),
@@ -230,10 +234,34 @@ impl Endpoint {
         }
     }
 
+    /// Why each of the route's answers is reviewed, if they are.
+    fn review(&self, profile: &Profile) -> Option<&'static str> {
+        match self.route.reply {
+            Some(ReplyMode::Review) => Some("the route's answers are reviewed"),
+            Some(_) => None,
+            None => profile.review_by_default,
+        }
+    }
+
+    /// The agent may reply with a tool before its turn ends, so this is recorded before the turn begins.
+    async fn review_tool_replies(&self, turn: &Turn, review: Review) -> Result<(), Unavailable> {
+        let (route, keys): (_, Vec<_>) =
+            (self.route.clone(), turn.messages.iter().map(|message| message.key).collect());
+        let write = self.store.write(move |tx| {
+            let deliveries = keys
+                .into_iter()
+                .map(|key| tx.delivery(key, route.name.as_str()))
+                .collect::<anyhow::Result<Vec<_>>>()?;
+            tx.advance_where_possible(deliveries.into_iter().flatten(), Event::TurnNeedsReview(review))
+        });
+        write.await.map_err(Unavailable::because)
+    }
+
     async fn within_deadline<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let deadline = self.route.deadline();
         let late = |_| Err(Failure::MayHaveStarted(format!("no answer within {deadline:?}")));
-        timeout(deadline, request).await.unwrap_or_else(late)
+        let grace = if self.route.runs_a_command() { COMMAND_GRACE } else { Duration::ZERO };
+        timeout(deadline + grace, request).await.unwrap_or_else(late)
     }
 }
 

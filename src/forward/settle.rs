@@ -17,7 +17,7 @@ use crate::{
     mail::{Address, File, Outgoing, answer::Answer, plain::window},
     retry::backoff,
     state::{
-        delivery::{Event, Outcome, State},
+        delivery::{Event, Outcome},
         reasons::{Ending, FailureReason, NoAnswer},
         send::{self, Review},
     },
@@ -28,6 +28,9 @@ use crate::{
 const DOWN_RETRY: Duration = Duration::from_secs(4);
 /// How much of the agent's final text is kept for the owner when it is not mailed.
 const REMARK_CHARS: usize = 2000;
+/// After so many failures in an outage, each mail is tried seldom. Two faulty mails look just like an outage.
+const QUICK_OUTAGE_TRIES: u32 = 20;
+const SLOW_OUTAGE_RETRY: Duration = Duration::from_mins(5);
 
 pub struct Finished {
     pub turn: Turn,
@@ -117,16 +120,12 @@ fn after_failure(tx: &Tx, turn: &Turn, failure: &agent::Failure, outage: Outage)
 }
 
 fn try_again(tx: &Tx, turn: &Turn, cause: String, outage: Outage) -> Outcome {
-    let (is_outage, failures) = match outage {
-        Outage::Lasts { failures } => (true, failures),
-        Outage::None | Outage::Ended => (false, turn.counters.attempts),
+    let (is_outage, wait) = match outage {
+        Outage::Lasts { failures } if failures > QUICK_OUTAGE_TRIES => (true, SLOW_OUTAGE_RETRY),
+        Outage::Lasts { failures } => (true, backoff(failures)),
+        Outage::None | Outage::Ended => (false, backoff(turn.counters.attempts)),
     };
-    Outcome::MayHaveStarted {
-        cause,
-        retry_at: tx.now() + backoff(failures),
-        max_attempts: turn.route.attempts(),
-        is_outage,
-    }
+    Outcome::MayHaveStarted { cause, retry_at: tx.now() + wait, max_attempts: turn.route.attempts(), is_outage }
 }
 
 /// `open` holds the messages of the turn that still wait for its result, and is not empty.
@@ -138,20 +137,19 @@ fn settle_answer(
     answered: &Answered,
 ) -> Result<Outcome> {
     let (delivery, parent) = &open[open.len() - 1];
-    let has_replied = delivery.state == State::Running { has_replied: true };
-    let unseen = (answered.unseen.of_text > 0).then(|| {
-        format!(
-            "the mail did not fit the model's context, so {} characters in its middle were left out",
-            answered.unseen.of_text
-        )
-    });
+    let has_replied = delivery.state.has_tool_reply();
+    let unseen = answered.unseen.doubt();
     let mishaps = Mishaps::of(answered, parent, turn);
     mishaps.tell_owner(tx, parent, &answered.answer)?;
     let queue =
         |text: &str, review| queue_reply(tx, caps, turn, open, mishaps.added_to(text), &answered.output.files, review);
     let (text, doubt) = match &answered.answer {
+        _ if !turn.route.replies()
+            && (turn.route.runs_a_command() || !matches!(answered.answer, Answer::Missing(_))) =>
+        {
+            return Ok(ended(Ending::Observed));
+        }
         Answer::Missing(cause) => return Ok(try_again(tx, turn, cause.to_string(), Outage::None)),
-        _ if !turn.route.replies() => return Ok(ended(Ending::Observed)),
         Answer::HandOver { draft } => {
             let review = || Review::handed_over("the agent wrote this before it handed the thread over");
             for mut reply in tx.replies(parent.key)?.into_iter().filter(|reply| reply.state.is_under_review()) {

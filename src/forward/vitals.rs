@@ -107,7 +107,9 @@ impl Vitals {
     /// Records a failed turn. It is an outage only once a second message fails, since the first may itself be the
     /// cause.
     fn note_failure(&self, record: &mut Record, mail: Key) -> Outage {
-        if *record.first_failed.get_or_insert(mail) == mail && record.outage_failures == 0 {
+        // Each run of a command may have had effects, so every one counts.
+        let is_alone = *record.first_failed.get_or_insert(mail) == mail && record.outage_failures == 0;
+        if is_alone || self.route.runs_a_command() {
             self.breaker.succeeded();
             return Outage::None;
         }

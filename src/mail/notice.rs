@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
-use super::parsed::Text;
+use super::parsed::{self, Attachment, ParsedMail, Text};
 
 const PREFIX: &str = "rst-";
 /// A text with more codes than this is not searched further, which bounds the work that a stranger can cause.
@@ -24,6 +24,16 @@ impl Code {
         let length = PREFIX.len() + 2 * Code::RANDOM_BYTES;
         let candidates = memchr::memmem::find_iter(text, PREFIX).filter_map(|start| text.get(start..start + length));
         candidates.filter_map(|bytes| str::from_utf8(bytes).ok()?.parse().ok()).take(MAX_CODES).collect()
+    }
+
+    /// The same for a message's source, subject and text, and for the text files that are attached to it.
+    pub fn all_in_mail(raw: &[u8], mail: &ParsedMail) -> BTreeSet<Code> {
+        let is_text = |file: &Attachment| {
+            ["text/", "message/", "application/octet-stream"].iter().any(|it| file.content_type.starts_with(it))
+        };
+        let files = if mail.attachments.iter().any(is_text) { parsed::contents(raw) } else { Vec::new() };
+        let own = [raw, mail.subject.as_bytes(), mail.text.whole().as_bytes()];
+        own.into_iter().chain(files.iter().map(|(_, bytes)| &bytes[..])).flat_map(Code::all_in).collect()
     }
 
     pub fn as_str(&self) -> &str {
@@ -100,7 +110,6 @@ fn new_text(lines: &[&str]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mail::parsed;
 
     const CODE: &str = "rst-0123456789ab";
     const GMAIL: &str =

@@ -27,7 +27,7 @@ const UNCONFIRMED: &str =
 
 pub fn act_on(tx: &Tx, answer: &Message) -> Result<()> {
     let note = |what: &str| tx.record(answer.key, None, what);
-    let Ok([mut notice]) = <[_; 1]>::try_from(tx.notices_named_in(answer.summary.subject.as_bytes())?) else {
+    let Ok([mut notice]) = <[_; 1]>::try_from(tx.notices_named_in(&answer.summary.subject)?) else {
         return note("it decides nothing, since its subject does not have the code of one notice");
     };
     let is_from_recipient = answer.trust == Trust::Owner && answer.summary.sender().as_ref() == Some(&notice.recipient);

@@ -10,8 +10,7 @@ use crate::{
     health::Health,
     mail::Address,
     state::{
-        delivery,
-        reasons::{Hold, Reason, Undelivered},
+        reasons::{Reason, Undelivered},
         send,
     },
     store::{Author, Db, Mailbox, Notice, NoticeKind, PendingItem, Told, Tx},
@@ -39,17 +38,16 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
         return Ok(quiet_until);
     }
 
-    let news = news(tx, config)?;
-    let kind = if has_new_condition || !news.iter().all(is_from_a_stranger) {
-        NoticeKind::Digest
-    } else {
-        NoticeKind::Strangers
-    };
-    if kind == NoticeKind::Strangers {
-        let lifts_at = tx.recent_notice(kind, STRANGER_DIGESTS_PER_DAY)?.map(|oldest| oldest.created_at + DAY);
-        if news.is_empty() || lifts_at.is_some_and(|lift| lift > tx.now()) {
-            return Ok(lifts_at.filter(|_| !news.is_empty()));
-        }
+    let has_more_than_strangers = has_new_condition || !news(tx, config, tx.unmailed_besides_strangers()?)?.is_empty();
+    let kind = if has_more_than_strangers { NoticeKind::Digest } else { NoticeKind::Strangers };
+    let cap_lifts_at =
+        tx.recent_notice(NoticeKind::Strangers, STRANGER_DIGESTS_PER_DAY)?.map(|oldest| oldest.created_at + DAY);
+    if kind == NoticeKind::Strangers && cap_lifts_at > Some(tx.now()) {
+        return Ok(cap_lifts_at);
+    }
+    let news = news(tx, config, tx.untold(Told::Mailed)?)?;
+    if news.is_empty() && !has_new_condition {
+        return Ok(None);
     }
     // Digests would pile up while the provider cannot be reached.
     if last.is_some() && tx.has_unsent_notice()? {
@@ -67,10 +65,10 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
     news.iter().try_for_each(|item| tx.mark_told(item, Told::Mailed)).map(|()| None)
 }
 
-/// What the next digest is to tell. What a notice may have caused is left out, since mailing that could start a loop.
-fn news(tx: &Tx, config: &Config) -> Result<Vec<PendingItem>> {
+/// Which of `unmailed` a digest is to tell. What a notice may have caused is left out, since mailing that could start a loop.
+fn news(tx: &Tx, config: &Config, unmailed: Vec<PendingItem>) -> Result<Vec<PendingItem>> {
     let mut news = Vec::new();
-    for waiting in tx.untold(Told::Mailed)? {
+    for waiting in unmailed {
         let may_be_an_echo = match &waiting {
             PendingItem::Send(send) => send.author == Author::Notice,
             PendingItem::Delivery(_, message) => {
@@ -99,12 +97,6 @@ fn sender(db: &Db, config: &Config, recipient: &Address) -> Result<Option<Mailbo
     Ok(mailboxes
         .into_iter()
         .find(|mailbox| mailbox.account.as_ref().is_some_and(|name| config.account(name).is_some())))
-}
-
-fn is_from_a_stranger(waiting: &PendingItem) -> bool {
-    use Hold::*;
-    let PendingItem::Delivery(delivery, _) = waiting else { return false };
-    matches!(delivery.state, delivery::State::Held { hold: NotAllowed | Unverified | ReplyToNotAllowed | Flagged, .. })
 }
 
 /// A line for each cause among the new items, with how many it stops.

@@ -27,7 +27,7 @@ use crate::{
     retry::backoff,
     state::{
         reply::Verdict,
-        send::{Event, Problem, Rejection, Setback, Status, Tries},
+        send::{Event, Problem, Rejection, Review, Setback, Status, Tries},
     },
     store::{Mailbox, MailboxId, OutboxEntry, Store, Topic, Tx},
 };
@@ -35,6 +35,8 @@ use crate::{
 /// How many sends of one mailbox may be under way. A send with files takes all the slots, which bounds memory.
 const SLOTS: usize = 4;
 const PAGE: u32 = 32;
+/// The subject of the condition for sends that fail on this machine, before they reach the provider.
+const SENDS: &str = "sends";
 /// "Not found" may be an outage, so it is believed only after this many tries, about two minutes.
 const NOT_FOUND_TRIES: u32 = 8;
 /// Parked sends are retried this far apart, so that they leave the send limit to mail that can go.
@@ -150,6 +152,9 @@ impl Outbox {
                 break;
             }
             let event = match tx.check_approval(&send)? {
+                Verdict::Send if releases && tx.is_paused(&send)? => {
+                    Event::ReviewChanged(Review::doubtful("it expired during a pause"))
+                }
                 Verdict::Send => Event::Expired { releases },
                 _ => Event::Expired { releases: false },
             };
@@ -240,6 +245,9 @@ impl Work for Outbox {
         let senders = self.senders(tx, batch)?;
         self.start_due(tx, batch, Status::Queued, senders.clone())?;
         self.start_due(tx, batch, Status::Parked, senders)?;
+        if self.store.health().has(Code::QueueFailing, SENDS) && tx.sends(Status::Queued, 0, 1)?.is_empty() {
+            self.store.health().clear(Code::QueueFailing, SENDS);
+        }
         if tx.sends(Status::Parked, 0, 1)?.is_empty() {
             self.store.health().retain(|condition| condition.code != Code::SendingBlocked);
         }
@@ -258,7 +266,14 @@ impl Work for Outbox {
             Err(_) if send.state.tries().is_none() => Ok(()),
             Err(error) => match error.downcast_ref::<Fault>() {
                 Some(fault) => self.record_fault(tx, job, send, fault),
-                None => tx.advance_send(&mut send, Event::Postponed { until: tx.now() + backoff(1) }),
+                None => {
+                    self.store.health().raise(
+                        Code::QueueFailing,
+                        SENDS,
+                        format_args!("cannot send {}: {error:#}", send.id),
+                    );
+                    tx.advance_send(&mut send, Event::Postponed { until: tx.now() + backoff(1) })
+                }
             },
             Ok(accepted) => {
                 let receipt = &accepted.receipt;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     InvalidTransition,
     reasons::{Ending, FailureReason, Hold, NoAnswer, Reason},
+    send::Review,
 };
 use crate::time::Time;
 
@@ -17,6 +18,8 @@ pub enum State {
     /// The agent has the mail. If it has replied with a tool meanwhile, its final text will not be mailed.
     Running {
         has_replied: bool,
+        /// Why a reply from this turn must be reviewed, if the agent's profile or the prompt has shown a reason.
+        review: Option<Review>,
     },
     Held {
         hold: Hold,
@@ -72,6 +75,7 @@ pub enum Event {
     Withheld,
     OutOfAttempts,
     TurnBegan,
+    TurnNeedsReview(Review),
     TurnEnded(Outcome),
     /// The daemon stopped during the turn.
     Interrupted,
@@ -190,18 +194,23 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
         (Waiting(_), Event::RouteRemoved) => to(Held { hold: Hold::RouteGone, detail: None, lifts_at: None }),
         (Waiting(_), Event::TurnBegan) => {
             let counters = Counters { attempts: attempts + 1, ..counters };
-            Transition { counters, line: None, ..to(Running { has_replied: false }) }
+            Transition { counters, line: None, ..to(Running { has_replied: false, review: None }) }
         }
 
         (Waiting(_) | Running { .. }, Event::Cancelled) => end(Ending::Cancelled),
-        (Running { .. }, Event::ToolReplied) => Transition { line: None, ..to(Running { has_replied: true }) },
-        (Running { has_replied: true }, Event::TurnEnded(Outcome::Ended { unsent, .. })) => {
+        (Running { has_replied, .. }, Event::TurnNeedsReview(review)) => {
+            Transition { line: None, ..to(Running { has_replied: *has_replied, review: Some(review) }) }
+        }
+        (Running { review, .. }, Event::ToolReplied) => {
+            Transition { line: None, ..to(Running { has_replied: true, review: review.clone() }) }
+        }
+        (Running { has_replied: true, .. }, Event::TurnEnded(Outcome::Ended { unsent, .. })) => {
             to(Ended { ending: Ending::AnsweredByTool, detail: unsent })
         }
-        (Running { has_replied: true }, Event::TurnEnded(Outcome::HandedOver)) => {
+        (Running { has_replied: true, .. }, Event::TurnEnded(Outcome::HandedOver)) => {
             Transition { holds_thread: Some(Hold::HandedOver), ..end(Ending::AnsweredByTool) }
         }
-        (Running { has_replied: true }, Event::TurnEnded(_) | Event::Interrupted) => end(Ending::AnsweredByTool),
+        (Running { has_replied: true, .. }, Event::TurnEnded(_) | Event::Interrupted) => end(Ending::AnsweredByTool),
         (Running { .. }, Event::Interrupted) => {
             let detail = format!("attempt {attempts} was cut short when restante stopped");
             to(Waiting(Some(Retry { failure: FailureReason::AttemptFailed, detail, at: Time::EPOCH })))
@@ -325,6 +334,10 @@ impl State {
 
     pub fn is_open(&self) -> bool {
         !matches!(self, State::Ended { .. })
+    }
+
+    pub fn has_tool_reply(&self) -> bool {
+        matches!(self, State::Running { has_replied: true, .. })
     }
 
     pub fn is_running(&self) -> bool {

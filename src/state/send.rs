@@ -202,7 +202,8 @@ pub fn next(state: &State, event: Event) -> Result<Transition, InvalidTransition
         (Sent(receipt), Event::Undelivered(problem)) => {
             to(Failed { problem, receipt: Some(receipt.clone()) }, &[Effect::ChangeKey])
         }
-        (Sent(_) | Failed { .. }, Event::RejectedAtProvider) => reject(Rejection::ByOwner),
+        (Sent(_), Event::RejectedAtProvider) => to(Rejected(Rejection::ByOwner), &[Effect::ChangeKey]),
+        (Failed { .. }, Event::RejectedAtProvider) => reject(Rejection::ByOwner),
         (Queued(tries) | Parked(tries), event) => {
             let retry = |tries| if let Parked(_) = state { Parked(tries) } else { Queued(tries) };
             match event {

@@ -127,6 +127,7 @@ fn sends() {
         (&[began(), accepted(Stage::Failed), rejected()], "rejected - [ChangeKey, ForgetRequest, DropPayload]"),
         (&[began(), accepted(Stage::UnderWay), bounced()], "failed - [DropPayload, ChangeKey]"),
         (&[began(), accepted(Stage::UnderWay), bounced(), bounced()], "refused"),
+        (&[began(), accepted(Stage::InReview), send::Event::RejectedAtProvider], "rejected - [DropPayload, ChangeKey]"),
         (&[rejected()], "rejected - [DropPayload]"),
         (&[approved()], "refused"),
         (&[began(), rejected()], "refused"),

@@ -13,16 +13,19 @@ impl Tx {
         match (message.origin, message.is_private) {
             (Origin::New, false) => {
                 self.route_message(message, routes)?;
-                self.obey_stops_in(message.thread)?;
+                self.obey_stops_around(message)?;
+                self.doubt_drafts_before(message)?;
                 self.note_if_from_owner(message)
             }
-            // The owner may have forwarded a notice to this sender, who now expects an answer. Show the mail as
-            // unanswered.
-            (Origin::New, true) if message.trust == Trust::Verified && !message.automated => {
-                self.withhold(message, routes)?;
+            (Origin::New, true) => {
+                // Mail that merely quotes a notice may well expect an answer, so it shows as unanswered.
+                let is_a_decision =
+                    message.trust == Trust::Owner && !self.notices_named_in(&message.summary.subject)?.is_empty();
+                if !is_a_decision && message.trust != Trust::Unverified && !message.automated {
+                    self.withhold(message, routes)?;
+                }
                 self.queue_notice_answer(message.key)
             }
-            (Origin::New, true) => self.queue_notice_answer(message.key),
             (_, false) => self.note_if_from_owner(message),
             (_, true) => Ok(()),
         }

@@ -23,13 +23,15 @@ impl Tx {
         self.advance_where_possible(deliveries, Event::Cancelled).map(|()| found)
     }
 
-    /// Acts on each waiting `stop` mail from the owner in a thread. A `stop` may be fetched before the mail that it
-    /// cancels.
-    pub(super) fn obey_stops_in(&self, thread: Key) -> Result<()> {
+    /// Acts on `arrived` if it is the owner's `stop`, and on each such mail that waits in its thread: a `stop` may be
+    /// fetched before the mail that it cancels.
+    pub(super) fn obey_stops_around(&self, arrived: &Message) -> Result<()> {
         let sql = "SELECT key FROM message INDEXED BY message_thread
-                   WHERE thread = ? AND trust = ? AND NOT automated AND preview LIKE 'stop%'
-                     AND EXISTS (SELECT 1 FROM delivery WHERE message = key AND state = 'waiting' AND round = 0)";
-        self.messages(self.values(sql, (thread, Trust::Owner))?)?.iter().try_for_each(|message| self.obey_stop(message))
+                   WHERE thread = ?1 AND key >= ?2 AND trust = ?3 AND NOT automated 
+                     AND (preview LIKE '%stop%' OR preview LIKE '%cancel%' OR preview LIKE '%abort%')
+                     AND (key = ?2 OR EXISTS (SELECT 1 FROM delivery WHERE message = key AND state = 'waiting' AND round = 0))";
+        let stops = self.messages(self.values(sql, (arrived.thread, arrived.key, Trust::Owner))?)?;
+        stops.iter().try_for_each(|message| self.obey_stop(message))
     }
 
     fn obey_stop(&self, message: &Message) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Bodies: the raw message, kept whole, and its place in a thread.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use rusqlite::params;
 use sha2::{Digest, Sha256};
@@ -13,6 +15,7 @@ use super::{
 use crate::{
     mail::{
         Address, Direction, Summary,
+        notice::Code,
         parsed::Party,
         trust::{self, Evidence, Trust},
     },
@@ -26,11 +29,14 @@ const REFERENCES_AT_EACH_END: usize = 25;
 pub struct Content {
     derived: Derived,
     compressed: Vec<u8>,
+    /// Whatever in it looks like the code of a notice.
+    codes: BTreeSet<Code>,
 }
 
 impl Content {
     pub fn of(raw: Vec<u8>) -> Result<Content> {
-        Ok(Content { compressed: compress(&raw)?, derived: Derived::of(Source::new(raw))? })
+        let (compressed, derived) = (compress(&raw)?, Derived::of(Source::new(raw))?);
+        Ok(Content { compressed, codes: Code::all_in_mail(derived.raw(), derived.source.parsed()), derived })
     }
 
     /// For mail that no provider has described. Its id comes from its bytes, so importing it again adds nothing.
@@ -175,7 +181,7 @@ impl Tx {
         let thread = self.join_thread(key, own, first.iter().chain(last).map(token).chain(parent))?;
         let subject = if parsed.subject.is_empty() { &summary.subject } else { &parsed.subject };
         self.apply_labels(mailbox, key, thread, summary, subject)?;
-        self.hide_if_coded(key, &[subject.as_bytes(), parsed.text.whole().as_bytes(), content.derived.raw()])?;
+        self.hide_if_coded(key, &content.codes)?;
         self.index_new(key, summary, &content.derived)
     }
 }

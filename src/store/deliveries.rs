@@ -13,7 +13,7 @@ use crate::{
         InvalidTransition,
         delivery::{self, Counters, Event, Retry, State},
         reasons::Hold,
-        send::Rejection,
+        send::{Rejection, Review},
     },
     time::Time,
 };
@@ -71,7 +71,10 @@ fn from_row(row: &Row) -> Mapped<Delivery> {
                 }
                 None => None,
             }),
-            Tag::Running => State::Running { has_replied: row.get("has_replied")? },
+            Tag::Running => State::Running {
+                has_replied: row.get("has_replied")?,
+                review: row.get::<Option<_>>("reason")?.zip(row.get("detail")?).map(|(kind, why)| Review { kind, why }),
+            },
             Tag::Held => {
                 State::Held { hold: row.get("reason")?, detail: row.get("detail")?, lifts_at: row.get("due_at")? }
             }
@@ -94,7 +97,9 @@ fn to_columns(state: &State) -> (Tag, Option<&'static str>, Option<&str>, Option
         State::Waiting(Some(Retry { failure, detail, at })) => {
             (Tag::Waiting, Some(failure.into()), Some(detail), Some(*at))
         }
-        State::Running { .. } => (Tag::Running, None, None, None),
+        State::Running { review, .. } => {
+            (Tag::Running, review.as_ref().map(|it| it.kind.into()), review.as_ref().map(|it| it.why.as_str()), None)
+        }
         State::Held { hold, detail, lifts_at } => (Tag::Held, Some(hold.into()), detail.as_deref(), *lifts_at),
         State::Parked { failure, detail } => (Tag::Parked, Some(failure.into()), detail.as_deref(), None),
         State::Unanswered { why, detail } => (Tag::Unanswered, Some(why.into()), detail.as_deref(), None),
@@ -244,7 +249,7 @@ impl Tx {
                 ":reason": reason,
                 ":detail": detail,
                 ":due_at": due_at,
-                ":has_replied": delivery.state == State::Running { has_replied: true },
+                ":has_replied": delivery.state.has_tool_reply(),
                 ":attempts": delivery.counters.attempts,
                 ":round": delivery.counters.round,
                 ":approved": delivery.counters.is_approved,
@@ -298,6 +303,15 @@ impl Tx {
 
     /// Holds the mail of routes that are gone, and releases the mail of those that are back.
     pub fn reconcile_routes(&self, routes: &[Arc<Route>]) -> Result<()> {
+        for (rank, route) in (0u32..).zip(routes).filter(|(_, route)| route.replies()) {
+            // The route may have been a webhook when this mail came.
+            for open in ["state = 'waiting'", "state IN ('held', 'parked', 'unanswered')"] {
+                self.run(
+                    &format!("UPDATE delivery SET rank = ? WHERE {open} AND route = ? AND rank IS NULL"),
+                    (rank, route.name.as_str()),
+                )?;
+            }
+        }
         let names = serde_json::to_string(&routes.iter().map(|route| route.name.as_str()).collect::<Vec<_>>())?;
         let back = format!("{STOPPED} AND reason = ? AND route IN (SELECT value FROM json_each(?))");
         let gone = "delivery INDEXED BY delivery_queue

@@ -28,6 +28,7 @@ mod open;
 mod outbox;
 mod outbox_entry;
 mod outbox_row;
+mod owner_replies;
 mod pending;
 mod replies;
 mod report;

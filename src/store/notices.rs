@@ -1,5 +1,7 @@
 //! The notices that were mailed to the owner, and the mail that carries their codes.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Db, Key, Mapped, Message, Row, Topic, Tx};
@@ -63,9 +65,15 @@ fn from_row(row: &Row) -> Mapped<Notice> {
 
 impl Db {
     /// The notices whose codes stand in `text`.
-    pub fn notices_named_in(&self, text: &[u8]) -> Result<Vec<Notice>> {
-        let find = |code| self.first("SELECT * FROM notice WHERE code = ?", [code], from_row).transpose();
-        Code::all_in(text).into_iter().filter_map(find).collect()
+    pub fn notices_named_in(&self, text: &str) -> Result<Vec<Notice>> {
+        self.notices_with(&Code::all_in(text.as_bytes()))
+    }
+
+    fn notices_with(&self, codes: &BTreeSet<Code>) -> Result<Vec<Notice>> {
+        codes
+            .iter()
+            .filter_map(|code| self.first("SELECT * FROM notice WHERE code = ?", [code], from_row).transpose())
+            .collect()
     }
 
     /// The `nth` newest notice of a kind, from 1. One that a wrong clock dated in the future is not counted.
@@ -84,14 +92,9 @@ impl Tx {
             .map(drop)
     }
 
-    /// Makes a message private if any of `texts` has the code of a notice.
-    pub(super) fn hide_if_coded(&self, key: Key, texts: &[&[u8]]) -> Result<()> {
-        for text in texts {
-            if !self.notices_named_in(text)?.is_empty() {
-                return self.hide(key);
-            }
-        }
-        Ok(())
+    /// Makes a message private if one of the `codes` in it is a notice's.
+    pub(super) fn hide_if_coded(&self, key: Key, codes: &BTreeSet<Code>) -> Result<()> {
+        if self.notices_with(codes)?.is_empty() { Ok(()) } else { self.hide(key) }
     }
 
     pub(super) fn hide(&self, key: Key) -> Result<()> {

@@ -219,9 +219,15 @@ impl Tx {
     /// Gives a send under review the owner's own text, and keeps it under review for `why`.
     pub fn rewrite_send(&self, send: &mut OutboxEntry, mail: Outgoing, why: Review) -> Result<()> {
         self.record_for(send, "was edited by the owner")?;
-        self.advance_send(send, Event::ReviewChanged(why))?;
-        self.run("UPDATE outbox SET mailed = 0 WHERE number = ?", [send.number])?;
+        self.review_anew(send, why)?;
         self.replace_mail(send, mail)
+    }
+
+    /// Keeps a send under review for a new reason, of which the owner gets a new notice.
+    pub(super) fn review_anew(&self, send: &mut OutboxEntry, why: Review) -> Result<()> {
+        self.advance_send(send, Event::ReviewChanged(why))?;
+        self.nudge(Topic::Pending);
+        self.run("UPDATE outbox SET mailed = 0 WHERE number = ?", [send.number]).map(drop)
     }
 
     fn replace_mail(&self, send: &mut OutboxEntry, mail: Outgoing) -> Result<()> {

@@ -47,28 +47,27 @@ const THREADS: &str = "thread_mark INDEXED BY thread_mark_shown WHERE is_shown A
 impl Db {
     /// Sends, then mail that failed or has no answer, then held threads, held mail and unfetchable mail.
     pub fn pending(&self, page: Page) -> Result<Vec<PendingItem>> {
-        self.pending_where("1", page)
+        self.pending_where("1", "1", page)
     }
 
     /// The pending items that the owner has not yet been told of through the channel `told`.
     pub fn untold(&self, told: Told) -> Result<Vec<PendingItem>> {
-        self.pending_where(&format!("NOT {told}"), Page::ALL)
+        self.pending_where(&format!("NOT {told}"), "1", Page::ALL)
     }
 
-    /// Like `untold(Told::Mailed)`, without the mail that the checks before a turn have held. There may be thousands.
+    /// Like `untold(Told::Mailed)`, without the mail that is held for who sent it. There may be thousands of that.
     pub fn unmailed_besides_strangers(&self) -> Result<Vec<PendingItem>> {
-        let mut items = self.pending_sends("NOT mailed", Page::ALL)?;
-        items.extend(self.pending_deliveries("NOT mailed AND (state != 'held' OR reason = 'handed_over')", Page::ALL)?);
-        items.extend(self.pending_threads("NOT mailed", Page::ALL)?);
-        Ok(items)
+        let is_strangers = "reason IN ('not_allowed', 'unverified', 'reply_to_not_allowed', 'flagged')";
+        self.pending_where("NOT mailed", &format!("NOT {is_strangers}"), Page::ALL)
     }
 
-    fn pending_where(&self, condition: &str, page: Page) -> Result<Vec<PendingItem>> {
+    /// `held_condition` applies to held mail, besides `condition`.
+    fn pending_where(&self, condition: &str, held_condition: &str, page: Page) -> Result<Vec<PendingItem>> {
         let mut items = self.pending_sends(&format!("state = 'review' AND {condition}"), page)?;
         items.extend(self.pending_sends(&format!("state != 'review' AND {condition}"), page)?);
         items.extend(self.pending_deliveries(&format!("state != 'held' AND {condition}"), page)?);
         items.extend(self.pending_threads(condition, page)?);
-        items.extend(self.pending_deliveries(&format!("state = 'held' AND {condition}"), page)?);
+        items.extend(self.pending_deliveries(&format!("state = 'held' AND {condition} AND {held_condition}"), page)?);
         let sql = format!("SELECT message, problem FROM {FETCHES} AND {condition} {}", page.by("message"));
         for (key, problem) in self.all(&sql, page.bounds(), |row| Ok((row.get("message")?, row.get("problem")?)))? {
             items.push(PendingItem::Unfetchable(self.message(key)?.into(), problem));

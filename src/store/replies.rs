@@ -5,7 +5,10 @@ use anyhow::Result;
 use super::{Db, Expected, Key, Message, NewSend, OutboxEntry, Tx};
 use crate::{
     config::{Caps, Route},
-    state::reply::{self, Facts, Path, Verdict},
+    state::{
+        reasons::Hold,
+        reply::{self, Facts, Path, Verdict},
+    },
 };
 
 impl Db {
@@ -44,6 +47,14 @@ impl Db {
             is_approved: deliveries.iter().any(|delivery| delivery.counters.is_approved && delivery.state.is_open()),
         };
         Ok(reply::check(path, facts))
+    }
+
+    /// Whether the owner has paused the thread of the message that `send` answers, or one of its routes.
+    pub fn is_paused(&self, send: &OutboxEntry) -> Result<bool> {
+        let Some(parent) = send.parent else { return Ok(false) };
+        let paused = self.paused_routes()?;
+        Ok(self.thread_standing(self.thread_of(parent)?)?.hold == Some(Hold::Paused)
+            || self.deliveries(parent)?.iter().any(|delivery| paused.contains(&delivery.route)))
     }
 
     /// Checks a held send that a person wants to release.

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::{Db, Delivery, Key, Message, Origin, OutboxEntry, Tx};
+use super::{Db, Delivery, Key, Message, OutboxEntry, Tx};
 use crate::{
-    mail::trust::{self, Doubt, Trust},
+    mail::trust::Trust,
     state::{
-        delivery::{Event, State},
-        reasons::{Ending, Hold, NoAnswer},
-        send::{self, Rejection},
+        delivery::Event,
+        reasons::NoAnswer,
+        send::{self, Rejection, Review, ReviewKind},
     },
 };
 
@@ -32,7 +32,7 @@ impl Db {
         Ok(pairs)
     }
 
-    fn drafts_in(&self, thread: Key) -> Result<Vec<OutboxEntry>> {
+    pub(super) fn drafts_in(&self, thread: Key) -> Result<Vec<OutboxEntry>> {
         self.select_sends(
             "parent IN (SELECT key FROM message WHERE thread = ?) AND +state = 'review' AND is_reply",
             [thread],
@@ -62,92 +62,30 @@ impl Tx {
         )
     }
 
-    /// Withdraws the drafts and closes the deliveries that the owner's reply to `parent` replaces. Returns the other
-    /// messages that the reply answers.
-    pub fn give_way_to_owner(&self, parent: &Message, recipients: &[&String]) -> Result<Vec<Key>> {
-        let is_dealt_with = |delivery: &Delivery| {
-            delivery.message == parent.key || (delivery.message < parent.key && !is_held_by_screening(delivery))
-        };
-        let mut closed = self.close_for_owner(parent, recipients, Key(i64::MAX), Event::OwnerReplied, is_dealt_with)?;
-        closed.retain(|&key| key != parent.key);
-        Ok(closed)
-    }
-
-    /// If the owner wrote this newly mirrored message with another mail program, withdraws the drafts and closes the
-    /// deliveries that it replaces.
-    pub(super) fn note_if_from_owner(&self, message: &Message) -> Result<()> {
-        if message.automated || !message.continues_a_thread() || !self.is_by_owner(message)? {
+    /// Keeps the drafts to the sender of `message` from going out unread, where they will not be withdrawn: no route
+    /// will write a new one, or they came with a hand-over.
+    pub(super) fn doubt_drafts_before(&self, message: &Message) -> Result<()> {
+        if message.automated
+            || !matches!(message.trust, Trust::Owner | Trust::Verified)
+            || !message.continues_a_thread()
+        {
             return Ok(());
         }
-        // Mail that is still on its way to the agent goes on: the owner may have written about something else.
-        let is_dealt_with =
-            |it: &Delivery| it.message < message.key && it.state.waits_for_a_person() && !is_held_by_screening(it);
-        let recipients: Vec<_> = message.summary.recipients().collect();
-        let closed =
-            self.close_for_owner(message, &recipients, message.key, Event::OwnerRepliedElsewhere, is_dealt_with)?;
-        if closed.is_empty() || message.address.is_among(&message.summary.to) {
-            return Ok(());
-        }
-        // Skip the owner's message too. Otherwise the agent's answer to it would still reach the original sender.
-        self.advance_where_possible(
-            self.deliveries(message.key)?.into_iter().filter(|it| it.rank.is_some()),
-            Event::Skip(Ending::OwnersReply),
-        )
-    }
-
-    /// Whether the owner wrote this message. Mail that has the mailbox only in Bcc counts too: it is not trusted, but
-    /// here it can only withdraw drafts and close deliveries.
-    fn is_by_owner(&self, message: &Message) -> Result<bool> {
-        let Message { summary, mailbox, .. } = message;
-        if message.trust == Trust::Own {
-            return Ok(!summary.has_failed() && self.send_named(Some(*mailbox), &summary.id)?.is_none());
-        }
-        let is_new_and_owners = message.origin == Origin::New
-            && summary.sender().is_some()
-            && summary.sender() == self.mailbox(*mailbox)?.owner;
-        Ok(is_new_and_owners
-            && matches!(
-                trust::prove(summary, &self.evidence(message.key)?, &message.address),
-                Ok(_) | Err(Doubt::NotAddressed)
-            ))
-    }
-
-    /// In the thread of `place`, withdraws the drafts for mail from `recipients` that came before `before`, and closes
-    /// their open deliveries that `is_dealt_with` picks. Returns the messages concerned.
-    fn close_for_owner(
-        &self,
-        place: &Message,
-        recipients: &[&String],
-        before: Key,
-        event: Event,
-        is_dealt_with: impl Fn(&Delivery) -> bool,
-    ) -> Result<Vec<Key>> {
-        let is_theirs =
-            |key| self.message(key).map(|it| key < before && it.reply_goes_to_any(recipients.iter().copied()));
-        let (thread, mut closed) = (self.thread_of(place.key)?, Vec::new());
-        for mut draft in self.drafts_in(thread)? {
-            if draft.parent.map(is_theirs).transpose()? == Some(true) {
-                self.advance_send(&mut draft, send::Event::Withdrawn(Rejection::OwnerReplied))?;
-                self.advance_answered(&draft, event.clone())?;
-                closed.extend(self.answered_by(&draft)?);
-            }
-        }
-        for delivery in self.open_deliveries_in(thread)? {
-            if delivery.rank.is_some()
-                && is_dealt_with(&delivery)
-                && (delivery.message == place.key || is_theirs(delivery.message)?)
+        for mut draft in self.drafts_in(message.thread)? {
+            let send::State::Review(Review { kind, .. }) = draft.state else { continue };
+            let will_be_withdrawn =
+                kind != ReviewKind::HandedOver && self.deliveries(message.key)?.iter().any(|it| it.rank.is_some());
+            if !will_be_withdrawn
+                && draft.parent < Some(message.key)
+                && message.reply_goes_to_any(draft.mail.recipients())
+                && !self.is_second_copy(message)?
             {
-                closed.push(delivery.message);
-                self.advance_where_possible([delivery], event.clone())?;
+                let why = format!("its recipient has written again since; read {} first", message.summary.id);
+                let review =
+                    if kind == ReviewKind::HandedOver { Review::handed_over(why) } else { Review::doubtful(why) };
+                self.review_anew(&mut draft, review)?;
             }
         }
-        closed.sort();
-        closed.dedup();
-        Ok(closed)
+        Ok(())
     }
-}
-
-/// Whether the mail is held for who sent it or what it is. A reply to other mail does not settle that.
-fn is_held_by_screening(delivery: &Delivery) -> bool {
-    matches!(delivery.state, State::Held { hold, .. } if !hold.is_of_thread() && !matches!(hold, Hold::SenderCap | Hold::MailboxCap))
 }

@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::{Key, MailboxId, Message, Origin, Topic, Tx, column::Json};
 use crate::{
-    mail::{Address, Direction, Summary, listing::Urgency},
+    mail::{Address, Direction, Summary, listing::Urgency, notice::Code},
     state::delivery::Event,
     time::Time,
 };
@@ -79,7 +79,7 @@ impl Tx {
             ],
         )?;
         self.run("UPDATE mailbox SET messages = messages + 1 WHERE id = ?", [mailbox])?;
-        self.hide_if_coded(key, &[summary.subject.as_bytes()])?;
+        self.hide_if_coded(key, &Code::all_in(summary.subject.as_bytes()))?;
         self.queue_trigrams(key)?;
         self.add_labels(key, summary.labels.iter().flatten(), false)?;
         self.join_conversation(mailbox, key, summary.conversation_id.as_deref())?;

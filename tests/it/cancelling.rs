@@ -41,7 +41,8 @@ fn the_owners_stop_ends_the_turn_and_is_confirmed() {
     assert!(world.sent(1)[0].text.contains("is stopped"));
 
     assert_eq!(world.decide(in_thread(OWNER, &[], "stop")).1, "answered");
-    assert!(!world.agent.request(1).body.to_string().contains("Delete the drafts"));
+    let prompt = world.agent.request(1).body.to_string();
+    assert!(prompt.contains("The owner cancelled it") && !prompt.contains("backups"), "{prompt}");
 }
 
 #[test]

@@ -178,3 +178,14 @@ fn files_pass_through_a_folder_in_the_directory_that_is_gone_afterwards() {
     assert!(world.read("path").starts_with(world.path("shop/.restante-").to_str().unwrap()), "{}", world.read("path"));
     assert_eq!(std::fs::read_dir(world.path("shop")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_session_is_shown_a_reply_only_if_it_is_not_its_own() {
+    let run = claude_says("It is 40.", "a", json!([]));
+    let world = world("claude", &[&run, &run, &run]);
+    world.decide(in_thread(CUSTOMER, &[], "Price?"));
+    let (second, _) = world.decide(in_thread(CUSTOMER, &[], "Sure?"));
+    world.ok(&["reply", &second, "--text", "No, it is 99."]);
+    world.decide(in_thread(CUSTOMER, &[], "I take it."));
+    assert!(!world.read("prompt-2").contains("It is 40.") && world.read("prompt-3").contains("No, it is 99."));
+}

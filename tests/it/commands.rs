@@ -180,3 +180,21 @@ fn unsafe_settings_are_refused() {
     let public = self::world("echo Hello.", "format = 'text'\nallow = 'verified'");
     assert_eq!(public.decide(mail(STRANGER, "Hi", "x")).1, "answered");
 }
+
+#[test]
+fn every_failed_run_counts_and_a_deadline_keeps_the_error_output() {
+    let world = world(
+        "echo run >> runs; echo 'waiting for a login' >&2; sleep 600",
+        "allow = '@example.org'\nattempts = 2\ndeadline = '2s'",
+    );
+    for id in ["One", "Two"].map(|subject| world.sandbox.deliver(mail(CUSTOMER, subject, "x"))) {
+        assert_eq!(world.outcome(&id), "parked/attempt_failed");
+        assert!(world.why(&id).to_string().contains("waiting for a login"));
+    }
+    assert_eq!(world.read("runs").lines().count(), 4);
+}
+
+#[test]
+fn a_program_that_only_observes_need_print_nothing() {
+    assert_eq!(world("true", "reply = 'never'").decide(mail(OWNER, "Hi", "x")).1, "delivered/observed");
+}

@@ -122,7 +122,7 @@ impl Rig {
     }
 
     async fn page(&self, listing: &Listing, cursor: Option<&str>) -> Page {
-        self.pages.budget().wait(Urgency::Requested).await;
+        self.pages.read_limit().wait(Urgency::Requested).await;
         self.pages.page(listing, cursor).await.unwrap()
     }
 

@@ -136,3 +136,15 @@ fn of_several_listeners_that_ask_at_once_only_one_gets_the_route() {
     });
     assert_eq!(attached.iter().filter(|&&is_attached| is_attached).count(), 1);
 }
+
+#[test]
+fn expiry_releases_nothing_during_a_pause() {
+    let world = World::answering("[sends]\nexpire_after = '1ms'\non_expiry = 'approve'");
+    world.agent.always(Reaction::Hold("Yes.".into()));
+    world.sandbox.deliver(mail(OWNER, "Hi", "x"));
+    world.agent.request(0);
+    world.ok(&["pause"]);
+    world.agent.release();
+    until("the draft to expire", || each(&world.pending(), "detail") == ["it expired during a pause"]);
+    world.sent(0);
+}

@@ -1,5 +1,6 @@
 //! The owner is mailed each draft, and decides it by replying.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use restante::sandbox::{Dmarc, Incoming, Sent};
 use serde_json::json;
 
@@ -92,7 +93,7 @@ fn anything_else_gets_help_once_and_nobody_else_gets_a_response_or_spends_the_co
     }
     assert!(world.sent(2)[1].text.contains("changed nothing"));
     decide(&world, answer(&notice, "REJECT"));
-    let customers = world.until_pending(&["unanswered"])[0].take();
+    let customers = world.until_pending(&["unanswered", "unanswered"])[0].take();
     assert_eq!(
         (&customers["reason"], world.run(&["approve", customers["id"].as_str().unwrap()]).code),
         (&json!("private"), 2)
@@ -136,6 +137,8 @@ fn no_agent_sees_a_notice_or_mail_with_its_code() {
     let (question, _) = world.decide(in_thread(OWNER, &[], "Hello"));
     let notice = world.sent(1).remove(0);
     let quoting = decide(&world, in_thread(OWNER, &[], &format!("Look at this:\n{}", notice.text)));
+    let encoded = BASE64_STANDARD.encode(&notice.text);
+    decide(&world, with_files(&[("notice.txt", "text/plain\r\nContent-Transfer-Encoding: base64", &encoded)]));
     let decision = decide(&world, answer(&notice, "send"));
     world.sent(2);
     world.reconnect();

@@ -180,7 +180,7 @@ fn a_command_is_saved_with_its_path_and_doctor_checks_it_as_the_service_sees_it(
     let config = world.read("restante/config.toml");
     assert!(config.contains(r#"command = ["claude", "--permission-mode", "accept Edits"]"#), "{config}");
     assert!(world.read(UNIT).contains(&format!("Environment=\"PATH={}\"", world.path("bin").display())));
-    assert!(!world.run(&["doctor"]).out.contains("under the service"));
+    assert!(world.run(&["doctor"]).out.contains("it can be started"));
 
     std::fs::create_dir(world.path("moved")).unwrap();
     std::fs::rename(world.path("bin/claude"), world.path("moved/claude")).unwrap();

@@ -79,13 +79,13 @@ fn the_question_shows_as_unanswered_if_no_new_draft_covers_it() {
 
 #[test]
 fn the_owners_reply_withdraws_the_drafts_to_that_sender_alone() {
-    for copy in [None, Some("Cc"), Some("Bcc")] {
+    for copy in [None, Some("Cc:"), Some("Bcc:"), Some(" ,")] {
         let world = world();
         let (first, _) = world.decide(in_thread(CUSTOMER, &[], "To London?"));
         world.decide(in_thread(CUSTOMER, &[], "I meant Dublin."));
         world.decide(in_thread("bob@example.org", &[], "And to London?"));
         if let Some(copy) = copy {
-            let reply = in_thread(OWNER, &[&format!("To: {CUSTOMER}"), &format!("{copy}: {MAILBOX}")], "It is 40.");
+            let reply = in_thread(OWNER, &[&format!("To: {CUSTOMER}"), &format!("{copy} {MAILBOX}")], "It is 40.");
             assert_eq!(world.decide(reply).1, "declined/owners_reply");
         } else {
             world.ok(&["reply", &first, "--text", "It is 40."]);
@@ -109,4 +109,33 @@ fn why_follows_the_draft_and_records_an_edit() {
     let (rejected, _) = world.decide(mail(CUSTOMER, "Two", "London"));
     world.ok(&["reject", &rejected]);
     assert_eq!((world.outcome(&rejected).as_str(), world.pending()), ("unanswered", json!([])));
+}
+
+#[test]
+fn the_owners_reply_during_a_turn_keeps_its_answer_back() {
+    let world = World::answering("allow = '@example.org'");
+    world.agent.always(Reaction::Hold("It is 40.".into()));
+    let question = world.receive(in_thread(CUSTOMER, &[], "Price?"));
+    world.agent.request(0);
+    let reply = in_thread(OWNER, &[&format!("To: {CUSTOMER}"), &format!("Cc: {MAILBOX}")], "It is 55.");
+    assert_eq!(world.decide(reply).1, "declined/owners_reply");
+    world.agent.release();
+    until("the turn to end", || world.why(&question).to_string().contains("nothing more was mailed"));
+    world.sent(0);
+}
+
+#[test]
+fn a_draft_that_no_route_will_replace_is_doubted_when_its_recipient_writes_again() {
+    let mut world = World::new();
+    world.configure("[sends]\nreview = 'always'");
+    world.start();
+    let id = world.receive(in_thread(CUSTOMER, &[], "To London?"));
+    world.mcp().call("reply_to_message", json!({"message_id": id, "text": "It is 10."}));
+    let shown = world.pending()[0].take();
+    world.receive(in_thread(CUSTOMER, &[], "I meant Dublin."));
+    world.ok(&["approve", "--all"]);
+    let stale = json!({"ids": [shown["id"]], "version": shown["version"]});
+    assert_eq!(world.owner().refused("approve", stale)["code"], "message_not_pending");
+    assert!(world.pending()[0]["detail"].as_str().unwrap().contains("written again"));
+    world.sent(0);
 }

@@ -30,7 +30,7 @@ fn write_the_fixture() {
     until("the reply to be queued", || world.status()["outbox"]["queued"] == 1);
     world.stop();
 
-    let format = world.database().query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap();
+    let format: u32 = world.database().query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap();
     assert!(!fixture(format).exists(), "a released format's fixture is never written again");
     let database = std::fs::read(world.path("restante/mail.db")).unwrap();
     std::fs::write(fixture(format), zstd::bulk::compress(&database, 19).unwrap()).unwrap();

@@ -63,6 +63,10 @@ impl Format for ClaudeCode {
         escaped
     }
 
+    fn note_on_escapes(&self) -> &'static str {
+        "\n\nIn the email, a backslash was put before each at sign that begins a word. The sender did not write it, so leave it out."
+    }
+
     fn read(&self, ran: &Ran) -> Reading {
         let Some(outcome) = outcome_in(&ran.output) else {
             return Reading {

@@ -12,6 +12,11 @@ pub trait Format: Send + Sync {
         text.to_owned()
     }
 
+    /// What the agent must know about `escape`, if that has changed the text.
+    fn note_on_escapes(&self) -> &'static str {
+        ""
+    }
+
     fn max_output_bytes(&self) -> usize {
         8 << 20
     }

@@ -41,8 +41,9 @@ impl Supervisor {
     pub async fn run(&mut self, order: &Run) -> Result<Ran, Failure> {
         let lost = |error| Failure::MayHaveStarted(format!("the process that ran it was lost: {error:#}"));
         let ran: Result<Ran, String> = self.ask(order).await.map_err(lost)?;
-        Ok(ran
-            .map_err(|cause| Unavailable::because(format_args!("cannot start {}: {cause}", order.program.display())))?)
+        Ok(ran.map_err(|cause| {
+            Unavailable::misconfigured(format_args!("cannot start {}: {cause}", order.program.display()))
+        })?)
     }
 
     /// Returns once the workspace is removed.

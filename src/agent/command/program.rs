@@ -93,7 +93,7 @@ impl Program {
 
     /// Builds the `Run` request for the supervisor. A continued session already has the history, and gets only the new
     /// mail.
-    fn order(&self, conversation: &Conversation, workspace: &Workspace, session: Option<&str>) -> Run {
+    fn order(&self, conversation: &Conversation, workspace: &Workspace, session: Option<&Session>) -> Run {
         let attach_dir = workspace.outgoing().display().to_string();
         let mut input = conversation.instructions.clone();
         if self.route.replies() {
@@ -101,9 +101,17 @@ impl Program {
                 "\n\nTo attach files to the reply, put them in the folder {attach_dir} (RESTANTE_ATTACH_DIR)."
             );
         }
-        let skipped = if session.is_some() { conversation.utterances.len().saturating_sub(1) } else { 0 };
-        for Utterance { role, text } in &conversation.utterances[skipped..] {
-            let lead = if *role == Role::Assistant { "You replied:\n" } else { "" };
+        let (unknown, reply_lead) = match session {
+            Some(session) => {
+                (session.unknown_part_of(&conversation.utterances), "The last reply that was really sent is:\n")
+            }
+            None => (&conversation.utterances[..], "You replied:\n"),
+        };
+        if unknown.iter().any(|it| self.format.escape(&it.text) != it.text) {
+            input += self.format.note_on_escapes();
+        }
+        for Utterance { role, text } in unknown {
+            let lead = if *role == Role::Assistant { reply_lead } else { "" };
             input += &format!("\n\n{lead}{}", self.format.escape(text));
         }
         let variables = [
@@ -114,10 +122,11 @@ impl Program {
         ];
         Run {
             program: self.line.program.clone(),
-            arguments: self.format.arguments(&self.line, session),
+            arguments: self.format.arguments(&self.line, session.map(|it| it.id.as_str())),
             directory: self.directory.clone(),
             variables: variables.map(|(name, value)| (name.to_owned(), value)).into(),
             input: input + "\n",
+            deadline: self.route.deadline(),
             max_output_bytes: self.format.max_output_bytes(),
         }
     }
@@ -132,14 +141,14 @@ impl Program {
         let file = self.session_file(&conversation.session);
         let mut session = file.as_deref().and_then(Session::read);
         loop {
-            let ran =
-                supervisor.run(&self.order(conversation, workspace, session.as_ref().map(|it| it.id.as_str()))).await?;
+            let ran = supervisor.run(&self.order(conversation, workspace, session.as_ref())).await?;
             let mut reading = self.format.read(&ran);
             if reading.lacks_session && session.take().is_some() {
                 continue;
             }
             if let Some((file, id)) = file.as_ref().zip(reading.session.clone()) {
-                Session { id, usage: reading.usage.or(session.as_ref().and_then(|it| it.usage)) }.write(file);
+                let usage = reading.usage.or(session.as_ref().and_then(|it| it.usage));
+                Session::new(id, usage, reading.answer.as_deref().unwrap_or_default()).write(file);
             }
             if let Some(session) = session.filter(|_| self.format.counts_whole_session()) {
                 reading.usage = reading.usage.map(|total| session.share_of(total));
@@ -163,6 +172,7 @@ impl Program {
             End::Exited(0) => format!("{name} gave no finished answer"),
             End::Exited(code) => format!("{name} exited with {code}"),
             End::Signalled(signal) => format!("{name} was ended by signal {signal}"),
+            End::TimedOut => format!("{name} was stopped, since it had no answer within {:?}", self.route.deadline()),
             End::TooMuchOutput => {
                 format!("{name} was stopped, since its output passed {} MiB", self.format.max_output_bytes() >> 20)
             }
@@ -204,7 +214,7 @@ impl Agent for Program {
         let ((ran, mut reading), (files, dropped_files)) = (conversed?, collected.unwrap_or_default());
         let text = match reading.answer.take() {
             Some(text) if text.trim().is_empty() && !files.is_empty() => "The files are attached.".to_owned(),
-            Some(text) if !text.trim().is_empty() => text,
+            Some(text) if !text.trim().is_empty() || !self.route.replies() => text,
             _ => return Err(self.failure(&ran, &reading)),
         };
         Ok(Output { text, usage: reading.usage, files, dropped_files, denials: shown(&reading.denials) })

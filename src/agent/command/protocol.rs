@@ -3,7 +3,7 @@
 //! The daemon sends one `Setup`, and then any number of `Run`. When it closes the pipe, or dies, the supervisor ends
 //! what is running, removes the workspace and exits.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,7 @@ pub struct Run {
     pub directory: PathBuf,
     pub variables: Vec<(String, String)>,
     pub input: String,
+    pub deadline: Duration,
     /// A program that prints more is stopped.
     pub max_output_bytes: usize,
 }
@@ -45,5 +46,6 @@ pub struct Ran {
 pub enum End {
     Exited(i32),
     Signalled(i32),
+    TimedOut,
     TooMuchOutput,
 }

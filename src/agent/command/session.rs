@@ -3,17 +3,35 @@
 use std::{fs, path::Path};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use crate::{agent::attempt::Usage, files};
+use crate::{
+    agent::{attempt::Usage, conversation::Utterance},
+    files,
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Session {
     pub id: String,
     /// The usage that the program reported last.
     pub usage: Option<Usage>,
+    /// Of the program's last answer.
+    answer_digest: String,
 }
 
 impl Session {
+    pub fn new(id: String, usage: Option<Usage>, answer: &str) -> Session {
+        Session { id, usage, answer_digest: digest_of(answer) }
+    }
+
+    /// The new mail, after the last reply if that is not what the program wrote: the owner may have edited it.
+    pub fn unknown_part_of<'a>(&self, utterances: &'a [Utterance]) -> &'a [Utterance] {
+        match utterances {
+            [.., reply, _] if digest_of(&reply.text) != self.answer_digest => &utterances[utterances.len() - 2..],
+            _ => &utterances[utterances.len().saturating_sub(1)..],
+        }
+    }
+
     /// Reads a saved session. Its id becomes a command-line argument, so an id that looks like a flag is rejected.
     pub fn read(file: &Path) -> Option<Session> {
         let session: Session = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
@@ -35,4 +53,8 @@ impl Session {
         let output_tokens = total.output_tokens.saturating_sub(before.output_tokens);
         Usage { input_tokens: total.input_tokens - before.input_tokens, output_tokens, total_tokens: 0 }
     }
+}
+
+fn digest_of(text: &str) -> String {
+    hex::encode(Sha256::digest(text.trim()))
 }

@@ -24,7 +24,7 @@ pub fn check_startable(route: &Route, search_path: Option<&OsStr>) -> Result<()>
     let find = |program: &Path| {
         which::which_in(program, search_path, directory).ok().with_context(|| match program.components().count() {
             1 => format!(
-                "{} is not on the PATH, which is {}",
+                "{} is not on the PATH, which is {} (`restante service install` gives a service your present one)",
                 program.display(),
                 search_path.unwrap_or_default().display()
             ),

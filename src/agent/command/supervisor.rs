@@ -4,7 +4,7 @@ use std::{
     fs::{self, DirBuilder, File},
     io::{self, BufRead, Write},
     os::unix::{fs::DirBuilderExt, process::ExitStatusExt},
-    process::Stdio,
+    process::{ExitStatus, Stdio},
     time::Duration,
 };
 
@@ -99,10 +99,12 @@ async fn run(order: Run, orders: &mut Orders) -> io::Result<Ran> {
     };
     let read = ended.run_until_cancelled(async { tokio::join!(read_output, keep_the_end(stderr, &mut errors)) });
     let wait = async {
-        let status = tokio::select! {
-            status = child.wait() => status.ok(),
-            () = too_much.notified() => None,
-            None = orders.recv() => None,
+        let end = tokio::select! {
+            status = child.wait() => status.map_or(End::Signalled(0), end_of),
+            () = too_much.notified() => End::TooMuchOutput,
+            () = sleep(order.deadline) => End::TimedOut,
+            // The daemon has left, and reads no answer.
+            None = orders.recv() => End::TimedOut,
         };
         end_all(&mut child, group).await;
         // A process that could not be ended may hold the pipes for ever.
@@ -111,16 +113,18 @@ async fn run(order: Run, orders: &mut Orders) -> io::Result<Ran> {
             sleep(GRACE).await;
             ended.cancel()
         });
-        status
+        end
     };
-    let (status, _) = tokio::join!(wait, read);
-    let end =
-        status.map(|status| status.code().map_or(End::Signalled(status.signal().unwrap_or_default()), End::Exited));
+    let (end, _) = tokio::join!(wait, read);
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(match end.filter(|_| output.len() <= order.max_output_bytes) {
-        Some(end) => Ran { end, output: text(&output), errors: text(&errors) },
-        None => Ran { end: End::TooMuchOutput, output: String::new(), errors: text(&errors) },
+    Ok(match output.len() <= order.max_output_bytes {
+        true => Ran { end, output: text(&output), errors: text(&errors) },
+        false => Ran { end: End::TooMuchOutput, output: String::new(), errors: text(&errors) },
     })
+}
+
+fn end_of(status: ExitStatus) -> End {
+    status.code().map_or(End::Signalled(status.signal().unwrap_or_default()), End::Exited)
 }
 
 async fn keep_the_end(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {

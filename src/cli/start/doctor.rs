@@ -46,9 +46,10 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
             daemon_checks.retain(|check| check.remedy.is_none() || check.remedy != checks[0].remedy);
             checks.extend(daemon_checks);
         }
-        (Ok(Err(error)), Ok(config)) if error.code == DAEMON_DOWN => {
+        (Ok(Err(error)), Ok(mut config)) if error.code == DAEMON_DOWN => {
+            let programs = Manager::of(places).map(|manager| take_programs(&mut config, &manager.search_path(places)));
             checks.extend(diagnosis::examine(&config, places, &Directory::default()).await);
-            checks.extend(programs_of_the_service(&config, places));
+            checks.extend(programs.into_iter().flatten());
         }
         (Ok(Err(error)), Err(_)) if error.code == DAEMON_DOWN => {}
         (Ok(Err(error)), _) => checks.push(Check::fail("daemon", error, RESTART)),
@@ -68,14 +69,16 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
     })
 }
 
-/// A stopped service cannot check its own programs, and this shell's `PATH` is not the service's.
-fn programs_of_the_service(config: &Config, places: &Places) -> Vec<Check> {
-    let Some(search_path) = Manager::of(places).map(|manager| manager.search_path(places)) else { return Vec::new() };
-    let check = |route: &Arc<Route>| {
-        let error = agent::check_startable(route, Some(search_path.as_ref())).err()?;
-        Some(Check::fail(format_args!("route {} under the service", route.name), error, Code::RouteUnusable.remedy()))
+/// Takes the command routes out of `config`, and checks them with a stopped service's `PATH` in place of this shell's.
+fn take_programs(config: &mut Config, search_path: &str) -> Vec<Check> {
+    let check = |route: Arc<Route>| {
+        let name = format!("route {} under the service", route.name);
+        match agent::check_startable(&route, Some(search_path.as_ref())) {
+            Ok(()) => Check::ok(name, format_args!("{}: it can be started", route.target())),
+            Err(error) => Check::fail(name, error, Code::RouteUnusable.remedy()),
+        }
     };
-    config.routes.iter().filter_map(check).collect()
+    config.routes.extract_if(.., |route| route.runs_a_command()).map(check).collect()
 }
 
 fn print_check(Check { name, status, detail, remedy }: &Check) {

@@ -17,6 +17,7 @@ use crate::{
 /// The history reaches back between one and two times this many messages. Its start moves only in steps of this
 /// size, so that the start of the prompt stays the same from turn to turn.
 const DEPTH_STEP: u32 = 32;
+const CANCELLED: &str = " The owner cancelled it: do not act on it, unless later mail asks you to.";
 
 /// The exchanges before `first`, oldest first. `copies` are the answer's recipients other than the sender.
 pub fn exchanges(
@@ -53,7 +54,11 @@ pub fn exchanges(
                     history.push(Exchange::default());
                 }
                 open_turn = delivery.turn;
-                last_of(&mut history).mail.extend(describer.mail(&message)?);
+                let mut mail = describer.mail(&message)?;
+                if let Some(mail) = mail.as_mut().filter(|_| delivery.state.ending() == Some(Ending::Cancelled)) {
+                    mail.notes += CANCELLED;
+                }
+                last_of(&mut history).mail.extend(mail);
             }
         }
         // A reply that was made here stands right after its parent, whether or not it has gone out yet.
@@ -84,7 +89,7 @@ fn was_let_in(delivery: &Delivery, message: &Message) -> bool {
         return message.trust == Trust::Owner;
     }
     let was_refused = delivery.state.status() == Status::Declined
-        && !matches!(delivery.state.ending(), Some(Ending::Silent | Ending::Dismissed));
+        && !matches!(delivery.state.ending(), Some(Ending::Silent | Ending::Dismissed | Ending::Cancelled));
     (delivery.counters.attempts > 0 || delivery.counters.round > 0) && !was_refused
 }
 

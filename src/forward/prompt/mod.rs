@@ -68,6 +68,16 @@ pub struct Unseen {
     pub of_files: usize,
 }
 
+impl Unseen {
+    /// Why an answer to the mail is doubtful, if it is.
+    pub fn doubt(self) -> Option<String> {
+        let cut = self.of_text;
+        (cut > 0).then(|| {
+            format!("the mail did not fit the model's context, so {cut} characters in its middle were left out")
+        })
+    }
+}
+
 pub struct Prompt {
     pub utterances: Vec<Utterance>,
     /// Each new mail as the agent sees it.

@@ -90,7 +90,9 @@ pub(super) fn find(message: &Part, mail: &ParsedMail) -> Option<Automation> {
         header_where(headers, &["precedence", "x-precedence"], |value| matches!(value, "bulk" | "list" | "junk"))
             .or_else(|| any_header(headers, &LIST_HEADERS));
     let from = mail.from.as_ref().map(|from| from.address.as_str());
-    let (is_generated, is_bulk) = (generated.is_some(), bulk.is_some());
+    // A form may say `Precedence: bulk` beside `Auto-Submitted`. A newsletter has list headers, or only the first.
+    let is_generated = generated.is_some();
+    let is_bulk = if is_generated { LIST_HEADERS.iter().any(|name| headers.has(name)) } else { bulk.is_some() };
     let sign = generated
         .or(bulk)
         .or_else(|| any_header(headers, &PROGRAM_HEADERS))

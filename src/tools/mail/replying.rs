@@ -4,9 +4,12 @@ use anyhow::Result;
 
 use crate::{
     config::{Config, ReplyMode},
-    mail::{Address, Outgoing, Purpose},
+    mail::{
+        Address, Outgoing, Purpose,
+        answer::{self, Answer},
+    },
     state::{
-        delivery::Event,
+        delivery::{Event, State},
         reply::{Path, Verdict},
         send::Review,
     },
@@ -28,6 +31,9 @@ pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend)
     routes.extend(config.routes.iter().map(|route| &**route).filter(|route| route.replies()).filter(will_be_routed));
     if routes.iter().any(|route| route.reply == Some(ReplyMode::Review)) {
         new.review = Some(Review::routine("the route's answers are reviewed"));
+    }
+    if let Some(review) = review_from_turn(&open, &new.mail) {
+        new.review = Some(review);
     }
     let companions = same_turn(tx, &open)?;
     let takes_automatic_place = (!open.is_empty() || !routes.is_empty()) && !tx.is_answered(parent.key)?;
@@ -68,6 +74,19 @@ pub fn queue_new_mail(tx: &Tx, config: &Config, mut new: NewSend) -> Result<Outb
     queue_reply(tx, config, &parent, new)
 }
 
+/// A reply from a running turn is held whenever that turn's final text would be.
+fn review_from_turn(open: &[Delivery], mail: &Outgoing) -> Option<Review> {
+    let of_turn =
+        open.iter().find_map(|it| if let State::Running { review, .. } = &it.state { Some(review) } else { None })?;
+    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).count();
+    match answer::judge(&mail.text, &[]) {
+        Answer::Doubtful { doubt, .. } => Some(Review::doubtful(doubt.to_string())),
+        Answer::Finished(text) if letters(&text) == letters(&mail.text) => of_turn.clone(),
+        _ if mail.template.is_some() => of_turn.clone(),
+        _ => Some(Review::doubtful("it holds reasoning, a control token or an error notice")),
+    }
+}
+
 /// The deliveries of the other messages in the running turns that `open` belong to.
 fn same_turn(tx: &Tx, open: &[Delivery]) -> Result<Vec<Delivery>> {
     let mut running = tx.running_deliveries()?;
@@ -87,8 +106,13 @@ fn answers(mail: &Outgoing, message: &Message) -> bool {
 /// A subject in lower case, without its reply prefixes and with single spaces.
 fn bare_subject(subject: &str) -> String {
     let subject = subject.to_lowercase();
+    // Such as `Re`, `Odp`, `RE `, `Re[2]` or `回复`, in any language.
+    let is_prefix = |text: &str| {
+        let word = text.trim_end().split(['[', '(']).next().unwrap_or_default();
+        (1..=5).contains(&word.chars().count()) && word.chars().all(char::is_alphabetic)
+    };
     let mut rest = subject.trim();
-    while let Some(shorter) = ["re:", "aw:", "sv:", "antw:"].iter().find_map(|prefix| rest.strip_prefix(prefix)) {
+    while let Some((_, shorter)) = rest.split_once([':', '：']).filter(|(prefix, _)| is_prefix(prefix)) {
         rest = shorter.trim_start();
     }
     rest.split_whitespace().collect::<Vec<_>>().join(" ")

@@ -238,7 +238,8 @@ pub fn remedy_for_send(send: &OutboxEntry) -> Option<String> {
 }
 
 pub fn version_of_send(send: &OutboxEntry) -> String {
-    version(&[&send.id, &send.state.status().to_string(), &send.spent_keys.to_string(), &send.mail.text])
+    let why = if let State::Review(review) = &send.state { &review.why } else { "" };
+    version(&[&send.id, &send.state.status().to_string(), why, &send.spent_keys.to_string(), &send.mail.text])
 }
 
 pub fn version_of_delivery(delivery: &Delivery) -> String {

@@ -49,6 +49,8 @@ pub struct Outcome {
     pub reason: Option<String>,
     pub detail: Option<String>,
     pub attempts: u32,
+    /// The agent has the message now.
+    pub running: Option<bool>,
     pub remedy: Option<String>,
 }
 
@@ -107,6 +109,7 @@ fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
         reason: Some(reason.code().into()),
         detail: Some(reason.explain(detail)),
         attempts: 0,
+        running: None,
         remedy: reason.remedy(id),
     };
     if let Some(problem) = db.fetch_problem(message.key)? {
@@ -137,7 +140,15 @@ fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
             }
             (status, _) => (status, detail),
         };
-        Outcome { route: Some(route), state: status, reason, detail, attempts: counters.attempts, remedy }
+        Outcome {
+            route: Some(route),
+            state: status,
+            reason,
+            detail,
+            attempts: counters.attempts,
+            running: state.is_running().then_some(true),
+            remedy,
+        }
     };
     Ok(deliveries.into_iter().map(outcome).collect())
 }

@@ -80,3 +80,18 @@ fn activity_tells_when_to_stop_reviewing() {
     assert_eq!(browser.evaluate("document.querySelectorAll('.day').length"), 7);
     assert_eq!(browser.errors(), json!([]));
 }
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_running_turn_is_cancelled_from_its_message() {
+    let world = World::answering("");
+    world.agent.always(Reaction::Hold("Too late.".into()));
+    let id = world.receive(mail(OWNER, "Long task", "x"));
+    let (browser, _) = open(&world);
+    browser.press("3");
+    browser.sees(".card .allowed", "Cancel this turn");
+    browser.click(&id);
+    browser.sees(".outcome", "Cancel this turn");
+    browser.click("Cancel this turn");
+    assert_eq!(world.outcome(&id), "declined/cancelled");
+}

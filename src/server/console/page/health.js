@@ -10,7 +10,7 @@ import { icon } from "./icons.js";
 import { Panel } from "./panel.js";
 import { advice, badge, fields, figures, linkTone } from "./parts.js";
 import { href } from "./route.js";
-import { forgetButton } from "./steering.js";
+import { cancelButton, forgetButton } from "./steering.js";
 
 export class HealthView {
   #panel = new Panel(el("div.stack"));
@@ -92,9 +92,10 @@ function mailbox(mailbox) {
   );
 }
 
-function route({ name, url, format, paused, waiting, held, parked, unanswered, approved_senders }) {
+function route({ name, url, format, paused, running, waiting, held, parked, unanswered, approved_senders }) {
   const lever = paused ? "resume" : "pause";
   const allowed = (address) => el("li", el("bdi", address), forgetButton("button.quiet", "Forget", address, name));
+  const turn = (id) => el("li", el("a", { href: href({ view: "mail", id }) }, el("code", id)), cancelButton(id));
   const retry = async () => {
     const { replayed } = await call("replay", { parked: true, route: name });
     toast("good", `Queued ${counted(replayed, "message")} for the agent.`);
@@ -111,6 +112,7 @@ function route({ name, url, format, paused, waiting, held, parked, unanswered, a
       action("button", attributes(lever), capital(lever), () => call(lever, { route: name })),
     ),
     figures({ Waiting: count(waiting), Held: count(held), Parked: count(parked), Unanswered: count(unanswered) }),
+    running.length > 0 && el("div.allowed", el("h4", "With the agent now"), el("ul", running.map(turn))),
     parked > 0 && el("div.buttons", action("button.primary", attributes("retry"), "Retry all parked mail", retry)),
     approved_senders.length > 0 &&
       el("div.allowed", el("h4", "Always allowed"), el("ul", approved_senders.map(allowed))),

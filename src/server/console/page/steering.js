@@ -35,3 +35,11 @@ export function forgetButton(selector, label, address, place = "thread") {
     toast("info", advice(`${done}.`));
   });
 }
+
+/** Ends the turn in which the agent works on the message `id`. */
+export function cancelButton(id) {
+  return action("button", { "data-key": `cancel ${id}`, "data-guard": `cancel ${id}` }, "Cancel this turn", async () => {
+    await call("cancel", { message_id: id });
+    toast("good", "Cancelled. What the agent had done by then is not undone.");
+  });
+}

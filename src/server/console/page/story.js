@@ -4,6 +4,7 @@ import { el } from "./dom.js";
 import { capital, exactTime, sentence, words } from "./format.js";
 import { advice, badge } from "./parts.js";
 import { current, href } from "./route.js";
+import { cancelButton } from "./steering.js";
 
 const TONES = {
   good: ["pass", "answered", "delivered", "sent"],
@@ -43,7 +44,7 @@ function step({ at, route, what }, sends) {
   return el("li", el("span", capital(withoutIds), route && el("small", route)), time);
 }
 
-function outcome(title, id, { state, detail, remedy }) {
+function outcome(title, id, { state, detail, remedy, running }) {
   // The remedy for a pending state is a command, and the pending view has buttons for those.
   const isPending = PENDING_STATES.includes(state) && Boolean(remedy);
   const needsAdvice = remedy && (!isPending || state === "parked");
@@ -52,5 +53,6 @@ function outcome(title, id, { state, detail, remedy }) {
     badge(toneOf(state), words(state)),
     el("div", el("strong", title), detail && `: ${detail}`, needsAdvice && el("p", advice(remedy))),
     isPending && current().view !== "pending" && el("a", { href: href({ view: "pending", id }) }, "Decide"),
+    running && cancelButton(id),
   );
 }
