@@ -145,7 +145,8 @@ impl Completion {
             Some(other) if !FINISHED.contains(&other) => {
                 unfinished(format!("the response's finish_reason is {other:.40?}"))
             }
-            // The counts still show a prompt that Ollama has cut down. Without a known context they would only be a guess.
+            // The counts still show a prompt that Ollama has cut down. Without a known context they would only be a
+            // guess.
             Some(_) if profile.context == ContextSize::Unknown => Ok(output),
             _ => check_complete(output, profile, conversation),
         }

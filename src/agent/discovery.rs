@@ -101,7 +101,8 @@ impl Discovery<'_> {
             (Some(tokens), _) => Ok(Some(tokens)),
             (_, Some("llamacpp")) => self.llama_cpp_context(name).await,
             (_, Some("library")) => self.ollama_context(name).await,
-            // A server that has not said what it is may answer these questions in any way, so its failures mean nothing.
+            // A server that has not said what it is may answer these questions in any way, so its failures mean
+            // nothing.
             _ => {
                 let (llama_cpp, ollama, lm_studio) =
                     tokio::join!(self.llama_cpp_context(name), self.ollama_context(name), self.lm_studio_context(name));

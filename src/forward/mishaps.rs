@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use super::{endpoint::Answered, turn::Turn};
+use super::{asking::Answered, turn::Turn};
 use crate::{
     mail::{Address, answer::Answer, trust::Trust},
     store::{Message, NewSend, Tx},

@@ -1,4 +1,5 @@
-//! Reports a route whose program cannot be started, or whose instructions leave no room for mail, without waiting for mail to show it.
+//! Reports a route whose program cannot be started, or whose instructions leave no room for mail, without waiting for
+//! mail to show it.
 
 use std::time::Duration;
 

@@ -65,7 +65,8 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
     news.iter().try_for_each(|item| tx.mark_told(item, Told::Mailed)).map(|()| None)
 }
 
-/// Which of `unmailed` a digest is to tell. What a notice may have caused is left out, since mailing that could start a loop.
+/// Which of `unmailed` a digest is to tell. What a notice may have caused is left out, since mailing that could start a
+/// loop.
 fn news(tx: &Tx, config: &Config, unmailed: Vec<PendingItem>) -> Result<Vec<PendingItem>> {
     let mut news = Vec::new();
     for waiting in unmailed {

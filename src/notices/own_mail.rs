@@ -24,7 +24,8 @@ pub fn report_failure(tx: &Tx, config: &Config, waiting: &PendingItem) -> Result
     if delivery.turn.is_none_or(|newest| newest == message.key) && tx.send_keyed(message.mailbox, &key)?.is_none() {
         let remedy = failure.remedy(&message.summary.id).unwrap_or_default();
         let text = format!(
-            "This is restante, not your agent. Your mail got no answer: {}.\n\nThe agent may have done part of the work. Write again to try once more. Or, on the machine: {remedy}.\n",
+            "This is restante, not your agent. Your mail got no answer: {}.\n\n\
+             The agent may have done part of the work. Write again to try once more. Or, on the machine: {remedy}.\n",
             failure.explain(detail.as_deref())
         );
         tx.queue_send(NewSend { key, ..NewSend::to_owner(message, &owner, text)? })?;

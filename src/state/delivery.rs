@@ -148,6 +148,12 @@ pub enum Outcome {
     },
 }
 
+impl Outcome {
+    pub fn ended(ending: Ending) -> Outcome {
+        Outcome::Ended { ending, unsent: None }
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Transition {
     pub state: State,

@@ -29,7 +29,8 @@ impl Tx {
         let sql = "SELECT key FROM message INDEXED BY message_thread
                    WHERE thread = ?1 AND key >= ?2 AND trust = ?3 AND NOT automated 
                      AND (preview LIKE '%stop%' OR preview LIKE '%cancel%' OR preview LIKE '%abort%')
-                     AND (key = ?2 OR EXISTS (SELECT 1 FROM delivery WHERE message = key AND state = 'waiting' AND round = 0))";
+                     AND (key = ?2
+                          OR EXISTS (SELECT 1 FROM delivery WHERE message = key AND state = 'waiting' AND round = 0))";
         let stops = self.messages(self.values(sql, (arrived.thread, arrived.key, Trust::Owner))?)?;
         stops.iter().try_for_each(|message| self.obey_stop(message))
     }

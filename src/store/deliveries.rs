@@ -229,8 +229,8 @@ impl Tx {
             .map(drop)
     }
 
-    /// Moves a delivery on. `delivery` must have been read in this transaction. Fails with [`InvalidTransition`] if the event
-    /// is not possible in its state.
+    /// Moves a delivery on. `delivery` must have been read in this transaction. Fails with [`InvalidTransition`] if the
+    /// event is not possible in its state.
     pub fn advance_delivery(&self, delivery: &mut Delivery, event: Event) -> Result<()> {
         let next = delivery::next(&delivery.state, delivery.counters, event)?;
         (delivery.state, delivery.counters) = (next.state, next.counters);

@@ -181,6 +181,7 @@ impl Tx {
     fn index(&self, key: Key, summary: &Summary, derived: &Derived, file_text: &str) -> Result<()> {
         let parsed = derived.source.parsed();
         let subject = if parsed.subject.is_empty() { &summary.subject } else { &parsed.subject };
+        let form_or_group = parsed.automation.as_ref().filter(|it| it.may_be_from_a_person());
         let preview = window(parsed.text.trimmed(true), 0, 2 * PREVIEW_CHARS).text;
         let preview = one_line(preview).split_whitespace().collect::<Vec<_>>().join(" ");
         self.run(
@@ -194,7 +195,7 @@ impl Tx {
                 ":attachments": u32::try_from(parsed.attachments.len())?,
                 ":preview": window(&preview, 0, PREVIEW_CHARS).text,
                 ":unreadable": parsed.unreadable.as_ref().map(ToString::to_string),
-                ":form_or_group": parsed.automation.as_ref().filter(|it| it.may_be_from_a_person()).map(ToString::to_string),
+                ":form_or_group": form_or_group.map(ToString::to_string),
                 ":fingerprint": fingerprint(summary, parsed),
                 ":key": key,
             },

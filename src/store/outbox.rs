@@ -160,8 +160,8 @@ impl Tx {
         Ok(earlier.spent_keys)
     }
 
-    /// Moves a send on. `send` must have been read in this transaction. Fails with [`InvalidTransition`](crate::state::InvalidTransition)
-    /// if the event is not possible in its state.
+    /// Moves a send on. `send` must have been read in this transaction. Fails with
+    /// [`InvalidTransition`](crate::state::InvalidTransition) if the event is not possible in its state.
     pub fn advance_send(&self, send: &mut OutboxEntry, event: Event) -> Result<()> {
         let next = send::next(&send.state, event)?;
         let is_news = (next.state.status(), next.state.detail()) != (send.state.status(), send.state.detail());

@@ -60,7 +60,8 @@ impl Tx {
         };
         self.run(
             "UPDATE outbox SET noticed = noticed AND state = :state, mailed = mailed AND state = :state,
-                               was_reviewed = was_reviewed OR :state = 'review', state = :state, reason = :reason, code = :code,
+                               was_reviewed = was_reviewed OR :state = 'review', state = :state,
+                               reason = :reason, code = :code,
                                detail = :detail, failures = :failures, due_at = :due_at, held_until = :held_until,
                                doubt = :doubt, unclear_since = :since, provider_id = :provider_id, receipt = :receipt
              WHERE number = :number",

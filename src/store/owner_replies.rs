@@ -108,5 +108,6 @@ impl Tx {
 
 /// Whether the mail is held for who sent it or what it is. A reply to other mail does not settle that.
 fn is_held_by_screening(delivery: &Delivery) -> bool {
-    matches!(delivery.state, State::Held { hold, .. } if !hold.is_of_thread() && !matches!(hold, Hold::SenderCap | Hold::MailboxCap))
+    let State::Held { hold, .. } = delivery.state else { return false };
+    !hold.is_of_thread() && !matches!(hold, Hold::SenderCap | Hold::MailboxCap)
 }

@@ -14,7 +14,8 @@ use crate::time::Time;
 pub(super) const IS_QUIET: &str = "(m.automated IS 1 AND m.form_or_group IS NULL)";
 /// A person has dealt with it, or it needs no answer of its own.
 pub(super) const IS_CLOSED: &str = "EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state = 'ended'
-    AND reason IN ('rejected', 'dismissed', 'cancelled', 'stop', 'owners_reply', 'answered_by_owner', 'duplicate', 'own_mail'))";
+    AND reason IN ('rejected', 'dismissed', 'cancelled', 'stop', 'owners_reply',
+                   'answered_by_owner', 'duplicate', 'own_mail'))";
 /// When the first reply that has not failed left the mailbox; NULL if none has.
 pub(super) const ANSWERED_AT: &str = "(
     SELECT min(reply.created_at) FROM message reply INDEXED BY message_thread
@@ -88,7 +89,8 @@ impl Db {
                  WHEN EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state = 'held') THEN 'held'
                  WHEN trust IS NULL
                    OR EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state IN ('waiting', 'running'))
-                   OR EXISTS (SELECT 1 FROM outbox WHERE +state IN ('review', 'queued', 'parked') AND is_reply AND number IN (
+                   OR EXISTS (SELECT 1 FROM outbox WHERE +state IN ('review', 'queued', 'parked') AND is_reply
+                      AND number IN (
                           SELECT number FROM outbox WHERE parent = m.key
                           UNION ALL SELECT send FROM also_answers WHERE message = m.key)) THEN 'waiting'
                  ELSE 'unanswered' END AS fate

@@ -18,7 +18,8 @@ impl Db {
     pub fn drafts_before_waiting_mail(&self) -> Result<Vec<(OutboxEntry, Delivery)>> {
         let sql = "SELECT number, later.key, route
                    FROM outbox INDEXED BY outbox_open CROSS JOIN message answered ON answered.key = parent
-                   CROSS JOIN message later INDEXED BY message_thread ON later.thread = answered.thread AND later.key > answered.key
+                   CROSS JOIN message later INDEXED BY message_thread
+                              ON later.thread = answered.thread AND later.key > answered.key
                    CROSS JOIN delivery ON delivery.message = later.key
                    WHERE outbox.state NOT IN ('sent', 'rejected') AND outbox.state = 'review' AND is_reply
                      AND outbox.reason != 'handed_over' AND +delivery.state = 'waiting' AND rank IS NOT NULL";

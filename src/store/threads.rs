@@ -71,7 +71,8 @@ impl Db {
                    WHERE parent.key = ? AND reply.outbound AND NOT reply.is_private AND reply.parent_token = parent.token
                      -- Two messages can bear one Message-ID.
                      AND reply.created_at > parent.created_at
-                     AND NOT EXISTS (SELECT 1 FROM outbox WHERE provider_id = reply.id AND (outbox.parent != parent.key OR author = 'notice'))";
+                     AND NOT EXISTS (SELECT 1 FROM outbox WHERE provider_id = reply.id
+                                     AND (outbox.parent != parent.key OR author = 'notice'))";
         self.messages(self.values(sql, [parent])?)
     }
 

@@ -110,7 +110,8 @@ impl Syncer {
         let session =
             Arc::new(self.session(account, provider, identity).await.map_err(because(Code::MailboxUnchosen))?);
 
-        // The account enters the directory before the write, so that no other account takes the same mailboxes meanwhile.
+        // The account enters the directory before the write, so that no other account takes the same mailboxes
+        // meanwhile.
         self.directory.insert(session.clone());
         let open = OpenAccount { syncer: self, session: session.clone() };
         let assign = self.store.write(move |tx| {
@@ -136,8 +137,8 @@ impl Syncer {
     ) -> Result<Session> {
         let mut chosen = account.mailboxes.clone();
         if chosen.is_empty() {
-            // With no choice in the config, the mailboxes that the account already serves stay chosen, even when the key
-            // can now see more.
+            // With no choice in the config, the mailboxes that the account already serves stay chosen, even when the
+            // key can now see more.
             let mut taken = self.store.read(|db| db.mailboxes()).await?;
             taken.retain(|m| {
                 m.account.as_deref() == Some(account.name.as_str()) && identity.mailboxes.contains(&m.address)

@@ -1,4 +1,5 @@
-//! What a caller may do. The grant comes from the socket or token by which it connected. A client can narrow it and never widen it.
+//! What a caller may do. The grant comes from the socket or token by which it connected. A client can narrow it and
+//! never widen it.
 
 use serde::{Deserialize, Serialize};
 

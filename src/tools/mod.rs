@@ -102,7 +102,8 @@ impl Tool {
         Tool { idempotent: true, ..self }
     }
 
-    /// Marks a tool that returns what senders wrote. Its results are labelled as untrusted, and say when the mirror is stale.
+    /// Marks a tool that returns what senders wrote. Its results are labelled as untrusted, and say when the mirror is
+    /// stale.
     fn showing_mail(self) -> Tool {
         Tool { shows_mail: true, ..self }
     }

@@ -64,7 +64,8 @@ impl Format for ClaudeCode {
     }
 
     fn note_on_escapes(&self) -> &'static str {
-        "\n\nIn the email, a backslash was put before each at sign that begins a word. The sender did not write it, so leave it out."
+        "\n\nIn the email, a backslash was put before each at sign that begins a word. The sender did not write \
+         it, so leave it out."
     }
 
     fn read(&self, ran: &Ran) -> Reading {

@@ -1,4 +1,5 @@
-//! The process between the daemon and an agent's program. It outlives a daemon that is killed, and then ends the program.
+//! The process between the daemon and an agent's program. It outlives a daemon that is killed, and then ends the
+//! program.
 
 use std::{
     fs::{self, DirBuilder, File},

@@ -241,7 +241,8 @@ fn in_columns<'a>(cells: &'a [Span], columns: &[Range<f64>]) -> Option<Vec<&'a s
     (cells.len() >= 3).then_some(texts)
 }
 
-/// Puts right-to-left text in reading order, and spells out ligatures and Arabic letter forms so that search finds them.
+/// Puts right-to-left text in reading order, and spells out ligatures and Arabic letter forms so that search finds
+/// them.
 fn readable(line: &str) -> String {
     if line.is_ascii() {
         return line.to_owned();

@@ -21,7 +21,8 @@ const MIN_EXCHANGE: usize = 800;
 
 const OPENING: &str = "This thread began with the following message of yours.";
 const NO_REPLY: &str = "No reply was sent to the email above.";
-const REPEAT: &str = "This is a repeat: no reply has been sent, but an earlier attempt may have run in part, so do not redo its other actions.";
+const REPEAT: &str = "This is a repeat: no reply has been sent, but an earlier attempt may have run in part, so do \
+                      not redo its other actions.";
 
 /// All that the agent may be shown in one turn.
 #[derive(Default)]

@@ -31,7 +31,8 @@ static BY_VENDOR: LazyLock<BTreeMap<Vendor, Vec<Tool>>> = LazyLock::new(|| {
     Vendor::iter().map(|vendor| (vendor, tools(vendor))).collect()
 });
 
-/// The tools that the grant's accounts have and that their keys may use. Providers share some names, and each is listed once.
+/// The tools that the grant's accounts have and that their keys may use. Providers share some names, and each is listed
+/// once.
 pub fn tools(tools: &Tools, grant: &Grant) -> Vec<&'static Tool> {
     let (config, mut names) = (tools.config(), HashSet::new());
     let accounts = config.accounts.iter().filter(|account| is_meant(account, grant));

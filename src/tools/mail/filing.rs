@@ -1,4 +1,5 @@
-//! Labels, read state and the trash, one message at a time. A change is made in the mirror at once, and at the provider later.
+//! Labels, read state and the trash, one message at a time. A change is made in the mirror at once, and at the provider
+//! later.
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;

@@ -29,8 +29,8 @@ pub(super) fn tools() -> Vec<Tool> {
             "replay",
             Effect::Approve,
             replay,
-            "Give one message, all parked mail, or all mail since a time, to the present routes again. The allow list and the caps \
-             still hold, and no message gets a second automatic reply.",
+            "Give one message, all parked mail, or all mail since a time, to the present routes again. The allow \
+             list and the caps still hold, and no message gets a second automatic reply.",
         ),
         Tool::new(
             "cancel",
@@ -101,9 +101,10 @@ async fn replay(call: Call, input: Replay) -> Result<Replayed> {
         (Some(id), None, false) => {
             let write = call.store.write(move |tx| {
                 let message = scope.message(tx, &id)?;
-                if !message.is_inbound() || !message.has_body || message.origin == Origin::Imported || message.is_private {
+                let is_fetched = message.has_body && message.origin != Origin::Imported;
+                if !message.is_inbound() || !is_fetched || message.is_private {
                     bail!(ToolError::invalid(
-                        "only inbound mail that has been fetched from a provider, and answers no notice, can be replayed"
+                        "only fetched inbound mail that carries no notice's code can be replayed"
                     ));
                 }
                 if !replay_one(tx, &config, &routes, &message, true)? {
