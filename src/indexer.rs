@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     extract::{self, Files, may_have_text},
     queue::{Batch, Work},
-    store::{Derived, FileText, Key, Store, Topic, Tx},
+    store::{Derived, FileText, Key, Store, Topic, Tx, slot_if_large},
     time::MINUTE,
 };
 
@@ -62,7 +62,7 @@ impl Work for Indexer {
 
     async fn attempt(&self, job: Job) -> Outcome {
         match job {
-            Job::ReadFiles(key) => Outcome::Read(key, read(&self.0, key).await.map(|reading| reading.map(Box::new))),
+            Job::ReadFiles(key) => Outcome::Read(key, self.read_in_background(key).await),
             Job::Rebuild(keys) => {
                 let mut step = Vec::new();
                 for key in keys {
@@ -84,6 +84,14 @@ impl Work for Indexer {
                 tx.queue_file_texts(*key, tx.now() + RETRY)
             }
         }
+    }
+}
+
+impl Indexer {
+    async fn read_in_background(&self, key: Key) -> Result<Option<Box<Reading>>> {
+        let message = self.0.read(move |db| db.message_if_kept(key)).await?;
+        let _slot = slot_if_large(message.as_slice()).await;
+        Ok(read(&self.0, key).await?.map(Box::new))
     }
 }
 

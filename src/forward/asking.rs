@@ -7,7 +7,7 @@ use tokio::{sync::RwLock, time::Instant};
 use super::{
     material,
     prompt::{self, Material, Prompt, Unseen},
-    request::{cannot_build, slot_if_large, within_deadline},
+    request::{cannot_build, within_deadline},
     turn::Turn,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     mail::answer::{self, Answer},
     secrets::Secret,
     state::{delivery::Event, send::Review},
-    store::Store,
+    store::{Store, slot_if_large},
 };
 
 /// After an overflow, the prompt is cut to this share of what the context holds, which leaves room for the answer.
@@ -100,7 +100,7 @@ impl Asking<'_> {
 
     async fn gather(&self, budget: Budget) -> Result<(Material, Vec<File>), Failure> {
         let Asking { turn, known, store, attachments, .. } = self;
-        let _slot = slot_if_large(turn).await;
+        let _slot = slot_if_large(&turn.messages).await;
         let shown_in =
             known.agent.attachment_folder(&turn.session_key()).map_or_else(|| attachments.clone(), Attachments);
         material::gather(store, attachments, shown_in, turn, &known.profile, budget).await.map_err(cannot_build)

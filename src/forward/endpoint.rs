@@ -8,7 +8,7 @@ use url::Url;
 
 use super::{
     asking::{Answered, Asking, KnownAgent},
-    request::{cannot_build, slot_if_large, within_deadline},
+    request::{cannot_build, within_deadline},
     turn::Turn,
     vitals::Vitals,
 };
@@ -19,7 +19,7 @@ use crate::{
     e2a_format::Received,
     mail::SHOWN_CHARS,
     secrets::Secret,
-    store::Store,
+    store::{Store, slot_if_large},
 };
 
 /// How long an agent's profile is cached. Its server may have restarted with another model.
@@ -82,7 +82,7 @@ impl Endpoint {
         };
         *self.webhook.lock() = Some(webhook.clone());
         let (message, format) = (turn.newest().clone(), self.route.format());
-        let slot = slot_if_large(turn).await;
+        let slot = slot_if_large(&turn.messages).await;
         let body = self.store.read(move |db| {
             let (_slot, mail) = (slot, Received::load(db, &message, SHOWN_CHARS)?);
             Ok(serde_json::to_vec(&if format == Format::Event { mail.event() } else { mail.message() })?)

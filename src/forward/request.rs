@@ -1,23 +1,14 @@
-//! What requests to agents and to webhooks share: a bound on memory, a deadline, and what a failure to build one means.
+//! What requests to agents and to webhooks share: a deadline, and what a failure to build one means.
 
 use std::{io, time::Duration};
 
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
-};
+use tokio::time::timeout;
 
-use super::turn::{Turn, is_large};
+use super::turn::Turn;
 use crate::agent::{Failure, Unavailable};
 
 /// A command's supervisor keeps the deadline itself, and has this long to report the program's error output.
 const COMMAND_GRACE: Duration = Duration::from_secs(10);
-
-/// Building a request takes several times the size of its message, so all routes build large ones one at a time.
-pub async fn slot_if_large(turn: &Turn) -> Option<SemaphorePermit<'static>> {
-    static BUILDING_LARGE: Semaphore = Semaphore::const_new(1);
-    if turn.messages.iter().any(is_large) { BUILDING_LARGE.acquire().await.ok() } else { None }
-}
 
 pub async fn within_deadline<T>(turn: &Turn, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let deadline = turn.route.deadline();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     admit::{Admission, Gate},
     audience,
-    turn::{Ticket, Turn, can_share_a_reply, is_large},
+    turn::{Ticket, Turn, can_share_a_reply},
 };
 use crate::{
     config::{Config, Route},
@@ -96,7 +96,7 @@ impl<'a> Scheduler<'a> {
 
     fn begin_turn(&mut self, mut first: Delivery) -> Result<Start> {
         let message = self.tx.message(first.message)?;
-        if is_large(&message) && self.running_here().any(|ticket| ticket.is_large) {
+        if message.is_large() && self.running_here().any(|ticket| ticket.is_large) {
             return Ok(Start::Later);
         }
         match self.gate.admit(&first, &message, &self.running)? {
@@ -141,7 +141,7 @@ impl<'a> Scheduler<'a> {
         let (first, first_message) = members[0].clone();
         for mut next in self.tx.waiting_behind(&first, first_message.thread, MAX_MESSAGES_PER_TURN - 1)? {
             let message = self.tx.message(next.message)?;
-            let adds_large_mail = is_large(&message) && first.turn.is_none();
+            let adds_large_mail = message.is_large() && first.turn.is_none();
             // The first attempt fixes which messages are in the turn, so that a retry sends the same ones.
             if next.turn != first.turn || adds_large_mail {
                 break;

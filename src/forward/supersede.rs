@@ -2,10 +2,7 @@
 
 use anyhow::Result;
 
-use super::{
-    admit,
-    turn::{can_share_a_reply, is_large},
-};
+use super::{admit, turn::can_share_a_reply};
 use crate::{config::Config, store::Tx};
 
 /// This does not wait for the newer mail's turn, so that it also works while a route is paused or down.
@@ -29,7 +26,7 @@ pub fn withdraw_stale_drafts(tx: &Tx, config: &Config) -> Result<()> {
         let has_failed_to_share =
             tx.superseded_drafts(answered.key)?.iter().any(|it| Some(it.created_at) > newer.arrival);
         let will_share_a_turn = can_share_a_reply(&answered, &newer)
-            && !is_large(&newer)
+            && !newer.is_large()
             && waiting.turn.is_none()
             && tx.delivery(answered.key, &waiting.route)?.is_some();
         tx.supersede_draft(&mut draft, will_share_a_turn && !has_failed_to_share)?;

@@ -12,9 +12,6 @@ use crate::{
     store::{Key, MailboxId, Message, digest},
 };
 
-/// A route takes mail past this size one message at a time, which bounds memory.
-const LARGE_BYTES: u64 = 512 << 10;
-
 pub struct Turn {
     pub route: Arc<Route>,
     /// Oldest first, and never empty. All have the same sender and recipients.
@@ -52,7 +49,7 @@ impl Turn {
             messages: self.messages.iter().map(|message| message.key).collect(),
             mailbox: newest.mailbox,
             cancellation: self.cancellation.clone(),
-            is_large: self.messages.iter().any(is_large),
+            is_large: self.messages.iter().any(Message::is_large),
             counts_for: newest.is_answerable_by(&self.route).then(|| self.route.correspondent(&newest.summary)),
         }
     }
@@ -74,10 +71,6 @@ impl Turn {
         readers.extend(self.copies.iter().map(|copy| format!(" cc {copy}")));
         format!("{:016x}", digest(&[address.as_str().as_bytes(), &thread.0.to_le_bytes(), readers.as_bytes()]))
     }
-}
-
-pub fn is_large(message: &Message) -> bool {
-    message.summary.size_bytes > Some(LARGE_BYTES)
 }
 
 /// Whether one reply to the later message is right for both, and shows nobody mail that they did not get.
