@@ -87,7 +87,7 @@ impl<'a> Received<'a> {
             ("subject", json!(summary.subject)),
             ("attachments", json!(self.body.parsed().attachments)),
             ("trust", json!(self.message.trust)),
-            ("automated", json!(self.body.parsed().automated)),
+            ("automated", json!(self.body.parsed().automation.is_some())),
             ("hidden_text", json!(self.body.parsed().hidden_text)),
         ] {
             fields[name] = value;

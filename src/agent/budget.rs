@@ -42,7 +42,8 @@ impl Budget {
             (None, ContextSize::Tokens(context)) => {
                 let answer = route.max_output_tokens.map_or(context / 5, |limit| limit.get().min(context / 2));
                 let room = 4 * MAX_PROMPT_TOKENS.min((context - answer) as usize);
-                // The answer may also use what a short prompt leaves.
+                // The answer may also use what a short prompt leaves: its limit is at least two fifths of the context,
+                // up to 1,600 tokens.
                 Budget {
                     unit: Unit::QuarterTokens,
                     room,

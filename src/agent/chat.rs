@@ -135,7 +135,7 @@ impl Completion {
         let calls_a_tool = message.function_call.is_some() || message.tool_calls.is_some_and(|calls| !calls.is_empty());
         match finish_reason.as_deref() {
             Some("length") => match check_complete(output, profile, conversation) {
-                Err(Failure::Overflow(Overflow::NoRoomToAnswer)) => Err(Failure::Overflow(Overflow::NoRoomToAnswer)),
+                no_room @ Err(Failure::Overflow(Overflow::NoRoomToAnswer)) => no_room,
                 _ => Err(Failure::CutOff),
             },
             _ if calls_a_tool => {

@@ -103,7 +103,7 @@ impl<'a> Gate<'a> {
     /// Requests the provider's sent list if it is needed, and returns whether the turn can start. The provider forgets
     /// idempotency keys, so for older mail only that list shows that another device has answered.
     fn request_sent_list(&mut self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
-        let account = mailbox.account.as_deref().and_then(|name| self.config.account(name));
+        let account = mailbox.account_in(self.config);
         let created_at = message.summary.created_at;
         if account.is_none_or(|account| self.tx.now() < created_at + Capabilities::of(account.provider).key_window / 2)
         {

@@ -123,6 +123,8 @@ impl Work for Forwarder {
 
     fn take(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
         let config = self.config.borrow().clone();
+        // If the mirror has more running deliveries than the turns have, a crash left some behind. If it has fewer,
+        // some were closed during their turn, perhaps by a cancel.
         match (tx.running_count()? as usize).cmp(&batch.running.iter().map(|ticket| ticket.messages.len()).sum()) {
             Ordering::Greater => self.recover(tx, &batch.running, &config)?,
             Ordering::Less => end_cancelled(tx, &batch.running)?,
@@ -144,13 +146,7 @@ impl Work for Forwarder {
                 batch.look_again_in(wait);
                 0
             });
-            let mut scheduler = Scheduler::new(tx, &config, route, batch.running.clone());
-            for turn in scheduler.begin_turns(slots)? {
-                batch.start(turn.ticket(), (endpoint.clone(), turn));
-            }
-            if let Some(due) = scheduler.next_due {
-                batch.look_again_in(due.since(tx.now()).unwrap_or_default());
-            }
+            Scheduler::new(tx, &config, &endpoint, batch).begin_turns(slots)?;
         }
         Ok(())
     }

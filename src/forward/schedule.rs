@@ -7,38 +7,39 @@ use anyhow::Result;
 use super::{
     admit::{Admission, Gate},
     audience,
+    endpoint::Endpoint,
     turn::{Ticket, Turn, can_share_a_reply},
 };
 use crate::{
     config::{Config, Route},
+    queue::{Batch, Work},
     state::delivery::{Event, State, Status},
     store::{Delivery, Key, Message, Tx},
-    time::Time,
 };
 
 const MAX_MESSAGES_PER_TURN: u32 = 10;
 /// How long after its arrival a message waits for a follow-up that is about to be fetched.
 const FOLLOW_UP_WAIT: Duration = Duration::from_secs(2);
 
-pub struct Scheduler<'a> {
+pub struct Scheduler<'a, W: Work> {
     tx: &'a Tx,
+    endpoint: &'a Arc<Endpoint>,
     route: &'a Arc<Route>,
     gate: Gate<'a>,
-    /// The turns of all routes that are running, and those that this scheduler has begun.
-    running: Vec<Ticket>,
-    /// The earliest time at which a delivery that was passed over will be due.
-    pub next_due: Option<Time>,
+    /// Has the running turns of all routes, and takes the turns that begin.
+    batch: &'a mut Batch<W>,
 }
 
-impl<'a> Scheduler<'a> {
-    pub fn new(tx: &'a Tx, config: &'a Config, route: &'a Arc<Route>, running: Vec<Ticket>) -> Scheduler<'a> {
-        Scheduler { tx, route, gate: Gate::new(tx, config, route), running, next_due: None }
+impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W> {
+    pub fn new(tx: &'a Tx, config: &'a Config, endpoint: &'a Arc<Endpoint>, batch: &'a mut Batch<W>) -> Self {
+        let route = &endpoint.route;
+        Scheduler { tx, endpoint, route, gate: Gate::new(tx, config, route), batch }
     }
 
     /// Begins turns until the route has `slots` of them running.
-    pub fn begin_turns(&mut self, slots: usize) -> Result<Vec<Turn>> {
+    pub fn begin_turns(&mut self, slots: usize) -> Result<()> {
         let (tx, name) = (self.tx, self.route.name.as_str());
-        let (mut turns, free) = (Vec::new(), slots.saturating_sub(self.slots_taken()));
+        let mut free = slots.saturating_sub(self.slots_taken());
         let mut page = if free > 0 { tx.waiting_deliveries(name, None)? } else { Vec::new() };
         // Threads with a turn running, or with an older message that has to go first.
         let mut busy_threads =
@@ -50,48 +51,40 @@ impl<'a> Scheduler<'a> {
                     continue;
                 }
                 match self.begin_turn(delivery)? {
-                    Start::Began(turn) => turns.push(turn),
+                    Start::Began => free -= 1,
                     Start::Stopped => drop(busy_threads.remove(&thread)),
                     Start::Later => {}
                 }
-                if turns.len() == free {
-                    return Ok(turns);
+                if free == 0 {
+                    return Ok(());
                 }
             }
             page = tx.waiting_deliveries(name, Some(&last))?;
         }
-        Ok(turns)
+        Ok(())
     }
 
     /// Routes whose commands run in one directory share its slots.
     fn slots_taken(&self) -> usize {
         let Route { name, directory, .. } = &**self.route;
-        self.running
+        self.batch
+            .running
             .iter()
             .filter(|it| it.route.name == *name || (directory.is_some() && it.route.directory == *directory))
             .count()
     }
 
     fn running_here(&self) -> impl Iterator<Item = &Ticket> {
-        self.running.iter().filter(|ticket| ticket.route.name == self.route.name)
+        self.batch.running.iter().filter(|ticket| ticket.route.name == self.route.name)
     }
 
     fn is_due(&mut self, delivery: &Delivery) -> bool {
         // A delivery that was closed and replayed during its turn waits for that turn to end.
         let is_running = self.running_here().any(|ticket| ticket.messages.contains(&delivery.message));
         match &delivery.state {
-            State::Waiting(Some(retry)) => !is_running && self.has_come(retry.at),
+            State::Waiting(Some(retry)) => !is_running && self.batch.is_due(retry.at),
             _ => !is_running,
         }
-    }
-
-    /// Whether `time` has come. If not, it is noted in `next_due`.
-    fn has_come(&mut self, time: Time) -> bool {
-        let has_come = time <= self.tx.now();
-        if !has_come {
-            self.next_due = Some(self.next_due.map_or(time, |due| due.min(time)));
-        }
-        has_come
     }
 
     fn begin_turn(&mut self, mut first: Delivery) -> Result<Start> {
@@ -99,7 +92,7 @@ impl<'a> Scheduler<'a> {
         if message.is_large() && self.running_here().any(|ticket| ticket.is_large) {
             return Ok(Start::Later);
         }
-        match self.gate.admit(&first, &message, &self.running)? {
+        match self.gate.admit(&first, &message, &self.batch.running)? {
             Admission::Go => {}
             Admission::Wait => return Ok(Start::Later),
             Admission::Stop(event) => return self.stop(&mut first, &message, event).map(|()| Start::Stopped),
@@ -114,7 +107,7 @@ impl<'a> Scheduler<'a> {
             }
             let (delivery, newest) = &members[members.len() - 1];
             let wait_until = members[0].1.arrival.unwrap_or_default().min(self.tx.now()) + FOLLOW_UP_WAIT;
-            if delivery.turn.is_none() && self.tx.awaits_follow_up(newest)? && !self.has_come(wait_until) {
+            if delivery.turn.is_none() && self.tx.awaits_follow_up(newest)? && !self.batch.is_due(wait_until) {
                 return Ok(Start::Later);
             }
         }
@@ -132,8 +125,8 @@ impl<'a> Scheduler<'a> {
             copies,
             cancellation: Default::default(),
         };
-        self.running.push(turn.ticket());
-        Ok(Start::Began(turn))
+        self.batch.start(turn.ticket(), (self.endpoint.clone(), turn));
+        Ok(Start::Began)
     }
 
     /// Adds the messages that wait right behind the first and belong to its turn. Each is admitted by itself.
@@ -149,7 +142,7 @@ impl<'a> Scheduler<'a> {
             if !self.is_due(&next) {
                 return Ok(Followers::SomeBlocked);
             }
-            match self.gate.admit(&next, &message, &self.running)? {
+            match self.gate.admit(&next, &message, &self.batch.running)? {
                 Admission::Go if can_share_a_reply(&first_message, &message) => members.push((next, message)),
                 Admission::Wait if can_share_a_reply(&first_message, &message) => return Ok(Followers::SomeBlocked),
                 Admission::Go | Admission::Wait => break,
@@ -174,7 +167,7 @@ enum Followers {
 }
 
 enum Start {
-    Began(Turn),
+    Began,
     /// The delivery was held or has ended, so the next message of its thread may go.
     Stopped,
     Later,

@@ -7,8 +7,11 @@ use crate::{config::Config, store::Tx};
 
 /// This does not wait for the newer mail's turn, so that it also works while a route is paused or down.
 pub fn withdraw_stale_drafts(tx: &Tx, config: &Config) -> Result<()> {
-    for (draft, waiting) in tx.drafts_before_waiting_mail()? {
-        let (mut draft, newer) = (tx.send(draft.number)?, tx.message(waiting.message)?);
+    if !config.routes.iter().any(|route| route.replies()) {
+        return Ok(());
+    }
+    for (number, waiting) in tx.drafts_before_waiting_mail()? {
+        let (mut draft, newer) = (tx.send(number)?, tx.message(waiting.message)?);
         let (Some(answered), Some(route)) = (draft.parent, config.route(&waiting.route)) else { continue };
         let answered = tx.message(answered)?;
         // A contact form sends everyone's mail, so its Reply-To must match too.

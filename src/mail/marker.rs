@@ -53,20 +53,19 @@ fn without_template_tokens(text: &str) -> String {
     defused + &text[copied..]
 }
 
-/// A text that [`enclose`] wrote, with whatever was put around it.
+/// A text that [`enclose`] wrote, with whatever was put before it.
 pub(super) struct Enclosed<'a> {
     pub before: &'a str,
     pub code: &'a str,
     pub text: &'a str,
-    pub after: &'a str,
 }
 
 /// Takes apart the first enclosed text in `prompt`.
 pub(super) fn open(prompt: &str) -> Option<Enclosed<'_>> {
     let (before, rest) = prompt.split_once(OPEN)?;
     let (code, rest) = rest.strip_prefix(' ')?.split_once('\n')?;
-    let (text, after) = rest.split_once(&format!("\n{CLOSE} {code}"))?;
-    Some(Enclosed { before, code, text, after })
+    let (text, _) = rest.split_once(&format!("\n{CLOSE} {code}"))?;
+    Some(Enclosed { before, code, text })
 }
 
 /// Something that a model could take for a marker.

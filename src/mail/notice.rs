@@ -26,7 +26,7 @@ impl Code {
         candidates.filter_map(|bytes| str::from_utf8(bytes).ok()?.parse().ok()).take(MAX_CODES).collect()
     }
 
-    /// The same for a message's source, subject and text, and for the text files that are attached to it.
+    /// The same for a message's source, subject and text. If any attachment may be text, all are searched too.
     pub fn all_in_mail(raw: &[u8], mail: &ParsedMail) -> BTreeSet<Code> {
         let is_text = |file: &Attachment| {
             ["text/", "message/", "application/octet-stream"].iter().any(|it| file.content_type.starts_with(it))

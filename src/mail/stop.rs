@@ -13,6 +13,12 @@ pub enum Stop {
 }
 
 impl Stop {
+    /// A quick test of a message's preview, which saves parsing most mail.
+    pub fn may_be_in(preview: &str) -> bool {
+        let preview = preview.to_ascii_lowercase();
+        STOP_WORDS.iter().any(|word| preview.contains(word))
+    }
+
     /// "Stop the server" is a task, so after `stop` the line must end or have a punctuation mark.
     pub fn asked_in(text: &str) -> Option<Stop> {
         let line = text.lines().map(str::trim).find(|line| !line.is_empty())?.to_lowercase();

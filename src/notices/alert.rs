@@ -25,7 +25,7 @@ const COMMAND_DEADLINE: Duration = Duration::from_secs(30);
 #[derive(Default, Serialize, Deserialize)]
 struct LastAlert {
     at: Time,
-    /// One for each condition that the owner knows of. The mirror itself marks the pending items that they know of.
+    /// The conditions that the owner has been told of. Pending items are marked in the mirror instead.
     marks: HashSet<String>,
 }
 

@@ -65,8 +65,8 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
     news.iter().try_for_each(|item| tx.mark_told(item, Told::Mailed)).map(|()| None)
 }
 
-/// Which of `unmailed` a digest is to tell. What a notice may have caused is left out, since mailing that could start a
-/// loop.
+/// The items that a digest should list. Items that a notice may have caused are marked as mailed and left out, since
+/// mailing them could start a loop. Items that get their own notice are left out too.
 fn news(tx: &Tx, config: &Config, unmailed: Vec<PendingItem>) -> Result<Vec<PendingItem>> {
     let mut news = Vec::new();
     for waiting in unmailed {
@@ -95,9 +95,7 @@ fn sender(db: &Db, config: &Config, recipient: &Address) -> Result<Option<Mailbo
         tracing::warn!("no digest was mailed: `[notify] mail` is one of the agent's mailboxes");
         return Ok(None);
     }
-    Ok(mailboxes
-        .into_iter()
-        .find(|mailbox| mailbox.account.as_ref().is_some_and(|name| config.account(name).is_some())))
+    Ok(mailboxes.into_iter().find(|mailbox| mailbox.account_in(config).is_some()))
 }
 
 /// A line for each cause among the new items, with how many it stops.

@@ -41,7 +41,7 @@ pub fn decider<'a>(db: &Db, config: &'a Config, waiting: &PendingItem) -> Result
         _ => return Ok(None),
     };
     let mailbox = db.mailbox(mailbox)?;
-    let account = mailbox.account.as_deref().and_then(|name| config.account(name));
+    let account = mailbox.account_in(config);
     let can_be_verified = account.is_some_and(|account| Capabilities::of(account.provider).verifies_senders);
     Ok(config
         .notify

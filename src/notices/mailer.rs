@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     config::{Config, Live},
-    health::{Code, Health},
+    health::Health,
+    queue::Trouble,
     store::{Store, Told, Tx},
     time::Time,
 };
@@ -22,19 +23,16 @@ const RETRY: Duration = Duration::from_secs(5);
 const NAME: &str = "notices";
 
 pub async fn mail_owner(store: Store, live: Live) {
-    let mut news = News::new(&store, live);
+    let (mut news, mut trouble) = (News::new(&store, live), Trouble::new(NAME, &store));
     loop {
         let (config, health) = (news.config(), store.health().clone());
         let due = match store.write(move |tx| mail_what_is_due(tx, &config, &health)).await {
             Ok(due) => {
-                store.health().clear(Code::QueueFailing, NAME);
+                trouble.end();
                 due
             }
             Err(error) => {
-                // If the storage itself is failing, the store has reported that.
-                if store.state().is_working() {
-                    store.health().raise(Code::QueueFailing, NAME, error);
-                }
+                trouble.report(&error);
                 Some(store.now() + RETRY)
             }
         };
@@ -49,7 +47,9 @@ fn mail_what_is_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<
         answers::act_on(tx, &answer)?;
     }
     let mut items_due = None;
-    for waiting in tx.unmailed_besides_strangers()? {
+    // Without an address for notices, only failures are mailed.
+    let unmailed = if config.notify.mail.is_some() { tx.unmailed_besides_strangers()? } else { tx.unmailed_parked()? };
+    for waiting in unmailed {
         if own_mail::report_failure(tx, config, &waiting)? {
             tx.mark_told(&waiting, Told::Mailed)?;
         } else if let Some(owner) = item::decider(tx, config, &waiting)? {

@@ -15,7 +15,7 @@ pub fn report_failure(tx: &Tx, config: &Config, waiting: &PendingItem) -> Result
     let (State::Parked { failure, detail }, Some(owner)) = (&delivery.state, message.summary.sender()) else {
         return Ok(false);
     };
-    let expects_an_answer = delivery.rank.is_some() && !message.automated && message.summary.deleted_at.is_none();
+    let expects_an_answer = delivery.may_answer() && !message.automated && message.summary.deleted_at.is_none();
     if !config.notify.own_mail || message.trust != Trust::Owner || !expects_an_answer {
         return Ok(false);
     }

@@ -182,19 +182,19 @@ async fn attempt<W: Work>(work: Arc<W>, store: Store, claim: Arc<Claim<W::Ticket
 }
 
 /// A run of failures in the queue's own work. Health shows it until it ends or is dropped.
-struct Trouble<'a> {
+pub struct Trouble<'a> {
     queue: &'static str,
     store: &'a Store,
     failures: u32,
 }
 
 impl<'a> Trouble<'a> {
-    fn new(queue: &'static str, store: &'a Store) -> Trouble<'a> {
+    pub fn new(queue: &'static str, store: &'a Store) -> Trouble<'a> {
         Trouble { queue, store, failures: 0 }
     }
 
     /// Returns how long to wait before the next try.
-    fn report(&mut self, error: &anyhow::Error) -> Duration {
+    pub fn report(&mut self, error: &anyhow::Error) -> Duration {
         // If the storage itself is failing, the store has reported that.
         if self.store.state().is_working() {
             self.store.health().raise(Code::QueueFailing, self.queue, error);
@@ -203,7 +203,7 @@ impl<'a> Trouble<'a> {
         backoff(self.failures).min(STORAGE_RETRY)
     }
 
-    fn end(&mut self) {
+    pub fn end(&mut self) {
         if std::mem::take(&mut self.failures) > 0 {
             self.store.health().clear(Code::QueueFailing, self.queue);
         }

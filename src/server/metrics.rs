@@ -1,6 +1,9 @@
 //! The daemon's status as Prometheus gauges. Any user of this machine can read them, so they hold no mail address.
 
-use std::{fmt::Write, sync::Arc};
+use std::{
+    fmt::{Display, Write},
+    sync::Arc,
+};
 
 use axum::{
     extract::State,
@@ -46,14 +49,9 @@ fn render(status: &Status, day: &Report) -> String {
     gauge("healthy", "1 while mail flows everywhere.", one(status.healthy.into()));
     gauge("start_time_seconds", "When the daemon started.", one(status.started_at.timestamp().as_second()));
     let raised = |code| status.conditions.iter().filter(|condition| condition.code == code).count() as i64;
-    gauge(
-        "conditions",
-        "What is wrong, by code.",
-        Code::iter().map(|code| (format!("{{code=\"{code}\"}}"), raised(code))).collect(),
-    );
-    let linked =
-        |link| (format!("{{link=\"{link}\"}}"), served().filter(|mailbox| mailbox.link == link).count() as i64);
-    gauge("mailboxes", "Mailboxes, by link.", [Link::Live, Link::Polling, Link::Offline].map(linked).into());
+    gauge("conditions", "What is wrong, by code.", by("code", Code::iter().map(|code| (code, raised(code)))));
+    let linked = |link| (link, served().filter(|mailbox| mailbox.link == link).count() as i64);
+    gauge("mailboxes", "Mailboxes, by link.", by("link", [Link::Live, Link::Polling, Link::Offline].map(linked)));
     let oldest_sync = served().map(|mailbox| mailbox.last_sync.unwrap_or_default()).min().unwrap_or_default();
     gauge(
         "last_sync_time_seconds",
@@ -74,16 +72,11 @@ fn render(status: &Status, day: &Report) -> String {
     gauge("deliveries", "Open deliveries, by route and state.", deliveries.collect());
     let sends =
         [send::Status::Queued, send::Status::Review, send::Status::Parked, send::Status::Unknown, send::Status::Failed]
-            .map(|state| {
-                (format!("{{state=\"{state}\"}}"), status.outbox.get(&state).map_or(0, |&count| count.into()))
-            });
-    gauge("outbox", "Sends that are not over, by state.", sends.into());
+            .map(|state| (state, status.outbox.get(&state).copied().unwrap_or(0)));
+    gauge("outbox", "Sends that are not over, by state.", by("state", sends));
     gauge("pending", "What waits for a person.", one(status.pending.into()));
     gauge("database_bytes", "The size of the mirror.", one(status.database_bytes as i64));
 
-    let by = |label: &str, counts: &[(&str, u32)]| {
-        counts.iter().map(|&(value, count)| (format!("{{{label}=\"{value}\"}}"), count.into())).collect()
-    };
     let Report { mail, drafts, model, .. } = day;
     gauge("day_mail_received", "Mail that came in the last 24 hours.", one(mail.received.into()));
     let fates = [
@@ -94,7 +87,7 @@ fn render(status: &Status, day: &Report) -> String {
         ("closed", mail.closed),
         ("automated", mail.automated),
     ];
-    gauge("day_mail", "That mail, by what became of it.", by("outcome", &fates));
+    gauge("day_mail", "That mail, by what became of it.", by("outcome", fates));
     let fates = [
         ("unchanged", drafts.unchanged),
         ("edited", drafts.edited),
@@ -103,23 +96,20 @@ fn render(status: &Status, day: &Report) -> String {
         ("undecided", drafts.undecided),
         ("waiting", drafts.waiting),
     ];
-    gauge("day_drafts", "Drafts of the last 24 hours, by what became of them.", by("outcome", &fates));
+    gauge("day_drafts", "Drafts of the last 24 hours, by what became of them.", by("outcome", fates));
     let waits = day
         .time_to_answer
         .iter()
         .flat_map(|it| [("50", it.median_seconds.round() as u32), ("90", it.p90_seconds.round() as u32)]);
-    gauge(
-        "day_time_to_answer_seconds",
-        "Time to answer in the last 24 hours.",
-        by("percentile", &Vec::from_iter(waits)),
-    );
+    gauge("day_time_to_answer_seconds", "Time to answer in the last 24 hours.", by("percentile", waits));
     gauge("day_model_turns", "Turns of the last 24 hours.", one(model.turns.into()));
     gauge("day_model_seconds", "The time that those turns took.", one(model.seconds.round() as i64));
     let tokens = [("input", model.input_tokens), ("output", model.output_tokens)];
-    gauge(
-        "day_model_tokens",
-        "The tokens that those turns reported.",
-        tokens.map(|(kind, count)| (format!("{{kind=\"{kind}\"}}"), count)).into(),
-    );
+    gauge("day_model_tokens", "The tokens that those turns reported.", by("kind", tokens));
     text
+}
+
+/// One sample for each value of a label.
+fn by(label: &str, samples: impl IntoIterator<Item = (impl Display, impl Into<i64>)>) -> Vec<(String, i64)> {
+    samples.into_iter().map(|(value, count)| (format!("{{{label}=\"{value}\"}}"), count.into())).collect()
 }

@@ -27,27 +27,25 @@ impl Tx {
     /// fetched before the mail that it cancels.
     pub(super) fn obey_stops_around(&self, arrived: &Message) -> Result<()> {
         let sql = "SELECT key FROM message INDEXED BY message_thread
-                   WHERE thread = ?1 AND key >= ?2 AND trust = ?3 AND NOT automated 
-                     AND (preview LIKE '%stop%' OR preview LIKE '%cancel%' OR preview LIKE '%abort%')
+                   WHERE thread = ?1 AND key >= ?2 AND trust = ?3 AND NOT automated
                      AND (key = ?2
                           OR EXISTS (SELECT 1 FROM delivery WHERE message = key AND state = 'waiting' AND round = 0))";
         let stops = self.messages(self.values(sql, (arrived.thread, arrived.key, Trust::Owner))?)?;
-        stops.iter().try_for_each(|message| self.obey_stop(message))
+        stops.iter().filter(|message| Stop::may_be_in(&message.preview)).try_for_each(|message| self.obey_stop(message))
     }
 
     fn obey_stop(&self, message: &Message) -> Result<()> {
         let stop = self.body(message.key)?.and_then(|body| Stop::asked_in(body.parsed().text.whole()));
         let Some((stop, owner)) = stop.zip(message.summary.sender()) else { return Ok(()) };
         let is_earlier_task = |it: &Delivery| {
-            let is_owners =
-                || it.rank.is_some() && self.message(it.message).is_ok_and(|task| task.trust == Trust::Owner);
+            let is_owners = || it.may_answer() && self.message(it.message).is_ok_and(|task| task.trust == Trust::Owner);
             it.mail_at < message.summary.created_at && (it.state.is_running() || is_owners())
         };
         if self.is_second_copy(message)? || !self.cancel_in(message.thread, is_earlier_task)? || stop == Stop::AndMore {
             return Ok(());
         }
         self.advance_where_possible(
-            self.deliveries(message.key)?.into_iter().filter(|it| it.rank.is_some()),
+            self.deliveries(message.key)?.into_iter().filter(Delivery::may_answer),
             Event::Skip(Ending::Stop),
         )?;
         self.queue_send(NewSend::to_owner(message, &owner, STOPPED.into())?).map(drop)

@@ -79,3 +79,8 @@ impl FromSql for Fate {
         value.as_str()?.parse().map_err(|_| FromSqlError::InvalidType)
     }
 }
+
+/// Variants of an enum as they are stored, in the form `('one', 'other')` that follows `IN`.
+pub(super) fn sql_list(values: impl IntoIterator<Item = impl Into<&'static str>>) -> String {
+    format!("('{}')", values.into_iter().map(Into::into).collect::<Vec<&str>>().join("', '"))
+}

@@ -32,6 +32,13 @@ pub struct Delivery {
     pub counters: Counters,
 }
 
+impl Delivery {
+    /// Whether its route may answer the message, and does not only observe it.
+    pub fn may_answer(&self) -> bool {
+        self.rank.is_some()
+    }
+}
+
 /// The deliveries that wait for a person. The condition is spelt as in the index, or SQLite would not use it.
 pub(super) const STOPPED: &str = "delivery INDEXED BY delivery_stopped WHERE state IN ('held', 'parked', 'unanswered')";
 

@@ -12,7 +12,7 @@ use rusqlite::{ErrorCode, params_from_iter, types::Value};
 use super::{
     Db, Key, MailboxId, Message,
     fts::{expression, split_text},
-    report::{ANSWERED_AT, IS_CLOSED, IS_QUIET},
+    report::{ANSWERED_AT, IS_QUIET, is_closed},
 };
 use crate::{
     mail::query::{Clause, Header, Query, Term},
@@ -268,7 +268,7 @@ fn predicate(clause: &Clause, sql: &mut Bindings) -> String {
             Term::Automated => "m.automated IS 1".into(),
             Term::Flagged => "m.flag IS NOT NULL".into(),
             Term::Unanswered => {
-                format!("(NOT m.outbound AND NOT {IS_QUIET} AND {ANSWERED_AT} IS NULL AND NOT {IS_CLOSED})")
+                format!("(NOT m.outbound AND NOT {IS_QUIET} AND {ANSWERED_AT} IS NULL AND NOT {})", is_closed())
             }
             Term::HasAttachment => "m.attachments > 0".into(),
             Term::Before(time) => format!("m.created_at < {}", sql.bind(time.as_microsecond())),

@@ -34,7 +34,7 @@ const FILES_DELAY: Duration = Duration::from_secs(1);
 /// One step of a rebuild takes at most so many messages, and stops once it has so many bytes.
 const REBUILD_STEP: (u32, u64) = (200, 2 << 20);
 
-/// The slow part of indexing a message, done before the write.
+/// The part of indexing that is done before the write. Comparing a quote with its parent happens in the write.
 pub struct Derived {
     pub(super) source: Source,
     pub(super) extract: Option<Vec<u8>>,
@@ -191,7 +191,7 @@ impl Tx {
              WHERE key = :key",
             named_params! {
                 ":subject": subject,
-                ":automated": parsed.automated,
+                ":automated": parsed.automation.is_some(),
                 ":attachments": u32::try_from(parsed.attachments.len())?,
                 ":preview": window(&preview, 0, PREVIEW_CHARS).text,
                 ":unreadable": parsed.unreadable.as_ref().map(ToString::to_string),

@@ -56,7 +56,7 @@ impl Tx {
         Ok(())
     }
 
-    /// Writes only a change, so that listing known mail again costs no commit.
+    /// Writes nothing if the checkpoint is the same, so that listing known mail again costs no commit.
     fn store_progress(&self, mailbox: MailboxId, progress: Progress) -> Result<()> {
         let Progress { checkpoint, first_listed_at, listed_through, backfill_before } = progress;
         let sql = "UPDATE mailbox SET checkpoint = ?1, first_listed_at = ?2, listed_through = ?3, backfill_before = ?4

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Db, Mapped, Message, Row, Tx};
 use crate::{
+    config::{Account, Config},
     mail::{
         Address,
         listing::{Checkpoint, Progress},
@@ -29,6 +30,11 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
+    /// The account that serves this mailbox, if it is still in the config.
+    pub fn account_in<'a>(&self, config: &'a Config) -> Option<&'a Account> {
+        config.account(self.account.as_deref()?)
+    }
+
     /// False for an address that was once in the config and never had mail.
     pub fn is_in_use(&self) -> bool {
         self.account.is_some() || self.messages > 0

@@ -16,8 +16,7 @@ use crate::{
 pub struct Key(pub i64);
 
 impl Key {
-    /// The most by which a key can exceed its message's time. To exceed it, 3.6 million messages would have to share a
-    /// date.
+    /// A key is at most this far past its message's time. More would take 3.6 million messages with one date.
     pub(super) const DRIFT: Duration = crate::time::HOUR;
 
     const THREAD_PREFIX: &str = "thr_";

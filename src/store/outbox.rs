@@ -188,7 +188,7 @@ impl Tx {
             // The message is not left unanswered if some other reply stands.
             if !send.state.is_dropped() || !self.is_answered(key)? {
                 self.advance_where_possible(
-                    self.deliveries(key)?.into_iter().filter(|delivery| delivery.rank.is_some()),
+                    self.deliveries(key)?.into_iter().filter(|delivery| delivery.may_answer()),
                     event.clone(),
                 )?;
             }

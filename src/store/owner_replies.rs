@@ -49,7 +49,7 @@ impl Tx {
         }
         // Skip the owner's message too. Otherwise the agent's answer to it would still reach the original sender.
         self.advance_where_possible(
-            self.deliveries(message.key)?.into_iter().filter(|it| it.rank.is_some()),
+            self.deliveries(message.key)?.into_iter().filter(Delivery::may_answer),
             Event::Skip(Ending::OwnersReply),
         )
     }
@@ -92,7 +92,7 @@ impl Tx {
             }
         }
         for delivery in self.open_deliveries_in(thread)? {
-            if delivery.rank.is_some()
+            if delivery.may_answer()
                 && is_dealt_with(&delivery)
                 && (delivery.message == place.key || is_theirs(delivery.message)?)
             {

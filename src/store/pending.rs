@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Db, Delivery, Key, Message, OutboxEntry, Tx, deliveries::STOPPED};
+use super::{Db, Delivery, Key, Message, OutboxEntry, Tx, column::sql_list, deliveries::STOPPED};
 use crate::state::reasons::Hold;
 
 #[derive(Clone)]
@@ -57,8 +57,12 @@ impl Db {
 
     /// Like `untold(Told::Mailed)`, without the mail that is held for who sent it. There may be thousands of that.
     pub fn unmailed_besides_strangers(&self) -> Result<Vec<PendingItem>> {
-        let is_strangers = "reason IN ('not_allowed', 'unverified', 'reply_to_not_allowed', 'flagged')";
-        self.pending_where("NOT mailed", &format!("NOT {is_strangers}"), Page::ALL)
+        let for_its_sender = sql_list([Hold::NotAllowed, Hold::Unverified, Hold::ReplyToNotAllowed, Hold::Flagged]);
+        self.pending_where("NOT mailed", &format!("reason NOT IN {for_its_sender}"), Page::ALL)
+    }
+
+    pub fn unmailed_parked(&self) -> Result<Vec<PendingItem>> {
+        self.pending_deliveries("state = 'parked' AND NOT mailed", Page::ALL)
     }
 
     /// `held_condition` applies to held mail, besides `condition`.

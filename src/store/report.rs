@@ -5,17 +5,22 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Key, Tx};
-use crate::time::Time;
+use super::{Author, Db, Key, Tx, column::sql_list};
+use crate::{
+    state::{reasons::Ending, send::Rejection},
+    time::Time,
+};
 
 // These three are conditions on the message `m`. `is:unanswered` and the report share them.
 
 /// Mail that expects no answer.
 pub(super) const IS_QUIET: &str = "(m.automated IS 1 AND m.form_or_group IS NULL)";
 /// A person has dealt with it, or it needs no answer of its own.
-pub(super) const IS_CLOSED: &str = "EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state = 'ended'
-    AND reason IN ('rejected', 'dismissed', 'cancelled', 'stop', 'owners_reply',
-                   'answered_by_owner', 'duplicate', 'own_mail'))";
+pub(super) fn is_closed() -> String {
+    use Ending::*;
+    let endings = sql_list([Rejected, Dismissed, Cancelled, Stop, OwnersReply, AnsweredByOwner, Duplicate, OwnMail]);
+    format!("EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state = 'ended' AND reason IN {endings})")
+}
 /// When the first reply that has not failed left the mailbox; NULL if none has.
 pub(super) const ANSWERED_AT: &str = "(
     SELECT min(reply.created_at) FROM message reply INDEXED BY message_thread
@@ -82,10 +87,11 @@ pub struct ModelUse {
 impl Db {
     /// The new inbound mail since a time, oldest first.
     pub fn mail_fates(&self, since: Time) -> Result<Vec<MailFate>> {
+        let is_closed = is_closed();
         let sql = format!(
             "SELECT created_at, {ANSWERED_AT} AS answered_at, CASE
                  WHEN {IS_QUIET} THEN 'automated'
-                 WHEN {IS_CLOSED} THEN 'closed'
+                 WHEN {is_closed} THEN 'closed'
                  WHEN EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state = 'held') THEN 'held'
                  WHEN trust IS NULL
                    OR EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state IN ('waiting', 'running'))
@@ -107,17 +113,18 @@ impl Db {
         let sql = "WITH draft AS (
                        SELECT number, CASE WHEN state = 'review' THEN 'waiting'
                                            WHEN approved THEN iif(was_edited, 'edited', 'unchanged')
-                                           WHEN reason = 'by_owner' THEN 'rejected'
-                                           WHEN reason = 'owner_replied' THEN 'replaced'
+                                           WHEN reason = ?2 THEN 'rejected'
+                                           WHEN reason = ?3 THEN 'replaced'
                                            ELSE 'undecided' END AS fate
-                       FROM outbox WHERE was_reviewed AND author IN ('route', 'agent') AND created_at >= ?)
+                       FROM outbox WHERE was_reviewed AND author IN (?4, ?5) AND created_at >= ?1)
                    SELECT total(fate = 'unchanged') AS unchanged, total(fate = 'edited') AS edited,
                           total(fate = 'rejected') AS rejected, total(fate = 'replaced') AS replaced,
                           total(fate = 'undecided') AS undecided, total(fate = 'waiting') AS waiting,
                           total(fate = 'unchanged' AND number > (SELECT ifnull(max(number), 0) FROM draft
                                 WHERE fate IN ('edited', 'rejected', 'replaced'))) AS in_a_row
                    FROM draft";
-        let counts = self.first(sql, [since], |row| {
+        let arguments = (since, Rejection::ByOwner, Rejection::OwnerReplied, Author::Route, Author::Agent);
+        let counts = self.first(sql, arguments, |row| {
             let count = |name| row.get::<f64>(name).map(|total| total as u32);
             Ok(DraftCounts {
                 unchanged: count("unchanged")?,

@@ -13,22 +13,21 @@ use crate::{
 };
 
 impl Db {
-    /// Each draft, with a later message of its thread that waits for a route which may answer it.
+    /// The number of each draft, with a later message of its thread that waits for a route which may answer it.
     /// What came with a hand-over is left out, since the later mail of such a thread is held.
-    pub fn drafts_before_waiting_mail(&self) -> Result<Vec<(OutboxEntry, Delivery)>> {
+    pub fn drafts_before_waiting_mail(&self) -> Result<Vec<(i64, Delivery)>> {
         let sql = "SELECT number, later.key, route
                    FROM outbox INDEXED BY outbox_open CROSS JOIN message answered ON answered.key = parent
                    CROSS JOIN message later INDEXED BY message_thread
                               ON later.thread = answered.thread AND later.key > answered.key
                    CROSS JOIN delivery ON delivery.message = later.key
                    WHERE outbox.state NOT IN ('sent', 'rejected') AND outbox.state = 'review' AND is_reply
-                     AND outbox.reason != 'handed_over' AND +delivery.state = 'waiting' AND rank IS NOT NULL";
-        let rows: Vec<(i64, Key, String)> =
-            self.all(sql, [], |row| Ok((row.get("number")?, row.get("key")?, row.get("route")?)))?;
+                     AND outbox.reason != ? AND +delivery.state = 'waiting' AND rank IS NOT NULL";
+        let rows: Vec<(i64, Key, String)> = self
+            .all(sql, [ReviewKind::HandedOver], |row| Ok((row.get("number")?, row.get("key")?, row.get("route")?)))?;
         let mut pairs = Vec::new();
         for (number, later, route) in rows {
-            let draft = self.send(number)?;
-            pairs.extend(self.delivery(later, &route)?.map(|delivery| (draft, delivery)));
+            pairs.extend(self.delivery(later, &route)?.map(|delivery| (number, delivery)));
         }
         Ok(pairs)
     }
@@ -63,8 +62,8 @@ impl Tx {
         )
     }
 
-    /// Keeps the drafts to the sender of `message` from going out unread, where they will not be withdrawn: no route
-    /// will write a new one, or they came with a hand-over.
+    /// The sender of `message` has written again. Some drafts to them will not be withdrawn, because no route answers
+    /// the new mail or they came with a hand-over. Those now need approval by their id.
     pub(super) fn doubt_drafts_before(&self, message: &Message) -> Result<()> {
         if message.automated
             || !matches!(message.trust, Trust::Owner | Trust::Verified)
@@ -75,7 +74,7 @@ impl Tx {
         for mut draft in self.drafts_in(message.thread)? {
             let send::State::Review(Review { kind, .. }) = draft.state else { continue };
             let will_be_withdrawn =
-                kind != ReviewKind::HandedOver && self.deliveries(message.key)?.iter().any(|it| it.rank.is_some());
+                kind != ReviewKind::HandedOver && self.deliveries(message.key)?.iter().any(Delivery::may_answer);
             if !will_be_withdrawn
                 && draft.parent < Some(message.key)
                 && message.reply_goes_to_any(draft.mail.recipients())

@@ -134,7 +134,8 @@ impl Fetcher {
             downloaded.as_of,
         )?;
         let Some(message) = stored else { return Ok(()) };
-        tx.take_in(&message, &self.syncer.config.borrow().clone().routes)?;
+        let config = self.syncer.config.borrow().clone();
+        tx.take_in(&message, &config.routes)?;
         if message.origin == Origin::New && message.continues_a_thread() && !mailbox.has_listed_before(&message) {
             // The hint of an earlier message of its thread may have been lost.
             self.mailboxes[&job.mailbox].catch_up.notify_one();

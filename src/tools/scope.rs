@@ -59,7 +59,7 @@ impl Scope {
     }
 
     fn is_served(&self, mailbox: &Mailbox) -> bool {
-        mailbox.account.as_ref().is_some_and(|name| self.call.config().account(name).is_some())
+        mailbox.account_in(&self.call.config()).is_some()
     }
 
     /// The mailbox that is meant: the one named, else the only one that is served, else the only one.

@@ -13,9 +13,7 @@ fn a_send_whose_receipt_says_failed_can_be_dismissed_or_sent_again() {
         world.decide(mail(OWNER, subject, "x"));
     }
     world.decide(mail(STRANGER, "Held", "x"));
-    until("the failures", || {
-        each(&world.pending(), "kind") == ["failed_send", "failed_send", "failed_send", "held_mail"]
-    });
+    world.until_pending(&["failed_send", "failed_send", "failed_send", "held_mail"]);
     world.go_online();
 
     let pending = world.pending();
@@ -58,7 +56,7 @@ fn an_item_that_cannot_be_decided_does_not_stop_a_bulk_decision() {
     world.sandbox.expire_idempotency_keys();
     world.sandbox.set_faults(Faults { refuse_sends: Some(refusal), ..Faults::default() });
     let (held, _) = world.decide(mail(STRANGER, "Held", "x"));
-    until("both to wait", || each(&world.pending(), "kind") == ["parked_send", "held_mail"]);
+    world.until_pending(&["parked_send", "held_mail"]);
 
     let outcome = world.json(&["reject", "--all"]);
     assert_eq!(outcome["decided"], json!([held]));

@@ -17,12 +17,6 @@ fn error(status: u16, error: Value) -> Reaction {
     Reaction::Json(status, json!({"error": error}))
 }
 
-fn completed(text: &str, input_tokens: u32, output_tokens: u32) -> Reaction {
-    let message = json!({"type": "message", "content": [{"type": "output_text", "text": text}]});
-    let usage = json!({"input_tokens": input_tokens, "output_tokens": output_tokens});
-    Reaction::Json(200, json!({"status": "completed", "output": [message], "usage": usage}))
-}
-
 fn long_mail() -> restante::sandbox::Incoming {
     mail(
         OWNER,
@@ -64,10 +58,10 @@ fn mail_that_does_not_fit_keeps_its_end_and_a_person_sees_the_outcome() {
 fn an_answer_that_ends_with_the_context_is_not_mailed() {
     let (told, untold) = (llama_cpp("attempts = 1", 3000), World::answering("attempts = 1"));
     for (world, reaction, expected) in [
-        (&told, completed("It costs 40.", 2200, 800), "parked/cut_off"),
-        (&told, completed("Regards", 2000, 48), "answered"),
-        (&untold, completed("It costs", 2272, 800), "parked/cut_off"),
-        (&untold, completed("Regards", 2200, 800), "answered"),
+        (&told, Reaction::completed("It costs 40.", 2200, 800), "parked/cut_off"),
+        (&told, Reaction::completed("Regards", 2000, 48), "answered"),
+        (&untold, Reaction::completed("It costs", 2272, 800), "parked/cut_off"),
+        (&untold, Reaction::completed("Regards", 2200, 800), "answered"),
     ] {
         world.agent.always(reaction);
         assert_eq!(world.decide(mail(OWNER, "Hi", "x")).1, expected);

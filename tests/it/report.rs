@@ -9,10 +9,7 @@ fn the_report_and_the_metrics_count_mail_drafts_and_tokens() {
     let mut world = World::new();
     world.configure(&world.route("agent", "/v1/responses", "allow = '@example.org'\nreply = 'review'"));
     world.start_with(&["--http", "0"]);
-    let text =
-        json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "It is 40."}]});
-    let usage = json!({"input_tokens": 100, "output_tokens": 7});
-    world.agent.always(Reaction::Json(200, json!({"status": "completed", "output": [text], "usage": usage})));
+    world.agent.always(Reaction::completed("It is 40.", 100, 7));
     for decision in [&["approve", "--edit", "It is 45."][..], &["reject"], &["approve"], &["approve"], &[]] {
         world.decide(mail(CUSTOMER, "Price?", "x"));
         if let [command, flags @ ..] = decision {

@@ -148,7 +148,7 @@ fn a_replay_after_a_refusal_is_sent() {
     let id = world.deliver(mail(INBOX, "Question"));
     world.fake.lock().refusal = Some((422, "On the suppression list"));
     world.restart(&["--forward", &format!("{}/v1/responses", agent.url), "--allow", "*"]);
-    until("the refusal", || each(&world.home.pending(), "kind") == ["failed_send"]);
+    world.home.until_pending(&["failed_send"]);
 
     world.fake.lock().refusal = None;
     agent.always(Reaction::say("Another answer."));

@@ -71,12 +71,12 @@ async fn the_source_lends_its_headers_and_fields_cannot_add_any() {
     let id = rig.list(Folder::All).await.remove(0).id;
     let read = async || parsed::read(&rig.fetch(&id).await.unwrap().raw);
     let parsed = read().await;
-    assert_eq!((parsed.message_id.as_deref(), parsed.automated), (Some("one@example.com"), true));
+    assert_eq!((parsed.message_id.as_deref(), parsed.automation.is_some()), (Some("one@example.com"), true));
 
     fake.lock().find(&id).unwrap()["raw"] = "a placeholder".into();
     fake.lock().find(&id).unwrap()["subject"] = "Hello\r\nAuto-Submitted: auto-replied".into();
     let parsed = read().await;
-    assert_eq!((parsed.text.whole().trim(), parsed.automated), ("Grüße from outside.", false));
+    assert_eq!((parsed.text.whole().trim(), parsed.automation.is_some()), ("Grüße from outside.", false));
     assert_eq!(parsed.message_id, read().await.message_id);
 }
 

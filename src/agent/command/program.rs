@@ -107,13 +107,16 @@ impl Program {
             }
             None => (&conversation.utterances[..], "You replied:\n"),
         };
-        if unknown.iter().any(|it| self.format.escape(&it.text) != it.text) {
-            input += self.format.note_on_escapes();
-        }
+        let mut dialogue = String::new();
         for Utterance { role, text } in unknown {
             let lead = if *role == Role::Assistant { reply_lead } else { "" };
-            input += &format!("\n\n{lead}{}", self.format.escape(text));
+            dialogue.extend(["\n\n", lead, text]);
         }
+        let escaped = self.format.escape(&dialogue);
+        if escaped != dialogue {
+            input += self.format.note_on_escapes();
+        }
+        input += &escaped;
         let variables = [
             ("RESTANTE_MESSAGE_ID", conversation.message_id.clone()),
             ("RESTANTE_THREAD_ID", conversation.thread_id.clone()),
@@ -159,7 +162,7 @@ impl Program {
 
     fn failure(&self, ran: &Ran, reading: &Reading) -> Failure {
         let name = self.line.name();
-        let words = [reading.error.as_deref().unwrap_or_default(), &ran.errors].map(end_of);
+        let words = [reading.error.as_deref().unwrap_or_default(), &ran.errors].map(shown_error);
         let words = Some(words.join("\n").trim().to_owned()).filter(|words| !words.is_empty());
         let cause = match ran.end {
             End::Exited(TRY_LATER) => {
@@ -225,7 +228,8 @@ fn short_hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..6])
 }
 
-fn end_of(text: &str) -> String {
+/// The last part of an error text, without colours or control characters.
+fn shown_error(text: &str) -> String {
     let text = anstream::adapter::strip_str(text).to_string();
     printable(text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN_ERROR_BYTES))..].trim()).into_owned()
 }

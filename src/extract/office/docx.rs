@@ -10,7 +10,7 @@ use super::{
 };
 use crate::extract::output::{Output, Stop, row};
 
-/// The elements that the body is read by, one at a time.
+/// The body's top-level elements. Only one is held in memory at a time.
 const BLOCKS: [&str; 7] = ["p", "tbl", "sectPr", "AlternateContent", "altChunk", "del", "moveFrom"];
 /// Word allows no more columns in a table.
 const MAX_COLUMNS: usize = 63;
@@ -35,7 +35,7 @@ pub fn read(package: &Package, main: &str, output: &mut Output) -> Result<(), St
     }
 
     let settings = package.collect(links.of_kind("settings"), &["evenAndOddHeaders"])?;
-    let has_even_pages = settings.children.iter().any(|setting| setting.flag("val") != Some(false));
+    let has_even_pages = settings.children.iter().any(Element::is_on);
     let mut seen = HashSet::new();
     for margin in
         mem::take(&mut reader.margins).into_iter().filter(|margin| has_even_pages || !margin.is_for_even_pages)
@@ -118,7 +118,7 @@ impl Reader<'_> {
     }
 
     fn record_margins(&mut self, section: &Element) {
-        let has_title_page = section.at(&["titlePg"]).is_some_and(|switch| switch.flag("val") != Some(false));
+        let has_title_page = section.at(&["titlePg"]).is_some_and(Element::is_on);
         for (name, heading) in [("headerReference", "Header"), ("footerReference", "Footer")] {
             for reference in
                 section.all(name).filter(|reference| has_title_page || reference.get("type") != Some("first"))
@@ -134,7 +134,7 @@ impl Reader<'_> {
     }
 
     fn table_row(&mut self, element: &Element) -> Option<String> {
-        let is_on = |name| element.at(&["trPr", name]).is_some_and(|switch| switch.flag("val") != Some(false));
+        let is_on = |name| element.at(&["trPr", name]).is_some_and(Element::is_on);
         if is_on("del") || is_on("hidden") {
             self.leave_out(element);
             return None;
@@ -174,7 +174,7 @@ impl Reader<'_> {
                 "hyperlink" => self.hyperlink(element, style, text),
                 "checkBox" => {
                     let state = element.at(&["checked"]).or_else(|| element.at(&["default"]));
-                    text.push(if state.is_some_and(|state| state.flag("val") != Some(false)) { '☒' } else { '☐' });
+                    text.push(if state.is_some_and(Element::is_on) { '☒' } else { '☐' });
                 }
                 "txbxContent" => {
                     let lines = self.blocks(&element.children);

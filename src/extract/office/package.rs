@@ -52,7 +52,7 @@ impl<'a> Package<'a> {
         self.unpack(part, |source| xml::each(source, names, visit))
     }
 
-    /// The same elements, as the children of one. A part that is not named gives none.
+    /// The elements that `each` would visit, as the children of one element. It has none if `part` is `None`.
     pub fn collect(&self, part: Option<&str>, names: &[&str]) -> Result<Element, Stop> {
         let mut all = Element::default();
         if let Some(part) = part.filter(|part| self.parts.contains_key(&key(part))) {

@@ -35,7 +35,7 @@ impl Styles {
             let by_style = || self.inherited(run.value(&["rPr", "rStyle"]), &path);
             run.at(&path).or_else(by_style).or_else(|| self.inherited(paragraph_style, &path))
         };
-        let is_on = |name| property(name).is_some_and(|switch| switch.flag("val").unwrap_or(true));
+        let is_on = |name| property(name).is_some_and(Element::is_on);
         let size = property("sz").and_then(|size| size.get("val")?.parse::<f64>().ok());
         if is_on("vanish") || size.is_some_and(|size| size < MIN_SIZE) {
             Look::Hidden

@@ -44,6 +44,11 @@ impl Element {
         self.get(attribute)?.parse().ok()
     }
 
+    /// Whether a switch such as `<w:vanish/>` is on. It is, unless its `val` says otherwise.
+    pub fn is_on(&self) -> bool {
+        self.flag("val") != Some(false)
+    }
+
     pub fn flag(&self, attribute: &str) -> Option<bool> {
         self.get(attribute).map(|value| matches!(value, "1" | "true" | "on"))
     }

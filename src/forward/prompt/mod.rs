@@ -16,6 +16,10 @@ use crate::{
 /// The room that the markers and a note of a cut take, in either unit of a budget.
 const MARKERS: usize = 160;
 const CUT_NOTE: usize = 80;
+/// The room for the gap between two mails.
+const GAP: usize = 10;
+/// The room for what follows an exchange's mail, besides the text of the replies.
+const AFTER_MAIL: usize = 40;
 /// With less room than this, a shortened earlier exchange says too little to be shown.
 const MIN_EXCHANGE: usize = 800;
 
@@ -101,7 +105,7 @@ pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Promp
     let kept_for_history = history_sizes.last().map_or(0, |(mail, sent)| mail + sent).min(room / 4);
     let own_text: usize = material.new_mail.iter().map(|mail| writer.size_without_files(mail)).sum();
     let new_mail = writer.write_all(&material.new_mail, (room - kept_for_history).max(own_text.min(room)));
-    let new_size = new_mail.iter().map(|(text, _)| budget.size_of(text) + CUT_NOTE / 8).sum();
+    let new_size = new_mail.iter().map(|(text, _)| budget.size_of(text) + GAP).sum();
 
     let mut dialogue = Dialogue::default();
     let first = first_shown(&history_sizes, new_size, room);
@@ -199,7 +203,7 @@ impl Writer<'_> {
     /// The size of an exchange's mail, and of what follows it.
     fn sizes(&self, exchange: &Exchange) -> (usize, usize) {
         let sent: usize = exchange.sent.iter().map(|text| self.budget.size_of(text)).sum();
-        (exchange.mail.iter().map(|mail| self.size(mail)).sum(), sent + CUT_NOTE / 2)
+        (exchange.mail.iter().map(|mail| self.size(mail)).sum(), sent + AFTER_MAIL)
     }
 
     fn add_exchange(&self, dialogue: &mut Dialogue, exchange: &Exchange, room: usize) {
@@ -211,8 +215,7 @@ impl Writer<'_> {
         if exchange.sent.is_empty() {
             return dialogue.say(Role::User, NO_REPLY);
         }
-        dialogue
-            .say(Role::Assistant, &self.without_end(&exchange.sent.join("\n\n"), share.saturating_sub(CUT_NOTE / 2)));
+        dialogue.say(Role::Assistant, &self.without_end(&exchange.sent.join("\n\n"), share.saturating_sub(AFTER_MAIL)));
     }
 
     /// Each mail as text, with what was left out of it.

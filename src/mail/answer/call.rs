@@ -2,7 +2,7 @@
 
 use super::{
     literal::Marked,
-    words::{Words, head, is_one_of, label},
+    words::{Words, first_bytes, is_one_of, label},
 };
 
 const NAME_KEYS: &str = "name tool tool_name toolName function function_name action recipient_name";
@@ -63,7 +63,8 @@ fn has_json_call(marked: &Marked) -> bool {
 fn has_labelled_call(marked: &Marked) -> bool {
     let (mut has_thought, mut has_action) = (false, false);
     marked.prose_lines().any(|(_, line)| {
-        let is_aside = line.starts_with('[') && Words::new(head(line, 40)).opens_with("calling|tool call|tool use");
+        let is_aside =
+            line.starts_with('[') && Words::new(first_bytes(line, 40)).opens_with("calling|tool call|tool use");
         let Some((name, value)) = label(line).filter(|(name, _)| name.len() < 24) else { return is_aside };
         let name = Words::new(name.trim_end_matches(char::is_numeric));
         let is_action = name.are_all_of("action tool") && name.iter().count() == 1;
@@ -109,7 +110,7 @@ fn is_only_a_call(code: &str) -> bool {
     let is_json = code.trim_start_matches(['[', ' ', '\n']).starts_with('{');
     let is_envelope = || keys(code).next().is_some_and(|(_, key)| is_one_of(key, ENVELOPE_KEYS));
     // YAML and JavaScript leave the keys unquoted.
-    let opening = Words::new(head(code, KEY_DISTANCE_BYTES));
+    let opening = Words::new(first_bytes(code, KEY_DISTANCE_BYTES));
     let has_bare_keys = code.trim_start_matches(['{', ' ', '\n']).starts_with(['n', 't'])
         && opening.opens_with("name|tool")
         && ["arguments:", "parameters:", "args:"].iter().any(|key| code.contains(key));

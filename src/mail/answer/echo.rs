@@ -41,13 +41,10 @@ const MIN_COPIED_MAIL: usize = 100;
 /// A shorter mail may fairly be answered in its own words, such as "Happy new year!".
 const MIN_SAME_MAIL: usize = 20;
 
-/// Whether the text repeats our instructions, or a sentence that stands outside the markers in `prompted`.
+/// Whether the text repeats our instructions, or a sentence that stands before the markers in `prompted`.
 pub fn repeats_prompt(text: &str, prompted: &[&str]) -> bool {
     let answer = letters(text);
-    let notes = prompted.iter().filter_map(|prompt| marker::open(prompt)).flat_map(|mail| {
-        let after = marker::open(mail.after).map_or(mail.after, |next| next.before);
-        [mail.before, after]
-    });
+    let notes = prompted.iter().filter_map(|prompt| marker::open(prompt)).map(|mail| mail.before);
     let sentences = notes.flat_map(|notes| notes.split(['.', '\n'])).map(letters).filter(|note| note.len() >= RUN);
     let names_both_tokens = text.contains(SILENT) && text.contains(HAND_OVER);
     names_both_tokens || OUR_PHRASES.into_iter().map(letters).chain(sentences).any(|phrase| answer.contains(&phrase))

@@ -74,7 +74,7 @@ pub enum Missing {
 /// Decides what becomes of a model's output.
 ///
 /// `prompted` holds the new mails as the model was given them, to notice an echo. Where a mail is passed with its
-/// markers and the notes around them, an echo of the code or of a note is noticed too.
+/// markers and the notes before them, an echo of the code or of a note is noticed too.
 pub fn judge(output: &str, prompted: &[&str]) -> Answer {
     let output = output.replace('\0', "");
     let text = match reasoning::remove(words::trim(&output)) {

@@ -4,7 +4,7 @@
 
 use super::{
     literal::Marked,
-    words::{Words, head, is_one_of, label},
+    words::{Words, first_bytes, is_one_of, label},
 };
 
 /// What OpenClaw and Hermes say, with status 200, when they have failed.
@@ -75,7 +75,8 @@ const ERROR_LABELS: &str = "error err fatal panic fehler erreur errore erro fout
 pub fn placeholder(text: &str) -> Option<&'static str> {
     let placeholder = PLACEHOLDERS.into_iter().find(|placeholder| text.starts_with(placeholder))?;
     // "Context length exceeded means that…" is an answer.
-    let is_explained = Words::new(head(&text[placeholder.len()..], 40)).opens_with("means|is|happens|errors|usually");
+    let is_explained =
+        Words::new(first_bytes(&text[placeholder.len()..], 40)).opens_with("means|is|happens|errors|usually");
     (!is_explained).then_some(placeholder)
 }
 
@@ -87,7 +88,7 @@ pub fn is_in(marked: &Marked) -> bool {
 
 /// Whether the text is an error as a program prints it: a traceback, a JSON body or a proxy's page.
 fn is_dump(text: &str) -> bool {
-    let opening = Words::new(head(text, 200));
+    let opening = Words::new(first_bytes(text, 200));
     let is_json = text.starts_with('{') || text.starts_with("[{");
     text.starts_with("Traceback (most recent call last)")
         || is_json && (opening.opens_with("error|errors|detail|type error|object error|status error"))
@@ -96,11 +97,11 @@ fn is_dump(text: &str) -> bool {
 }
 
 fn is_notice(text: &str) -> bool {
-    let all = Words::new(head(text, 2 * MAX_NOTICE_BYTES));
+    let all = Words::new(first_bytes(text, 2 * MAX_NOTICE_BYTES));
     if all.opens_with(GREETINGS) || all.has(EXPLANATIONS) && !text.starts_with(WARNING_SIGNS) {
         return false;
     }
-    if has_error_label(head(text, 100)) {
+    if has_error_label(first_bytes(text, 100)) {
         return true;
     }
     if text.len() > MAX_NOTICE_BYTES {
@@ -134,9 +135,10 @@ fn is_headline(sentence: &str) -> bool {
 
 /// Whether `line` is a notice that an agent added after the part of an answer that it had written.
 fn is_appended(before: &str, line: &str) -> bool {
-    let words = Words::new(head(line, MAX_NOTICE_BYTES));
+    let words = Words::new(first_bytes(line, MAX_NOTICE_BYTES));
     let is_set_apart = line.starts_with(WARNING_SIGNS) || line.starts_with('[') && line.ends_with(']');
-    let is_from_model = has_error_label(head(line, 100)) && (words.has(MODEL_MACHINERY) || words.has("rate limit"));
+    let is_from_model =
+        has_error_label(first_bytes(line, 100)) && (words.has(MODEL_MACHINERY) || words.has("rate limit"));
     !before.trim_end().ends_with(':') && (is_set_apart || is_from_model) && is_notice(line)
 }
 

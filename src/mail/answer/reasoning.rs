@@ -4,7 +4,7 @@ use super::{
     Missing,
     literal::Marked,
     token::{self, Role, Token},
-    words::{Words, head, label, starts_line, trim},
+    words::{Words, first_bytes, label, starts_line, trim},
 };
 
 /// How reasoning opens and ends where plain words mark it: Granite, and the output of `ollama run`.
@@ -130,7 +130,7 @@ fn without_end_tokens(text: &str) -> &str {
 /// Whether the text opens like reasoning that has no tags to say where it ends.
 pub fn is_untagged(marked: &Marked) -> bool {
     let text = marked.text;
-    let first_line = head(text, 200).lines().next().unwrap_or_default();
+    let first_line = first_bytes(text, 200).lines().next().unwrap_or_default();
     let heading = Words::new(label(first_line).map_or(first_line, |(name, _)| name));
     let is_heading = heading.are_all_of(HEADINGS)
         && heading.has("think|thinking|thought|reasoning|scratchpad|monologue")

@@ -57,7 +57,7 @@ pub fn find_doubt(marked: &Marked) -> Option<Doubt> {
     let bare = text.trim_matches(is_wrapping);
     let is_capitals = bare.starts_with(char::is_alphabetic) && bare.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     let is_token = is_capitals && (bare.contains('_') && !marked.is_code(0) || text.starts_with('['));
-    let has_broken_token = text.match_indices("RESTANTE_").any(|(at, _)| at == 0 && !text.contains(' '));
+    let has_broken_token = text.starts_with("RESTANTE_") && !text.contains(' ');
     (is_token || has_broken_token).then_some(Doubt::ControlToken)
 }
 

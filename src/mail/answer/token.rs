@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::{
     literal::Marked,
-    words::{Words, head, is_one_of},
+    words::{Words, first_bytes, is_one_of},
 };
 
 const MAX_TOKEN_BYTES: usize = 160;
@@ -87,7 +87,7 @@ pub fn scan(marked: &Marked) -> Vec<Token> {
         if !marked.is_prose(at) || tokens.last().is_some_and(|last| at < last.range.end) {
             continue;
         }
-        let rest = head(&marked.text[at..], MAX_TOKEN_BYTES);
+        let rest = first_bytes(&marked.text[at..], MAX_TOKEN_BYTES);
         is_struck_through |= at > 0 && rest.starts_with("<s>");
         if rest.starts_with("</s>") && std::mem::take(&mut is_struck_through) {
             continue;

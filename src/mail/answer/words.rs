@@ -6,7 +6,7 @@ pub fn trim(text: &str) -> &str {
 }
 
 /// At most the first `bytes` of `text`.
-pub fn head(text: &str, bytes: usize) -> &str {
+pub fn first_bytes(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 

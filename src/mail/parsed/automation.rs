@@ -60,7 +60,7 @@ enum Sign {
         value: String,
     },
     Sender(String),
-    /// The phrase from our own list that the subject has, so none of the sender's words.
+    /// The phrase from our list that the subject matched. It is never the sender's own text.
     Subject(&'static str),
     /// What the message is, such as "an emoji reaction".
     Content(&'static str),
@@ -90,7 +90,8 @@ pub(super) fn find(message: &Part, mail: &ParsedMail) -> Option<Automation> {
         header_where(headers, &["precedence", "x-precedence"], |value| matches!(value, "bulk" | "list" | "junk"))
             .or_else(|| any_header(headers, &LIST_HEADERS));
     let from = mail.from.as_ref().map(|from| from.address.as_str());
-    // A form may say `Precedence: bulk` beside `Auto-Submitted`. A newsletter has list headers, or only the first.
+    // Contact forms may send `Precedence: bulk` with `Auto-Submitted`. Beside that header, only list headers mark a
+    // newsletter.
     let is_generated = generated.is_some();
     let is_bulk = if is_generated { LIST_HEADERS.iter().any(|name| headers.has(name)) } else { bulk.is_some() };
     let sign = generated

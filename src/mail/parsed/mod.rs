@@ -48,8 +48,6 @@ pub struct ParsedMail {
     pub references: Vec<String>,
     pub text: Text,
     pub attachments: Vec<Attachment>,
-    /// Whether `automation` is set.
-    pub automated: bool,
     /// Set if a program or a list sent the message, so that it is not to be answered automatically.
     pub automation: Option<Automation>,
     /// Set if the message says something that we cannot read. `text` is then empty, or only a wrapper's words.
@@ -148,7 +146,6 @@ fn parse(raw: &[u8]) -> ParsedMail {
         unreadable: unreadable::find(&message, text.whole(), !attachments.is_empty(), findings),
         hidden_text: findings.hidden_text,
         flaw: findings.flaw,
-        automated: false,
         automation: None,
         subject,
         from,
@@ -159,8 +156,7 @@ fn parse(raw: &[u8]) -> ParsedMail {
         text,
         attachments,
     };
-    let automation = automation::find(&message, &mail);
-    ParsedMail { automated: automation.is_some(), automation, ..mail }
+    ParsedMail { automation: automation::find(&message, &mail), ..mail }
 }
 
 /// The HTML body, decoded but not sanitised.

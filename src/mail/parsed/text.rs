@@ -24,7 +24,7 @@ struct Quoted {
     /// The people in To and Cc. An attribution may give the mailbox's name and not its address.
     recipients: Vec<Party>,
     without_history: String,
-    without_older_turns: String,
+    without_older_entries: String,
 }
 
 /// Who is reading a message, and what they already have.
@@ -62,7 +62,7 @@ impl Text {
 
     /// The text without the quoted history that the reader already knows.
     ///
-    /// With the parent, a quoted turn stays only if the sender typed into it. Without the parent, turns stay down to
+    /// With the parent, a quoted entry stays only if the sender typed into it. Without the parent, entries stay down to
     /// the latest one that the mailbox wrote or received, or all of them if it took no part.
     pub fn shown(&self, context: &Context) -> Cow<'_, str> {
         let Some(quoted) = &self.quoted else { return self.whole().into() };
@@ -79,10 +79,10 @@ impl Text {
     }
 
     /// Like [`shown`](Self::shown), for a caller that knows neither the mailbox nor the parent's text. Without the
-    /// parent, only the latest quoted turn stays.
+    /// parent, only the latest quoted entry stays.
     pub fn trimmed(&self, parent_held: bool) -> &str {
         match &self.quoted {
-            Some(quoted) if !parent_held => &quoted.without_older_turns,
+            Some(quoted) if !parent_held => &quoted.without_older_entries,
             _ => self.without_history(),
         }
     }
@@ -101,7 +101,7 @@ impl Text {
         }
         let quoted = (!with_history.is_empty()).then(|| Quoted {
             without_history: without(&whole, &with_history, |_, history| history.cut(Depth::OwnText)),
-            without_older_turns: without(&whole, &with_history, |_, history| history.cut(Depth::LatestTurn)),
+            without_older_entries: without(&whole, &with_history, |_, history| history.cut(Depth::LatestEntry)),
             recipients: recipients.cloned().collect(),
             passages: with_history,
         });

@@ -121,7 +121,8 @@ impl Plan {
                 vec![Step::new_mail(position, OVERLAP), Step::new(Goal::Unread, Folder::Unread, None, None)]
             }
             Depth::Background(Watched { trashed, oldest_unsettled }) => {
-                // A position without a trash to list still needs one step that ends its backfill.
+                // At the epoch only the trash is left, and listing it ends the backfill. A mailbox that was migrated
+                // from format 1 can be at the epoch without having a trash, so it lists one empty second instead.
                 let backfill = position.backfill_before.filter(|&before| before > Time::EPOCH || !self.has_trash);
                 let trash = Goal::Trash { missing: trashed.into_iter().collect() };
                 let steps = [

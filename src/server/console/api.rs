@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::user_agent;
 use crate::{
-    server::loopback::bearer,
+    server::loopback::{bearer, header},
     store::Topic,
     time::Time,
     tools::{Arguments, Narrowing, ToolError, Tools, owner::console::sessions::Session},
@@ -63,7 +63,7 @@ impl FromRequestParts<Arc<Tools>> for Session {
 async fn sign_in(State(tools): State<Arc<Tools>>, headers: HeaderMap) -> Result<Json<Value>, ToolError> {
     let access = bearer(&headers).and_then(|key| tools.console.links.redeem(key, Time::now()));
     let access = access.ok_or_else(|| signed_out("this link has been used, or has expired"))?;
-    let name = user_agent::describe(headers.get(USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default());
+    let name = user_agent::describe(header(&headers, USER_AGENT).unwrap_or_default());
     let (token, id) = tools.console.sessions.start(name, access).await;
     Ok(Json(json!({"session": token.expose(), "id": id})))
 }

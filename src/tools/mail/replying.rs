@@ -22,7 +22,7 @@ pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend)
         return tx.queue_send(new);
     }
     let mut open = tx.deliveries(parent.key)?;
-    open.retain(|delivery| delivery.state.is_open() && delivery.rank.is_some());
+    open.retain(|delivery| delivery.state.is_open() && delivery.may_answer());
 
     // Mail whose body is still to be fetched has no deliveries yet, and will get them.
     let will_be_routed = |route: &&_| !parent.has_body && parent.origin == Origin::New && parent.matches(route);
@@ -56,7 +56,7 @@ pub fn queue_new_mail(tx: &Tx, config: &Config, mut new: NewSend) -> Result<Outb
     let mut answered = Vec::new();
     for delivery in if new.author == Author::Agent { tx.running_deliveries()? } else { Vec::new() } {
         let message = tx.message(delivery.message)?;
-        if delivery.rank.is_some() && message.mailbox == new.mailbox && answers(&new.mail, &message) {
+        if delivery.may_answer() && message.mailbox == new.mailbox && answers(&new.mail, &message) {
             answered.push((delivery.turn, message));
         }
     }

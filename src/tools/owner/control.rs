@@ -156,7 +156,7 @@ fn replay_one(tx: &Tx, config: &Config, chosen: &[String], message: &Message, is
     for route in config.routes.iter().filter(|it| is_chosen(it.name.as_str()) && !it.on_request && message.matches(it))
     {
         match tx.delivery(message.key, route.name.as_str())? {
-            Some(delivery) if delivery.rank.is_some() && tx.is_answered(message.key)? => continue,
+            Some(delivery) if delivery.may_answer() && tx.is_answered(message.key)? => continue,
             Some(delivery) => tx.advance_where_possible([delivery], Event::Replayed)?,
             None => tx.add_delivery(message, route, &config.routes)?,
         }
@@ -182,7 +182,7 @@ async fn cancel(call: Call, Cancel { message_id: id }: Cancel) -> Result<Done> {
             Some(thread) => (tx.thread_of(thread)?, None),
             None => scope.message(tx, &id).map(|message| (message.thread, Some(message.key)))?,
         };
-        let is_waiting_mail = |it: &Delivery| Some(it.message) == named && it.rank.is_some() && !it.state.is_running();
+        let is_waiting_mail = |it: &Delivery| Some(it.message) == named && it.may_answer() && !it.state.is_running();
         if !tx.cancel_in(thread, is_waiting_mail)? && !tx.cancel_in(thread, |it| it.state.is_running())? {
             bail!(
                 ToolError::new("not_running", format!("no turn is running or waiting for {id}"))

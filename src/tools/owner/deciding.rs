@@ -185,19 +185,17 @@ fn decide_in_bulk(
     let (mailboxes, named, mut skipped) = (scope.ids(tx)?, outcome.decided.clone(), 0);
     let mut listed = HashSet::new();
     for item in items {
-        let of_mail = |message: &Message, route: Option<&String>| {
-            let target = Target::Mail { key: message.key, route: route.cloned() };
-            (target, message.mailbox, message.summary.id.clone(), message.summary.sender())
-        };
+        let of_mail =
+            |target, message: &Message| (target, message.mailbox, message.summary.id.clone(), message.summary.sender());
         let (target, mailbox, id, sender) = match &item {
             PendingItem::Send(send) => {
                 (Target::Send(send.number), send.mailbox, send.id.clone(), Some(tx.mailbox(send.mailbox)?.address))
             }
-            PendingItem::Delivery(delivery, message) => of_mail(message, Some(&delivery.route)),
-            PendingItem::Thread(message, _) => {
-                (Target::Thread(message.key), message.mailbox, message.summary.id.clone(), message.summary.sender())
+            PendingItem::Delivery(delivery, message) => {
+                of_mail(Target::Mail { key: message.key, route: Some(delivery.route.clone()) }, message)
             }
-            PendingItem::Unfetchable(message, _) => of_mail(message, None),
+            PendingItem::Thread(message, _) => of_mail(Target::Thread(message.key), message),
+            PendingItem::Unfetchable(message, _) => of_mail(Target::Mail { key: message.key, route: None }, message),
         };
         let is_from = from.is_none_or(|pattern| sender.is_some_and(|sender| pattern.matches(&sender)));
         if !is_from || !mailboxes.contains(&mailbox) || named.contains(&id) {
@@ -241,7 +239,7 @@ fn must_be_named(db: &Db, item: &PendingItem) -> Result<bool> {
             !matches!(send.state, State::Parked(_) | State::Review(Review { kind: ReviewKind::Routine, .. }))
         }
         PendingItem::Delivery(delivery, message)
-            if delivery.rank.is_some() && db.evidence(message.key)?.is_disowned() =>
+            if delivery.may_answer() && db.evidence(message.key)?.is_disowned() =>
         {
             true
         }

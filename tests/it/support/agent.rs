@@ -55,6 +55,12 @@ pub enum Reaction {
 }
 
 impl Reaction {
+    pub fn completed(text: &str, input_tokens: u32, output_tokens: u32) -> Reaction {
+        let message = json!({"type": "message", "content": [{"type": "output_text", "text": text}]});
+        let usage = json!({"input_tokens": input_tokens, "output_tokens": output_tokens});
+        Reaction::Json(200, json!({"status": "completed", "output": [message], "usage": usage}))
+    }
+
     pub fn say(text: &str) -> Reaction {
         Reaction::Say(text.into())
     }

@@ -151,12 +151,13 @@ impl Manager {
     }
 }
 
-/// The symbolic link to the installed unit or plist. It is beside the sockets, so the bridge can find it from `HOME`
-/// alone.
+/// Records the `PATH` that the service was installed with, for `restante doctor`.
 fn search_path_file(places: &Places) -> PathBuf {
     places.run.join("service-path")
 }
 
+/// The symbolic link to the installed unit or plist. It is beside the sockets, so the bridge can find it from `HOME`
+/// alone.
 fn link(places: &Places) -> PathBuf {
     places.run.join("service")
 }

@@ -1,4 +1,4 @@
-//! Compares a quoted turn with what the reader knows: the parent's text, and the mailbox's own name.
+//! Compares a quoted entry with what the reader knows: the parent's text, and the mailbox's own name.
 
 use super::lines::Line;
 use crate::mail::Address;
@@ -30,7 +30,7 @@ pub fn starts_or_ends_within(quoted: &str, text: &str) -> bool {
     text.contains(crate::mail::plain::head(quoted, EDGE_CHARS)) || text.contains(&quoted[end..])
 }
 
-/// The mailbox, as the opening of a turn may name it.
+/// The mailbox, as the opening of an entry may name it.
 pub struct Participant<'a> {
     address: &'a Address,
     /// The display name that the sender gave the mailbox, or else the part of its address before the `@`.
@@ -44,7 +44,7 @@ impl<'a> Participant<'a> {
         Self { address, name: spaced_words(name.or(address.as_str().split('@').next()).unwrap_or_default()) }
     }
 
-    /// Whether `opening` names the mailbox as the author or a recipient of its turn.
+    /// Whether `opening` names the mailbox as the author or a recipient of its entry.
     pub fn is_named_in(&self, opening: &[Line]) -> bool {
         let is_subject = |line: &&str| phrases::label(line).is_some_and(|label| phrases::is_subject_label(&label));
         let lines: Vec<_> = opening.iter().map(|line| line.text).filter(|line| !is_subject(line)).collect();

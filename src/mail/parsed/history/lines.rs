@@ -23,7 +23,7 @@ impl Line<'_> {
             || self.text.trim_start_matches(char::is_alphabetic).starts_with('>')
     }
 
-    fn is_own_text(&self) -> bool {
+    pub fn is_own_text(&self) -> bool {
         self.depth == 0 && !self.text.is_empty()
     }
 
@@ -72,7 +72,7 @@ fn mark_rewrapped(lines: &mut [Line]) {
 
 /// Whether the `unmarked` lines continue the line `above`, rather than answer it.
 fn is_continuation(above: &Line, unmarked: &[Line], below: Option<&Line>) -> bool {
-    // People answer the latest turn, and they do it where a sentence ends.
+    // People answer the latest entry, and they do it where a sentence ends.
     let sentence_ends: &[char] = if above.depth == 1 { &['?', ':', '.', '!', '？', '。'] } else { &['?', '？'] };
     below.is_some_and(|below| below.depth > 0)
         && !above.text.ends_with(sentence_ends)

@@ -1,26 +1,26 @@
 //! Finds the quoted history at the end of a reply, and decides how much of it can be left out.
 //!
-//! A *turn* is one earlier message in the history. Its *opening* is the attribution ("On Monday, Ann wrote:") or the
+//! An *entry* is one earlier message in the history. Its *opening* is the attribution ("On Monday, Ann wrote:") or the
 //! header block that introduces it. HTML has become text by now, with its quotes marked by `>`, so one set of rules
 //! serves both. In doubt, text is kept: extra text costs less than lost text.
 
 mod compare;
+mod entry;
 mod lines;
 mod opening;
-mod turn;
 
 use std::ops::Range;
 
+use entry::{Entry, Quote};
 use lines::Line;
-use turn::{Quote, Turn};
 
 use super::{Party, phrases};
 use crate::mail::Address;
 
 /// Longer texts are logs and tables, not conversations.
 const MAX_LINES: usize = 100_000;
-/// How many turns are told apart. Each takes a pass over the text, so this limit keeps the time linear.
-const MAX_TURNS: usize = 24;
+/// How many entries are told apart. Each takes a pass over the text, so this limit keeps the time linear.
+const MAX_ENTRIES: usize = 24;
 /// How many of the sender's lines are searched for "my answers are below".
 const MAX_ANNOUNCEMENT_LINES: usize = 30;
 
@@ -66,15 +66,15 @@ impl Role {
 #[derive(Debug, Clone)]
 pub struct History {
     is_reply: bool,
-    /// The bytes of all turns.
-    all_turns: Range<usize>,
-    /// The bytes of the turns before the latest.
-    older_turns: Option<Range<usize>>,
-    /// The sender added nothing, or answered below the quote, so their text makes no sense without the latest turn.
-    needs_latest_turn: bool,
+    /// The bytes of all entries.
+    all_entries: Range<usize>,
+    /// The bytes of the entries before the latest.
+    older_entries: Option<Range<usize>>,
+    /// The sender added nothing, or answered below the quote, so their text makes no sense without the latest entry.
+    needs_latest_entry: bool,
     /// The sender says that their answers are in the quote.
     announces_answers: bool,
-    /// The latest turn has lines without a quote mark. They look re-wrapped, but might be answers.
+    /// The latest entry has lines without a quote mark. They look re-wrapped, but might be answers.
     has_unmarked_lines: bool,
 }
 
@@ -82,7 +82,7 @@ pub struct History {
 #[derive(Clone, Copy)]
 pub enum Depth {
     OwnText,
-    LatestTurn,
+    LatestEntry,
 }
 
 impl History {
@@ -96,15 +96,15 @@ impl History {
             return None;
         }
         let is_reply = role == Role::Reply;
-        let mut turns = turns(&lines, is_reply);
-        let (latest, older) = (turns.next()?, turns.next());
-        let mut own = lines[..latest.start].iter().filter(|line| line.depth == 0 && !line.text.is_empty()).peekable();
+        let mut entries = entries(&lines, is_reply);
+        let (latest, older) = (entries.next()?, entries.next());
+        let mut own = lines[..latest.start].iter().filter(|line| line.is_own_text()).peekable();
         let latest_lines = &lines[latest.body..older.as_ref().map_or(latest.end, |older| older.start)];
         Some(Self {
             is_reply,
-            all_turns: bytes(text, &lines, &latest),
-            older_turns: older.map(|older| bytes(text, &lines, &older)),
-            needs_latest_turn: own.peek().is_none() || latest.is_answered_below,
+            all_entries: bytes(text, &lines, &latest),
+            older_entries: older.map(|older| bytes(text, &lines, &older)),
+            needs_latest_entry: own.peek().is_none() || latest.is_answered_below,
             announces_answers: own
                 .take(MAX_ANNOUNCEMENT_LINES)
                 .any(|line| phrases::announces_inline_answers(line.text)),
@@ -112,50 +112,51 @@ impl History {
         })
     }
 
-    /// What lies below `depth`. The latest turn stays anyway if it may hold the sender's answers.
+    /// What lies below `depth`. The latest entry stays anyway if it may hold the sender's answers.
     pub fn cut(&self, depth: Depth) -> Option<Range<usize>> {
         match depth {
-            Depth::OwnText if !(self.needs_latest_turn || self.announces_answers || self.has_unmarked_lines) => {
-                Some(self.all_turns.clone())
+            Depth::OwnText if !(self.needs_latest_entry || self.announces_answers || self.has_unmarked_lines) => {
+                Some(self.all_entries.clone())
             }
-            _ => self.older_turns.clone(),
+            _ => self.older_entries.clone(),
         }
     }
 
-    /// The turns that only repeat `parent`, which is the whole text of the message that was replied to.
+    /// The entries that only repeat `parent`, which is the whole text of the message that was replied to.
     pub fn cut_known_from(&self, text: &str, parent: &str) -> Option<Range<usize>> {
         let lines = lines::split(text, MAX_LINES);
-        // Older turns differ from the parent's copy of them in many harmless ways, and people rarely type there.
-        let compared = if self.announces_answers { MAX_TURNS } else { 1 };
-        let turns: Vec<_> = turns(&lines, self.is_reply).take(compared + 1).collect();
+        // Older entries differ from the parent's copy of them in many harmless ways, and people rarely type there.
+        let compared = if self.announces_answers { MAX_ENTRIES } else { 1 };
+        let entries: Vec<_> = entries(&lines, self.is_reply).take(compared + 1).collect();
         let parent = compare::essence(parent.lines());
         let is_changed = |index: usize| {
-            let turn = &turns[index];
-            let own_lines = &lines[turn.body..turns.get(index + 1).map_or(turn.end, |older| older.start)];
+            let entry = &entries[index];
+            let own_lines = &lines[entry.body..entries.get(index + 1).map_or(entry.end, |older| older.start)];
             let quoted = compare::essence(own_lines.iter().map(|line| line.text));
-            // A parent that quotes no history of its own says nothing about the older turns.
+            // An older entry counts as changed only if the parent has its start or its end. Otherwise there is no copy
+            // to compare it with.
             !parent.contains(&quoted) && (index == 0 || compare::starts_or_ends_within(&quoted, &parent))
         };
-        let kept = (0..turns.len().min(compared)).rfind(|&index| is_changed(index)).map_or(0, |index| index + 1);
-        turns.get(kept.max(self.needs_latest_turn.into())).map(|turn| bytes(text, &lines, turn))
+        let kept = (0..entries.len().min(compared)).rfind(|&index| is_changed(index)).map_or(0, |index| index + 1);
+        entries.get(kept.max(self.needs_latest_entry.into())).map(|entry| bytes(text, &lines, entry))
     }
 
-    /// The turns below the latest one that `mailbox` wrote or received. `None` if it took no part in any.
+    /// The entries below the latest one that `mailbox` wrote or received. `None` if it took no part in any.
     pub fn cut_known_to(&self, text: &str, mailbox: &Address, recipients: &[Party]) -> Option<Range<usize>> {
         let lines = lines::split(text, MAX_LINES);
         let participant = compare::Participant::new(mailbox, recipients);
-        let mut turns = turns(&lines, self.is_reply).take(MAX_TURNS);
-        turns.find(|turn| participant.is_named_in(&lines[turn.start..turn.body]))?;
-        turns.next().map(|turn| bytes(text, &lines, &turn))
+        let mut entries = entries(&lines, self.is_reply).take(MAX_ENTRIES);
+        entries.find(|entry| participant.is_named_in(&lines[entry.start..entry.body]))?;
+        entries.next().map(|entry| bytes(text, &lines, &entry))
     }
 }
 
-/// The quoted turns, latest first. Each one's lines include those of the turns before it.
-fn turns<'a>(lines: &'a [Line<'a>], is_reply: bool) -> impl Iterator<Item = Quote> {
+/// The quoted entries, latest first. Each one's lines include those of the older entries.
+fn entries<'a>(lines: &'a [Line<'a>], is_reply: bool) -> impl Iterator<Item = Quote> {
     let mut next = Some((0..lines.len(), 0, is_reply));
     std::iter::from_fn(move || {
         let (range, depth, is_reply) = next.take()?;
-        let quote = Turn { lines: &lines[range.clone()], depth, is_reply }.quoted_turn()?.offset_by(range.start);
+        let quote = Entry { lines: &lines[range.clone()], depth, is_reply }.quoted_entry()?.offset_by(range.start);
         next = Some((quote.body..quote.end, quote.depth, true));
         Some(quote)
     })

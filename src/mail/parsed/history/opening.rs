@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use super::turn::Turn;
+use super::entry::Entry;
 use crate::mail::parsed::phrases;
 
 /// The longest attribution or separator line.
 const MAX_MARK_BYTES: usize = 400;
 const MAX_HEADER_LINES: usize = 16;
 
-impl Turn<'_> {
+impl Entry<'_> {
     /// Whether an attribution ends on line `at`, above a marked quote or inside one.
     pub fn attributes_a_quote(&self, at: usize) -> bool {
-        Turn { depth: self.depth + 1, ..*self }.attribution(at, Evidence::Full).is_some()
+        Entry { depth: self.depth + 1, ..*self }.attribution(at, Evidence::Full).is_some()
             && self.next_nonblank(at + 1).is_some_and(|next| self.is_quoted(next))
     }
 

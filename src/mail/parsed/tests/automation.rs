@@ -19,9 +19,9 @@ fn programs_and_lists_are_automated() {
         "Subject: 自动答复：报价",
         "Subject: Delivery Status Notification (Failure)",
     ] {
-        assert!(parsed(header, "Text").automated, "{header}");
+        assert!(parsed(header, "Text").automation.is_some(), "{header}");
     }
-    assert!(parsed("Content-Type: text/calendar", "BEGIN:VCALENDAR\nMETHOD:REPLY\nEND:VCALENDAR").automated);
+    assert!(parsed("Content-Type: text/calendar", "BEGIN:VCALENDAR\nMETHOD:REPLY\nEND:VCALENDAR").automation.is_some());
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn people_are_not() {
         "Subject: Auto: Inspektion",
         "Subject: Out of office cover for June",
     ] {
-        assert!(!parsed(header, "Auto-Submitted: auto-replied").automated, "{header}");
+        assert!(parsed(header, "Auto-Submitted: auto-replied").automation.is_none(), "{header}");
     }
 }
 

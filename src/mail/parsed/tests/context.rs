@@ -11,12 +11,12 @@ fn shown(body: &str, parent: Parent) -> String {
     parsed(HEADERS, body).text.shown(&Context { mailbox, parent }).into_owned()
 }
 
-/// `text` as `author`'s turn, quoted with `>`.
+/// `text` as `author`'s entry, quoted with `>`.
 fn quote(author: &str, text: &str) -> String {
     format!("On Tue, 5 Jan 2027 at 09:12, {author} wrote:\n> {}", text.replace('\n', "\n> "))
 }
 
-/// `text` as a turn under Outlook's header block.
+/// `text` as an entry under Outlook's header block.
 fn block(from: &str, to: &str, text: &str) -> String {
     format!("From: {from}\nSent: 5 January 2027 09:12\nTo: {to}\nSubject: The Depot\n\n{text}")
 }
@@ -42,10 +42,10 @@ fn answers_typed_into_the_quote_stay() {
         "Do you want oak crates?\nShall we deliver them?",
     ] {
         let older = quote("Ann <ann@example.com>", "OLDER");
-        for turn in
+        for entry in
             [quote("Depot", &format!("{quoted}\n\n{older}")), block("Depot", "Ann", &format!("{quoted}\n\n{older}"))]
         {
-            let text = shown(&format!("Here you go.\n\n{turn}"), Parent::Held(QUESTIONS));
+            let text = shown(&format!("Here you go.\n\n{entry}"), Parent::Held(QUESTIONS));
             assert!(quoted.lines().all(|line| text.contains(line)) && !text.contains("OLDER"), "{text}");
         }
     }
@@ -53,9 +53,9 @@ fn answers_typed_into_the_quote_stay() {
 
 #[test]
 fn announced_answers_stay_where_they_cannot_be_compared_or_lie_deeper() {
-    let turn = quote("Depot", "Shall we deliver them? Yes");
-    assert!(shown(&format!("Answers inline.\n\n{turn}"), Parent::HeldUnread).ends_with("Yes"));
-    assert_eq!(shown(&format!("Fine.\n\n{turn}"), Parent::HeldUnread), "Fine.");
+    let entry = quote("Depot", "Shall we deliver them? Yes");
+    assert!(shown(&format!("Answers inline.\n\n{entry}"), Parent::HeldUnread).ends_with("Yes"));
+    assert_eq!(shown(&format!("Fine.\n\n{entry}"), Parent::HeldUnread), "Fine.");
 
     let parent = format!("Any news?\n\n{}", quote("Depot", QUESTIONS));
     let body = format!("Answers inline.\n\n{} Yes", quote("Depot", &parent));
@@ -73,7 +73,7 @@ fn history_that_the_mailbox_took_no_part_in_is_content() {
 }
 
 #[test]
-fn history_ends_with_the_latest_turn_that_the_mailbox_took_part_in() {
+fn history_ends_with_the_latest_entry_that_the_mailbox_took_part_in() {
     let oldest = block("Ann", "Bo", "OLDEST");
     for ours in [
         block("Bot <DEPOT@example.com>", "Ann", "OURS"),

@@ -7,9 +7,9 @@ const ATTRIBUTION: &str = "On Tue, 5 Jan 2027 at 09:12, Depot <depot@example.com
 const OUTLOOK: &str =
     "From: Depot <depot@example.com>\nSent: Tuesday, January 5, 2027 9:12 AM\nTo: Owner\nSubject: Crates";
 
-/// A reply of "Twelve." above the turns LATEST and OLDER.
+/// A reply of "Twelve." above the entries LATEST and OLDER.
 #[track_caller]
-fn assert_turns(headers: &str, body: &str) {
+fn assert_entries(headers: &str, body: &str) {
     let text = parsed(headers, body).text;
     assert_eq!(text.trimmed(true), "Twelve.", "{body}");
     assert!(text.trimmed(false).ends_with("LATEST"), "{}", text.trimmed(false));
@@ -40,11 +40,11 @@ fn quotes_under_an_attribution_are_trimmed() {
         "Depot <depot@example.com> writes:",
     ] {
         let inner = line.replace('\n', "\n> ");
-        assert_turns(REPLY, &format!("Twelve.\n\n{line}\n\n> LATEST\n>\n> {inner}\n>> OLDER\n"));
+        assert_entries(REPLY, &format!("Twelve.\n\n{line}\n\n> LATEST\n>\n> {inner}\n>> OLDER\n"));
     }
-    assert_turns(REPLY, &format!("Twelve.\n{ATTRIBUTION}\n> LATEST\n> {ATTRIBUTION}\n> > OLDER"));
-    assert_turns(REPLY, &format!("Twelve.\n\n> {ATTRIBUTION}\n> \n> LATEST\n> \n>> {ATTRIBUTION}\n>> OLDER"));
-    assert_turns(REPLY, &format!("Twelve.\n\n{ATTRIBUTION}\nLATEST\n\n{ATTRIBUTION}\nOLDER"));
+    assert_entries(REPLY, &format!("Twelve.\n{ATTRIBUTION}\n> LATEST\n> {ATTRIBUTION}\n> > OLDER"));
+    assert_entries(REPLY, &format!("Twelve.\n\n> {ATTRIBUTION}\n> \n> LATEST\n> \n>> {ATTRIBUTION}\n>> OLDER"));
+    assert_entries(REPLY, &format!("Twelve.\n\n{ATTRIBUTION}\nLATEST\n\n{ATTRIBUTION}\nOLDER"));
 }
 
 #[test]
@@ -62,10 +62,10 @@ fn history_under_a_header_block_is_trimmed() {
         "------------------ 原始邮件 ------------------\n发件人：Depot\n发送时间：2027年1月5日\n主题：箱",
         "__________\nSaatja: Depot <depot@example.com>\nSaadetud: 5. jaanuar 2027\nAdressaat: Owner\nTeema: Kastid",
     ] {
-        assert_turns(REPLY, &format!("Twelve.\n\n{block}\n\nLATEST\n\n{block}\n\nOLDER"));
+        assert_entries(REPLY, &format!("Twelve.\n\n{block}\n\nLATEST\n\n{block}\n\nOLDER"));
     }
-    assert_turns(REPLY, &format!("Twelve.\n\n{OUTLOOK}\n\nLATEST\n\n{ATTRIBUTION}\n> OLDER"));
-    assert_turns(
+    assert_entries(REPLY, &format!("Twelve.\n\n{OUTLOOK}\n\nLATEST\n\n{ATTRIBUTION}\n> OLDER"));
+    assert_entries(
         REPLY,
         &format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n>\n> {}\n>\n> OLDER", OUTLOOK.replace('\n', "\n> ")),
     );
@@ -89,7 +89,7 @@ fn html_history_is_trimmed() {
         format!("<div class=yahoo_quoted><div>{attribution}</div><div>{{}}</div></div>"),
     ] {
         let latest = format!("<div>LATEST</div>{}", quote.replace("{}", "OLDER"));
-        assert_turns(
+        assert_entries(
             &format!("{REPLY}\nContent-Type: text/html"),
             &format!("<div>Twelve.</div>{}", quote.replace("{}", &latest)),
         );
@@ -111,7 +111,7 @@ fn a_signature_below_the_quote_stays() {
 }
 
 #[test]
-fn unknown_text_below_the_quote_keeps_only_the_latest_turn() {
+fn unknown_text_below_the_quote_keeps_only_the_latest_entry() {
     let body = format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n>\n> {ATTRIBUTION}\n>> OLDER\n\nsaving paper since 1990");
     let text = parsed(REPLY, body).text;
     assert_eq!(text.trimmed(true), format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n\nsaving paper since 1990"));
@@ -120,11 +120,11 @@ fn unknown_text_below_the_quote_keeps_only_the_latest_turn() {
 #[test]
 fn rewrapped_quotes_are_still_quotes() {
     let long = "a line that was so long that some gateway wrapped it once more at its";
-    assert_turns(
+    assert_entries(
         REPLY,
         &format!("Twelve.\n\n{ATTRIBUTION}\n> LATEST\n>\n> {ATTRIBUTION}\n>> {long}\nown margin.\n>> OLDER"),
     );
-    // In the latest turn the unmarked line might be an answer.
+    // In the latest entry the unmarked line might be an answer.
     assert_kept(REPLY, &format!("Hello.\n\n{ATTRIBUTION}\n> {long}\ntwelve\n> Thanks"));
 }
 
@@ -210,7 +210,7 @@ fn announced_answers_in_outlook_history_stay() {
 #[test]
 fn vs_is_a_finnish_reply_and_a_norwegian_forward() {
     let finnish = "Lähettäjä: Depot\nLähetetty: 5. tammikuuta 2027\nAihe: Laatikot";
-    assert_turns("Subject: VS: Laatikot", &format!("Twelve.\n\n{finnish}\n\nLATEST\n\n{finnish}\n\nOLDER"));
+    assert_entries("Subject: VS: Laatikot", &format!("Twelve.\n\n{finnish}\n\nLATEST\n\n{finnish}\n\nOLDER"));
     let norwegian = "Fra: Depot\nSendt: 5. januar 2027\nEmne: Kasser";
     assert_kept(
         "Subject: VS: Kasser\nIn-Reply-To: <1@example.com>",

@@ -122,7 +122,7 @@ fn attached_messages_are_shown_whole() {
         parsed.text.trimmed(true),
         "Right?\n\n---------- Attached message ----------\nSubject: Re: Bill\n\nDue.\n\n> Paid?"
     );
-    assert_eq!((parsed.attachments.len(), parsed.automated), (1, false));
+    assert_eq!((parsed.attachments.len(), parsed.automation.is_some()), (1, false));
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn reports_are_summarised() {
         "Final-Recipient: rfc822; a@example.org\nDisposition: manual-action/MDN-sent-manually; displayed",
     );
     assert_eq!(
-        (receipt.text.whole(), receipt.automated),
+        (receipt.text.whole(), receipt.automation.is_some()),
         ("Receipt from a@example.org: the message was displayed", true)
     );
 }

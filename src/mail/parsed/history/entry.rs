@@ -34,15 +34,15 @@ impl Quote {
 }
 
 /// One person's message, whose own lines are quoted `depth` deep. Methods take and return indexes of its lines.
-pub struct Turn<'a> {
+pub struct Entry<'a> {
     pub lines: &'a [Line<'a>],
     pub depth: usize,
     pub is_reply: bool,
 }
 
-impl Turn<'_> {
+impl Entry<'_> {
     /// The previous message, if this one ends by quoting it.
-    pub fn quoted_turn(&self) -> Option<Quote> {
+    pub fn quoted_entry(&self) -> Option<Quote> {
         let end = self.lines.len();
         let last_attribution = (0..end).rfind(|&at| self.attributes_a_quote(at));
         let mut last_quote = None;
@@ -115,7 +115,7 @@ impl Turn<'_> {
             return Some(Quote::new(self.rule_above(start), quote, depth));
         }
         // Apple Mail and Yahoo put the attribution inside the quote.
-        let inside = Turn { lines: &self.lines[quote.clone()], depth, is_reply: self.is_reply };
+        let inside = Entry { lines: &self.lines[quote.clone()], depth, is_reply: self.is_reply };
         let first = inside.next_nonblank(0)?;
         let opening = (first..quote.len().min(first + 3)).find_map(|at| match inside.attribution(at, Evidence::Full) {
             Some(start) => Some(start..at + 1),
