@@ -230,6 +230,7 @@ CREATE INDEX outbox_open ON outbox (state, number, mailbox) WHERE state NOT IN (
 CREATE INDEX outbox_parent ON outbox (parent) WHERE parent IS NOT NULL;
 CREATE INDEX outbox_caller_key ON outbox (caller_key) WHERE caller_key IS NOT NULL;
 CREATE INDEX outbox_provider_id ON outbox (provider_id) WHERE provider_id IS NOT NULL;
+CREATE INDEX outbox_reviewed ON outbox (created_at) WHERE was_reviewed;
 CREATE INDEX outbox_counted ON outbox (mailbox, created_at, counted_for) WHERE counted_for IS NOT NULL;
 
 -- The large parts of a send. They are kept until it is sent or rejected.

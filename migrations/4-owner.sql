@@ -50,6 +50,7 @@ CREATE INDEX turn_cost_at ON turn_cost (at);
 
 -- Earlier formats did not record edits, so only drafts that are still under review count in the report.
 UPDATE outbox SET is_reply = parent IS NOT NULL AND mail ->> '$.purpose.forward' IS NULL, was_reviewed = state = 'review';
+CREATE INDEX outbox_reviewed ON outbox (created_at) WHERE was_reviewed;
 UPDATE message SET is_private = 1 WHERE (id, mailbox) IN (SELECT provider_id, mailbox FROM outbox WHERE author = 'notice');
 
 -- Dead ends that earlier formats did not show: sends that failed after the provider took them, and held threads.

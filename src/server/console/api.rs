@@ -102,6 +102,7 @@ async fn attachment(
 ) -> Result<Vec<u8>, ToolError> {
     let Json(mut arguments) = body.map_err(ToolError::invalid)?;
     arguments.remove("inline");
+    arguments.insert("file_only".into(), true.into());
     let mut saved = tools.call(session.grant().into(), "get_attachment", arguments, CancellationToken::new()).await?;
     let path: PathBuf = serde_json::from_value(saved["path"].take()).context("the attachment was not saved")?;
     let read = tokio::task::spawn_blocking(|| std::fs::read(path)).await.context("the daemon is stopping")?;

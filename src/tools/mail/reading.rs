@@ -172,6 +172,10 @@ struct GetAttachment {
     offset: usize,
     /// Default: what fits in 16 KB.
     max_chars: Option<usize>,
+    /// Skips reading the text, for the console's downloads.
+    #[serde(default)]
+    #[schemars(skip)]
+    file_only: bool,
 }
 
 #[skip_serializing_none]
@@ -212,6 +216,9 @@ async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
         let error = ToolError::new("attachment_too_large", format!("it is {} bytes, over 256 KiB", bytes.len()));
         bail!(error.remedy("Leave `inline` out to get its path and text."));
     };
+    if input.file_only {
+        return Ok(ShownFile { attachment, path, data, page: None, text_note: None });
+    }
     let (page, text_note) = match files.text(index).await {
         FileText::Text { text, is_cut, hidden_text_removed } => {
             (Some(TextPage::of(&text, input.offset, max_chars, hidden_text_removed)), note_on(&text, is_cut))
