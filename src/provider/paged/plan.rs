@@ -46,6 +46,7 @@ struct Step {
     pages: usize,
     /// Not counting messages that are dated in the future.
     newest: Time,
+    oldest: Option<Time>,
     /// The provider's clock at the first page.
     began: Time,
 }
@@ -76,7 +77,7 @@ enum Goal {
 impl Step {
     fn new(goal: Goal, folder: Folder, since: Option<Time>, until: Option<Time>) -> Step {
         let listing = Listing { folder, since: since.filter(|&since| since > Time::EPOCH), until };
-        Step { goal, listing, cursor: None, pages: 0, newest: Time::EPOCH, began: Time::EPOCH }
+        Step { goal, listing, cursor: None, pages: 0, newest: Time::EPOCH, oldest: None, began: Time::EPOCH }
     }
 
     fn new_mail(position: &Position, overlap: Duration) -> Step {
@@ -143,11 +144,12 @@ impl Plan {
         let Some(mut step) = self.steps.pop_front() else { return Changes::default() };
         let times = || page.summaries.iter().map(|summary| summary.created_at);
         step.newest = times().filter(|&time| time <= page.clock + CLOCK_PRECISION).fold(step.newest, Time::max);
+        step.oldest = times().chain(step.oldest).min();
         step.began = if step.pages == 0 { page.clock } else { step.began };
         step.pages += 1;
         step.cursor = page.next;
         // The next page may hold more messages of the same instant.
-        let rest_before = times().min().map(|oldest| oldest + TICK).or(step.listing.until);
+        let rest_before = step.oldest.map(|oldest| oldest + TICK).or(step.listing.until);
 
         let listed = |summary| Listed { is_history: is_history(position.as_ref(), &summary), summary };
         let mut changes = Changes { messages: page.summaries.into_iter().map(listed).collect(), ..Changes::default() };

@@ -150,3 +150,21 @@ fn mail_that_left_the_trash_is_looked_for_before_it_is_called_purged() {
         (vec!["still trashed".into(), "restored".into()], vec!["restored".to_owned()])
     );
 }
+
+#[test]
+fn an_empty_page_at_the_end_of_the_first_listing_keeps_the_backfill() {
+    let mut rig = Rig::new();
+    for n in 1..=20 {
+        rig.add(&n.to_string(), rig.clock - n * HOUR, false);
+    }
+    let mut plan = Plan::new(Depth::Thorough, true);
+    for number in 1.. {
+        let Some(request) = plan.next_request(rig.position.as_ref()) else { break };
+        let mut page = rig.page(request.listing, request.cursor);
+        // SendHQ's page is empty if all of its rows were another inbox's.
+        page.summaries.retain(|_| number != 5);
+        let progress = plan.absorb(rig.position.clone(), page).progress;
+        rig.position = progress.and_then(|progress| Position::read(&progress.checkpoint));
+    }
+    assert!(has(&rig.scan(Depth::Background(Watched::default())).history, "20"));
+}
