@@ -72,3 +72,13 @@ fn the_manual_has_every_health_code() {
         assert!(include_str!("../../docs/running.md").contains(&format!("| `{code}` |")), "{code}");
     }
 }
+
+#[test]
+fn status_says_that_a_frozen_daemon_does_not_answer() {
+    let world = World::answering("");
+    let daemon = world.daemon.as_ref().unwrap();
+    daemon.signal(nix::sys::signal::Signal::SIGSTOP);
+    let ran = world.run(&["status"]);
+    daemon.signal(nix::sys::signal::Signal::SIGCONT);
+    assert!(ran.code != 0 && ran.err.contains("does not answer"), "{}", ran.err);
+}

@@ -1,20 +1,30 @@
 //! `restante status`: prints the state of mailboxes, routes and the outbox, and any health conditions.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::{
     cli::shared::{
-        client::Client,
+        client::{Client, DAEMON_DOWN, RESTART},
         exit::Exit,
         print::{self, BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW},
     },
     provider::Link,
-    tools::owner::status::{MailboxStatus, RouteStatus, Status},
+    tools::{
+        ToolError,
+        owner::status::{MailboxStatus, RouteStatus, Status},
+    },
 };
 
+/// A daemon that takes longer than this to give its status is frozen.
+const DEADLINE: Duration = Duration::from_secs(15);
+
 pub async fn status(client: &Client, output: Output) -> Result<Exit> {
-    output.show(client.call("get_status", json!({})).await?, |status: Status| {
+    let frozen = |_| ToolError::new(DAEMON_DOWN, "the daemon does not answer").remedy(RESTART);
+    output.show(timeout(DEADLINE, client.call("get_status", json!({}))).await.map_err(frozen)??, |status: Status| {
         let (style, state) = if status.healthy { (GREEN, "healthy") } else { (RED, "needs attention") };
         let started = print::ago(status.started_at);
         print::out(format_args!(

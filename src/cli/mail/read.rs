@@ -193,6 +193,7 @@ fn print_message(shown: Shown) {
         if listed.body_pending.is_some() && shown.text.is_empty() { "the body has not been fetched yet" } else { "" },
     );
     field("Note", shown.malformed.as_deref().unwrap_or_default());
+    field("Note", shown.unreadable.as_deref().unwrap_or_default());
     print::out(format_args!("\n{}", print::text(&shown.text)));
 }
 

@@ -18,6 +18,8 @@ use crate::{
 
 pub const DAEMON_DOWN: &str = "daemon_unavailable";
 pub const DAEMON_INTERRUPTED: &str = "daemon_interrupted";
+/// The remedy for a daemon that runs and does not work.
+pub const RESTART: &str = "Restart it; `restante service logs` may say what happened.";
 const PROTOCOL: &str = "2026-07-28";
 const IDLE_CONNECTIONS: usize = 4;
 

@@ -10,7 +10,7 @@ use super::service::{LINGER, Manager};
 use crate::{
     agent,
     cli::shared::{
-        client::{Client, DAEMON_DOWN},
+        client::{Client, DAEMON_DOWN, RESTART},
         exit::Exit,
         print::{self, BOLD, DIM, GREEN, Output, RED, YELLOW},
     },
@@ -24,7 +24,6 @@ use crate::{
 /// Longer than the daemon's own checks can take.
 const DAEMON_DEADLINE: Duration = Duration::from_secs(45);
 const LOW_DISK: ByteSize = ByteSize::mib(100);
-const RESTART: &str = "Restart it; `restante service logs` may say what happened.";
 
 pub async fn run(places: &Places, output: Output) -> Result<Exit> {
     let config = provider::accounts_from_env()
@@ -113,7 +112,14 @@ fn database(places: &Places) -> Check {
 }
 
 fn permissions(places: &Places) -> Check {
-    let secret = [places.database(), places.http_token(), places.webhook_secret(), places.control_socket()];
+    let secret = [
+        places.database(),
+        places.http_token(),
+        places.webhook_secret(),
+        places.marker_secret(),
+        places.console_sessions(),
+        places.control_socket(),
+    ];
     // Other users may read the config, which holds no secret. They must not write it, or they could redirect mail and
     // keys.
     let limits = secret.into_iter().map(|path| (path, 0o077)).chain([(places.config.clone(), 0o002)]);

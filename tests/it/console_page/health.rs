@@ -95,3 +95,14 @@ fn a_running_turn_is_cancelled_from_its_message() {
     browser.click("Cancel this turn");
     assert_eq!(world.outcome(&id), "declined/cancelled");
 }
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn unanswered_mail_is_shown() {
+    let world = World::reviewing("");
+    world.agent.always(Reaction::say("RESTANTE_SILENT"));
+    world.decide(mail(OWNER, "One", "x"));
+    let (browser, _) = open(&world);
+    browser.press("3");
+    browser.sees(".standing", "Some mail has no answer");
+}

@@ -168,7 +168,9 @@ fn writable_folders(places: &Places, config: &Config) -> Vec<PathBuf> {
 /// Where a coding agent keeps its login and its sessions.
 fn own_files_of(format: Format) -> Vec<PathBuf> {
     let in_home = |name: &str| std::env::home_dir().map(|home| home.join(name));
-    let folder = |variable, name| std::env::var_os(variable).map(PathBuf::from).or_else(|| in_home(name));
+    let folder = |variable, name| {
+        std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from).or_else(|| in_home(name))
+    };
     let files = match format {
         Format::ClaudeCode => {
             [folder("CLAUDE_CONFIG_DIR", ".claude"), in_home(".claude.json").filter(|file| file.exists())]

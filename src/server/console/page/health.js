@@ -57,6 +57,7 @@ function verdict({ healthy, conditions, routes, outbox }) {
   if (!healthy) return ["bad", "Needs attention"];
   if (routes.some(({ paused }) => paused)) return ["warn", "A route is paused"];
   if (routes.some(({ parked }) => parked > 0)) return ["warn", "Some mail did not reach the agent"];
+  if (routes.some(({ unanswered }) => unanswered > 0)) return ["warn", "Some mail has no answer"];
   if (outbox.failed || outbox.parked || outbox.unknown) return ["warn", "Some mail did not go out"];
   return conditions.length > 0 ? ["warn", "Mail flows, but slowly"] : ["good", "Mail flows"];
 }

@@ -126,11 +126,12 @@ function head(message) {
   ];
 }
 
-function cautions({ flag_reason, hidden_text_removed, malformed }) {
+function cautions({ flag_reason, hidden_text_removed, malformed, unreadable }) {
   return [
     flag_reason && `the provider flagged it: ${flag_reason}`,
     hidden_text_removed && "it has text that is hidden from a reader, which the agent is not shown either",
     malformed,
+    unreadable && `its text cannot be read: ${unreadable}`,
   ].filter(Boolean);
 }
 
