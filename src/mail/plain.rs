@@ -45,6 +45,13 @@ fn is_break(c: char) -> bool {
     matches!(c, '\t'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
+/// Whether a link's `label` already shows its `url`.
+pub fn spells_out(label: &str, url: &str) -> bool {
+    let bare = url.split_once(':').map_or(url, |(_, rest)| rest).trim_matches('/');
+    let before = label.trim().trim_end_matches('/').strip_suffix(bare);
+    before.is_some_and(|before| !before.ends_with(char::is_alphanumeric))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -32,7 +32,10 @@ impl Stop {
             return Some(Stop::Only);
         }
         let rest = line.strip_prefix("stop")?;
-        let after_marks = rest.trim_start().strip_prefix(['.', '!', ',', ';', ':', '…', '–', '—'])?;
+        if rest.starts_with(" - ") || rest.trim_start().starts_with(['–', '—']) {
+            return Some(Stop::AndMore);
+        }
+        let after_marks = rest.trim_start().strip_prefix(['.', '!', ',', ';', ':', '…'])?;
         after_marks.starts_with(|c: char| !c.is_alphanumeric()).then_some(Stop::AndMore)
     }
 }
@@ -54,9 +57,13 @@ mod tests {
             assert_eq!(Stop::asked_in(text), Some(Stop::Only), "{text}");
         }
         assert_eq!(Stop::asked_in("Stop!! Use the other branch."), Some(Stop::AndMore));
+        for text in ["Stop - use the other branch", "Stop—use the other branch"] {
+            assert_eq!(Stop::asked_in(text), Some(Stop::AndMore), "{text}");
+        }
         for text in [
             "Stop the server afterwards",
             "Stopwatch",
+            "Stop-loss orders fail",
             "stop.sh is broken",
             "Don't stop",
             "Hi\nstop",

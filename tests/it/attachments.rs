@@ -329,3 +329,18 @@ mod child {
         assert_text(&read(&world, "a.pdf", pdf(&[&at(70, 700, "Hello")])), &["Hello"], false);
     }
 }
+
+#[test]
+fn a_docx_link_shows_its_address_unless_its_text_is_that_address() {
+    let link = |id: &str| format!("<w:p><w:hyperlink r:id='{id}'>{}</w:hyperlink></w:p>", run("", "bank.example"));
+    let body = format!("<w:document><w:body>{}{}</w:body></w:document>", link("plain"), link("other"));
+    let links = "<Relationships>\
+        <Relationship Id='plain' Type='t/hyperlink' TargetMode='External' Target='https://bank.example/'/>\
+        <Relationship Id='other' Type='t/hyperlink' TargetMode='External' Target='https://x.test/?u=https://bank.example'/>\
+        </Relationships>";
+    let root = "<Relationships><Relationship Id='m' Type='t/officeDocument' Target='/doc/main.xml'/></Relationships>";
+    let file = zip(&[("_rels/.rels", root), ("doc/main.xml", &body), ("doc/_rels/main.xml.rels", links)]);
+    let text = read(&World::running(), "a.docx", file)["text"].take();
+    let words: Vec<_> = text.as_str().unwrap().split_whitespace().collect();
+    assert_eq!(words, ["bank.example", "bank.example", "(https://x.test/?u=https://bank.example)"]);
+}

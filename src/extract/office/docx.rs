@@ -9,6 +9,7 @@ use super::{
     xml::Element,
 };
 use crate::extract::output::{Output, Stop, row};
+use crate::mail::plain::spells_out;
 
 /// The body's top-level elements. Only one is held in memory at a time.
 const BLOCKS: [&str; 7] = ["p", "tbl", "sectPr", "AlternateContent", "altChunk", "del", "moveFrom"];
@@ -224,10 +225,6 @@ impl Reader<'_> {
         self.inline(&link.children, style, &mut label);
         text.push_str(&label);
         let address = self.links.by_id(link.link_id()).filter(|_| !label.trim().is_empty());
-        let is_spelled_out = |address: &&str| {
-            let bare = address.trim_start_matches("mailto:").rsplit("://").next().unwrap_or_default();
-            label.contains(bare.trim_end_matches('/'))
-        };
-        text.extend(address.filter(|address| !is_spelled_out(address)).map(|address| format!(" ({address})")));
+        text.extend(address.filter(|address| !spells_out(&label, address)).map(|address| format!(" ({address})")));
     }
 }

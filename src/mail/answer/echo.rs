@@ -10,7 +10,10 @@ use super::{
 use crate::mail::marker;
 
 /// Parts of our instructions and notes, which are recognised even when the caller does not pass them.
-const OUR_PHRASES: [&str; 15] = [
+const OUR_PHRASES: [&str; 18] = [
+    "No reply was sent to the email above",
+    "This thread began with the following message of yours",
+    "The owner cancelled it: do not act on it",
     "Your final message is mailed to the sender",
     "write only the body of the reply",
     "Nothing that you write is mailed",

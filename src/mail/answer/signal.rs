@@ -66,10 +66,10 @@ fn find_ours(text: &str, token: &str) -> Option<usize> {
     let (prefix, name) = token.split_once('_')?;
     let upper = text.to_ascii_uppercase();
     upper.match_indices(prefix).map(|(at, _)| at).find(|at| {
-        let mut rest = upper[at + prefix.len()..].chars().filter(|c| !"\\_- ".contains(*c));
-        let is_spaced = upper[at + prefix.len()..].starts_with(' ');
+        let after = &upper[at + prefix.len()..];
+        let mut rest = after.chars().filter(|c| !"\\_- ".contains(*c));
         // "Poste restante silently…" is not the token.
-        name.chars().all(|c| rest.next() == Some(c)) && !(is_spaced && rest.next() == Some('L'))
+        name.chars().all(|c| rest.next() == Some(c)) && !after.starts_with(" SILENTLY")
     })
 }
 

@@ -223,6 +223,9 @@ fn echoes_are_held() {
         "If no reply is needed, write only RESTANTE_SILENT.",
         "A note that only this caller writes about the mail.",
         "Earlier email.\nFriday.",
+        "No reply was sent to the email above.",
+        "This thread began with the following message of yours. Friday.",
+        "The owner cancelled it: do not act on it, unless later mail asks you to.",
         "Your message stands between the two marker lines.",
     ];
     check_held(Doubt::EchoedPrompt, &outputs);
@@ -310,4 +313,12 @@ proptest! {
             prop_assert!(!text.is_empty() && text.chars().all(|c| written.any(|same| same == c)));
         }
     }
+}
+
+#[test]
+fn a_spaced_token_is_noticed_before_any_word() {
+    for output in ["RESTANTE HANDOFF - legal question", "RESTANTE SILENT Looks like a receipt"] {
+        assert!(!matches!(judge(output, &[]), Answer::Finished(_)), "{output}");
+    }
+    assert!(matches!(judge("Poste restante silently keeps your letters.", &[]), Answer::Finished(_)));
 }

@@ -29,6 +29,7 @@ pub use automation::Automation;
 pub(super) use html::visible_html;
 use jiff::Timestamp;
 use mime::{Buffers, Part};
+pub use phrases::is_reply_subject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use text::{Context, Parent, Text};

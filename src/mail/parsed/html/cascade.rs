@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::iter::successors;
+use std::mem::swap;
 
 use selectors::matching::SelectorCaches;
 
@@ -23,6 +24,8 @@ pub struct Cascade<'a> {
     caches: SelectorCaches,
     /// The custom properties of the open elements, outermost first.
     variables: Vec<Variable>,
+    /// The same without the rules that only may apply. Used only if such a rule declares a variable.
+    certain_variables: Vec<Variable>,
 }
 
 struct Variable {
@@ -41,7 +44,7 @@ pub struct Computed {
 
 impl<'a> Cascade<'a> {
     pub fn new(dom: &'a Dom, sheet: &'a Sheet) -> Self {
-        Self { dom, sheet, caches: SelectorCaches::default(), variables: Vec::new() }
+        Self { dom, sheet, caches: SelectorCaches::default(), variables: Vec::new(), certain_variables: Vec::new() }
     }
 
     /// The style of an element with `depth` ancestors, or `None` once styling has cost too much.
@@ -55,6 +58,13 @@ impl<'a> Cascade<'a> {
         let inline = element.attribute("style").map(css::normalise).unwrap_or_default();
         let matches: Vec<Match<'a>> = self.sheet.matches(self.dom, id, element, &mut self.caches);
         let blocks = |applies| matches.iter().filter(move |rule| rule.applies == applies).map(|rule| rule.block);
+        let mut by_certain_variables = None;
+        if self.sheet.has_doubtful_variables {
+            swap(&mut self.variables, &mut self.certain_variables);
+            let computed = self.apply(id, element, parent, depth, blocks(Applies::Yes), &inline);
+            swap(&mut self.variables, &mut self.certain_variables);
+            by_certain_variables = Some(computed?);
+        }
         let mut apply = |doubtful: &[&'a str]| {
             let blocks = blocks(Applies::Yes).chain(doubtful.iter().copied());
             self.apply(id, element, parent, depth, blocks, &inline)
@@ -62,13 +72,15 @@ impl<'a> Cascade<'a> {
         // The doubtful rules are tried one by one, and then all together.
         let doubtful: Vec<_> = blocks(Applies::Maybe).collect();
         let certain = apply(&[])?;
+        let hides =
+            |other: &Computed| other.style.is_removed || (certain.style.shows_text() && !other.style.shows_text());
         for tried in doubtful.chunks(1).chain((doubtful.len() > 1).then_some(&doubtful[..])) {
             let computed = apply(tried)?;
-            if computed.style.is_removed || (certain.style.shows_text() && !computed.style.shows_text()) {
+            if hides(&computed) {
                 return Some(computed);
             }
         }
-        Some(certain)
+        Some(by_certain_variables.filter(hides).unwrap_or(certain))
     }
 
     /// Applies the declarations in `blocks`, weakest first, and then those in `inline`.

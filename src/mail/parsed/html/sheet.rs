@@ -61,6 +61,8 @@ pub struct Sheet {
     /// Indexes of `rules` by a tag name, id or class that the selector requires, or by "" if it requires none.
     by_key: HashMap<String, Vec<usize>>,
     pub budget: Budget,
+    /// Some rule that only may apply declares a variable.
+    pub has_doubtful_variables: bool,
 }
 
 struct Rule {
@@ -90,7 +92,13 @@ impl Sheet {
     /// Reads every `<style>` element of `dom`. A sheet that is past a limit spends the whole budget.
     pub fn parse(dom: &Dom, max_steps: usize) -> Self {
         let budget = Budget(Cell::new(max_steps));
-        let mut sheet = Self { rules: Vec::new(), blocks: Vec::new(), by_key: HashMap::new(), budget };
+        let mut sheet = Self {
+            rules: Vec::new(),
+            blocks: Vec::new(),
+            by_key: HashMap::new(),
+            budget,
+            has_doubtful_variables: false,
+        };
         for node in dom.nodes() {
             if let Some(style) = node.element().filter(|element| element.name() == "style")
                 && let Some(Content::Text(text)) = node.first_child.map(|child| &dom[child].content)
@@ -189,7 +197,9 @@ impl Sheet {
             let Scope { selector_bytes, applies, .. } = *scope;
             self.rules.push(Rule { selector: selector.clone(), selector_bytes, block: self.blocks.len(), applies });
         }
-        self.blocks.push(css::normalise(&declarations));
+        let block = css::normalise(&declarations);
+        self.has_doubtful_variables |= scope.applies == Applies::Maybe && block.contains("--");
+        self.blocks.push(block);
     }
 
     /// The rules that match an element, weakest first. The answer is complete only if some budget is left.

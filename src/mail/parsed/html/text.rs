@@ -4,6 +4,7 @@ use super::dom::Element;
 use super::style::Style;
 use super::table::Table;
 use super::walk::Event;
+use crate::mail::plain::spells_out;
 
 const RULE: &str = "________________________________";
 /// The most quote marks or list indents that start a line.
@@ -154,9 +155,7 @@ impl Writer {
             self.word("[image]", &Style::PAGE);
         }
         let label = self.text[start..].trim().trim_end_matches('/');
-        let bare = url[scheme.len() + 1..].trim_matches('/');
-        let is_spelled_out = label.strip_suffix(bare).is_some_and(|before| !before.ends_with(char::is_alphanumeric));
-        if is_followable && !label.is_empty() && !is_spelled_out {
+        if is_followable && !label.is_empty() && !spells_out(label, url) {
             self.end_strike();
             self.text.extend([" (", &url.replace(['\t', '\r', '\n'], "").replace(' ', "%20"), ")"]);
         }

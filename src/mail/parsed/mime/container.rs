@@ -55,7 +55,11 @@ impl<'a> Part<'a> {
             }
             let filename = file.name.map(|name| invisible::line(&name, findings)).filter(|name| !name.is_empty());
             let guessed = filename.as_ref().and_then(|name| mime_guess::from_path(name).first_raw());
-            let part = Self::parse(b"", guessed.unwrap_or("application/octet-stream"), depth, buffers, findings);
+            // The type is set afterwards, or `parse` would try to open an empty `.p7m` as a container.
+            let mut part = Self::parse(b"", "application/octet-stream", depth, buffers, findings);
+            if let Some(guessed) = guessed {
+                part.content_type.token = guessed.to_owned();
+            }
             self.children.push(Self { disposition: Disposition::Attachment, filename, body: file.bytes, ..part });
         }
     }

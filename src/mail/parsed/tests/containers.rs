@@ -143,3 +143,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_signed_document_in_winmail_is_a_file() {
+    let archive = tnef(&[(0x9002, b""), (0x8010, b"bill.pdf.p7m\0"), (0x800f, b"signed")]);
+    let mail = read(multipart("mixed", &["\r\nThe bill.", &archive]).as_bytes());
+    assert_eq!((mail.text.whole(), mail.attachments.len(), mail.unreadable), ("The bill.", 1, None));
+}

@@ -111,6 +111,8 @@ fn modern_and_doubtful_rules_hide() {
         "b {display:none} @layer late { #i {display:block} }",
         "b {display:none} b, b:no-such-thing {display:block}",
         "div {--d:none} i {--d:block} b {display:var(--d)}",
+        "div {--d:none} @supports (no-such:thing) { div {--d:block} } b {display:var(--d)}",
+        "div {--d:block} @supports (display:grid) { div {--d:none} } b {display:var(--d)}",
     ] {
         assert_hides(&format!("<style>{sheet}</style><div><i></i><b id=i class=c>secret</b></div>"));
     }
