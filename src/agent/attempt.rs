@@ -1,6 +1,8 @@
 //! How an attempt at an agent or a webhook can end.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 
 use crate::mail;
 
@@ -32,6 +34,24 @@ pub struct Usage {
     pub input_tokens: u32,
     pub output_tokens: u32,
     pub total_tokens: u32,
+}
+
+/// Adds up the tokens that an agent reports during one turn, whether or not it gives an answer.
+#[derive(Clone, Debug, Default)]
+pub struct TokenCount(Arc<Mutex<Option<(u32, u32)>>>);
+
+impl TokenCount {
+    pub(super) fn add(&self, usage: Option<Usage>) {
+        let Some(usage) = usage else { return };
+        let mut total = self.0.lock();
+        let (input, output) = total.unwrap_or_default();
+        *total = Some((input.saturating_add(usage.input_tokens), output.saturating_add(usage.output_tokens)));
+    }
+
+    /// Input and output. `None` if the agent reported nothing.
+    pub fn total(&self) -> Option<(u32, u32)> {
+        *self.0.lock()
+    }
 }
 
 #[derive(Debug, PartialEq)]

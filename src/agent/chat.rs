@@ -111,6 +111,12 @@ struct Tokens {
 impl Completion {
     fn output(self, profile: &Profile, conversation: &Conversation) -> Result<Output, Failure> {
         let unfinished = |why: String| Err(Failure::MayHaveStarted(why));
+        let usage = self.usage.map(|it| Usage {
+            input_tokens: it.prompt_tokens,
+            output_tokens: it.completion_tokens,
+            total_tokens: 0,
+        });
+        conversation.tokens.add(usage);
         let Some(Choice { message, finish_reason }) = self.choices.into_iter().next().filter(|_| self.error.is_null())
         else {
             let reason = error_text(&json!({"error": self.error}));
@@ -126,11 +132,6 @@ impl Completion {
             }
             None => String::new(),
         };
-        let usage = self.usage.map(|it| Usage {
-            input_tokens: it.prompt_tokens,
-            output_tokens: it.completion_tokens,
-            total_tokens: 0,
-        });
         let output = Output { text, usage, ..Output::default() };
         let calls_a_tool = message.function_call.is_some() || message.tool_calls.is_some_and(|calls| !calls.is_empty());
         match finish_reason.as_deref() {

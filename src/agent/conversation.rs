@@ -4,12 +4,15 @@ use std::path::PathBuf;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::attempt::RequestId;
+use super::attempt::{RequestId, TokenCount};
+
+/// Follows earlier mail that got no reply, within the same utterance as the mail after it.
+pub const NO_REPLY: &str = "No reply was sent to the email above.";
 
 #[derive(Debug, Default)]
 pub struct Conversation {
     pub instructions: String,
-    /// The roles alternate, and the first and the last are `User`. The last holds the new mail.
+    /// The roles alternate, and the first and the last are `User`. The last ends with the new mail.
     pub utterances: Vec<Utterance>,
     /// Attachments of the new mail that the agent takes whole.
     pub files: Vec<File>,
@@ -22,6 +25,7 @@ pub struct Conversation {
     pub thread_id: String,
     pub max_output_tokens: Option<u32>,
     pub request: RequestId,
+    pub tokens: TokenCount,
 }
 
 #[derive(Clone, Debug, PartialEq)]

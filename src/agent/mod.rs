@@ -17,11 +17,11 @@ mod webhook;
 
 use std::sync::Arc;
 
-pub use attempt::{Failure, Output, Overflow, RequestId, Unavailable};
+pub use attempt::{Failure, Output, Overflow, RequestId, TokenCount, Unavailable};
 pub use budget::Budget;
 pub use command::{SUPERVISOR_ARGUMENT, check_startable, supervise};
 pub use contract::Agent;
-pub use conversation::{Conversation, File, Role, Utterance};
+pub use conversation::{Conversation, File, NO_REPLY, Role, Utterance};
 use model_server::ModelServer;
 pub use profile::Profile;
 pub use webhook::Webhook;

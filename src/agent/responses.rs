@@ -28,6 +28,7 @@ impl Agent for Responses {
             self.0.post(profile, conversation, Request::new(profile, conversation, self.0.user(conversation))).await?;
         let response =
             response.ok_or_else(|| Failure::MayHaveStarted("the response is not a Responses object".into()))?;
+        conversation.tokens.add(response.usage);
         check_complete(response.output()?, profile, conversation)
     }
 }

@@ -118,6 +118,7 @@ impl Asking<'_> {
             thread_id: self.turn.newest().thread.thread_id(),
             max_output_tokens: budget.max_output_tokens,
             request: self.turn.request_id(),
+            tokens: self.turn.tokens.clone(),
         }
     }
 

@@ -87,9 +87,14 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
         }
     }
 
+    /// A route runs one turn with large mail at a time, which bounds memory.
+    fn waits_for_large_mail(&self, message: &Message) -> bool {
+        message.is_large() && self.running_here().any(|ticket| ticket.is_large)
+    }
+
     fn begin_turn(&mut self, mut first: Delivery) -> Result<Start> {
         let message = self.tx.message(first.message)?;
-        if message.is_large() && self.running_here().any(|ticket| ticket.is_large) {
+        if self.waits_for_large_mail(&message) {
             return Ok(Start::Later);
         }
         match self.gate.admit(&first, &message, &self.batch.running)? {
@@ -124,6 +129,7 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
             counters,
             copies,
             cancellation: Default::default(),
+            tokens: Default::default(),
         };
         self.batch.start(turn.ticket(), (self.endpoint.clone(), turn));
         Ok(Start::Began)
@@ -134,12 +140,11 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
         let (first, first_message) = members[0].clone();
         for mut next in self.tx.waiting_behind(&first, first_message.thread, MAX_MESSAGES_PER_TURN - 1)? {
             let message = self.tx.message(next.message)?;
-            let adds_large_mail = message.is_large() && first.turn.is_none();
             // The first attempt fixes which messages are in the turn, so that a retry sends the same ones.
-            if next.turn != first.turn || adds_large_mail {
+            if next.turn != first.turn {
                 break;
             }
-            if !self.is_due(&next) {
+            if !self.is_due(&next) || self.waits_for_large_mail(&message) {
                 return Ok(Followers::SomeBlocked);
             }
             match self.gate.admit(&next, &message, &self.batch.running)? {

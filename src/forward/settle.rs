@@ -40,13 +40,12 @@ pub struct Finished {
 impl Finished {
     /// `None` if no agent can have worked on the turn.
     fn cost(&self) -> Option<TurnCost> {
-        let usage = match &self.result {
-            Ok(Done::Answered(answered)) => answered.output.usage,
-            Err(agent::Failure::NotStarted(_)) => return None,
-            _ => None,
-        };
-        let tokens = usage.map(|usage| (usage.input_tokens, usage.output_tokens));
-        self.turn.route.has_agent().then_some(TurnCost { time: self.time, has_failed: self.result.is_err(), tokens })
+        let has_worked = self.turn.route.has_agent() && !matches!(self.result, Err(agent::Failure::NotStarted(_)));
+        has_worked.then(|| TurnCost {
+            time: self.time,
+            has_failed: self.result.is_err(),
+            tokens: self.turn.tokens.total(),
+        })
     }
 }
 

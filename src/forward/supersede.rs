@@ -29,7 +29,6 @@ pub fn withdraw_stale_drafts(tx: &Tx, config: &Config) -> Result<()> {
         let has_failed_to_share =
             tx.superseded_drafts(answered.key)?.iter().any(|it| Some(it.created_at) > newer.arrival);
         let will_share_a_turn = can_share_a_reply(&answered, &newer)
-            && !newer.is_large()
             && waiting.turn.is_none()
             && tx.delivery(answered.key, &waiting.route)?.is_some();
         tx.supersede_draft(&mut draft, will_share_a_turn && !has_failed_to_share)?;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    agent::RequestId,
+    agent::{RequestId, TokenCount},
     config::Route,
     mail::Address,
     state::delivery::Counters,
@@ -22,6 +22,7 @@ pub struct Turn {
     pub copies: Vec<Address>,
     /// Ends the turn at once.
     pub cancellation: CancellationToken,
+    pub tokens: TokenCount,
 }
 
 /// What scheduling needs to know of a turn that is running.

@@ -163,10 +163,16 @@ impl Tx {
     /// Moves a send on. `send` must have been read in this transaction. Fails with
     /// [`InvalidTransition`](crate::state::InvalidTransition) if the event is not possible in its state.
     pub fn advance_send(&self, send: &mut OutboxEntry, event: Event) -> Result<()> {
+        let has_new_reason = matches!(event, Event::ReviewChanged(_));
         let next = send::next(&send.state, event)?;
         let is_news = (next.state.status(), next.state.detail()) != (send.state.status(), send.state.detail());
         send.state = next.state;
         self.write_send_state(send.number, &send.state)?;
+        if has_new_reason {
+            // The notice that showed the old reason can no longer decide the send, so the owner gets a new one.
+            self.run("UPDATE outbox SET mailed = 0 WHERE number = ?", [send.number])?;
+            self.nudge(Topic::Pending);
+        }
         for effect in next.effects {
             let sql = match effect {
                 Effect::ForgetRequest => "UPDATE outbox_payload SET request = NULL WHERE send = ?",
@@ -219,15 +225,8 @@ impl Tx {
     /// Gives a send under review the owner's own text, and keeps it under review for `why`.
     pub fn rewrite_send(&self, send: &mut OutboxEntry, mail: Outgoing, why: Review) -> Result<()> {
         self.record_for(send, "was edited by the owner")?;
-        self.review_anew(send, why)?;
-        self.replace_mail(send, mail)
-    }
-
-    /// Keeps a send under review for a new reason, of which the owner gets a new notice.
-    pub(super) fn review_anew(&self, send: &mut OutboxEntry, why: Review) -> Result<()> {
         self.advance_send(send, Event::ReviewChanged(why))?;
-        self.nudge(Topic::Pending);
-        self.run("UPDATE outbox SET mailed = 0 WHERE number = ?", [send.number]).map(drop)
+        self.replace_mail(send, mail)
     }
 
     fn replace_mail(&self, send: &mut OutboxEntry, mail: Outgoing) -> Result<()> {

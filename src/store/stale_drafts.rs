@@ -83,7 +83,7 @@ impl Tx {
                 let why = format!("its recipient has written again since; read {} first", message.summary.id);
                 let review =
                     if kind == ReviewKind::HandedOver { Review::handed_over(why) } else { Review::doubtful(why) };
-                self.review_anew(&mut draft, review)?;
+                self.advance_send(&mut draft, send::Event::ReviewChanged(review))?;
             }
         }
         Ok(())

@@ -189,3 +189,23 @@ fn a_session_is_shown_a_reply_only_if_it_is_not_its_own() {
     world.decide(in_thread(CUSTOMER, &[], "I take it."));
     assert!(!world.read("prompt-2").contains("It is 40.") && world.read("prompt-3").contains("No, it is 99."));
 }
+
+#[test]
+fn a_session_is_not_given_mail_again_that_got_no_reply() {
+    let runs = ["RESTANTE_SILENT", "RESTANTE_SILENT", "Done."].map(|text| claude_says(text, "a", json!([])));
+    let world = world("claude", &runs.each_ref().map(String::as_str));
+    let tasks = ["First task", "Second task", "Third task"];
+    for (run, task) in (1..).zip(tasks) {
+        world.decide(in_thread(OWNER, &[], task));
+        let prompt = world.read(&format!("prompt-{run}"));
+        assert_eq!(Vec::from_iter(tasks.into_iter().filter(|task| prompt.contains(task))), [task]);
+    }
+}
+
+#[test]
+fn the_tokens_of_a_failed_run_are_counted() {
+    let usage = json!({"input_tokens": 70, "output_tokens": 5});
+    let world = world("claude", &[&prints(&[json!({"type": "result", "subtype": "error_max_turns", "usage": usage})])]);
+    assert_eq!(world.decide(mail(OWNER, "Task", "x")).1, "parked/attempt_failed");
+    assert_eq!(world.json(&["report"])["model"]["input_tokens"], 70);
+}

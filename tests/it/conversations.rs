@@ -194,6 +194,7 @@ fn encrypted_mail_is_held_and_not_answered_as_if_it_were_blank() {
     let (id, outcome) =
         world.decide(raw_mail(OWNER, &[], "-----BEGIN PGP MESSAGE-----\r\n\r\nhQEMA0x\r\n-----END PGP MESSAGE-----"));
     assert!(outcome == "held/unreadable" && world.ok(&["why", &id]).contains("encrypted"), "{outcome}");
+    assert!(world.ok(&["show", &id]).contains("encrypted"));
     world.ok(&["approve", "--all"]);
     assert_eq!((each(&world.pending(), "id"), world.agent.count()), (vec![&*id], 0));
 }
@@ -215,4 +216,26 @@ fn forged_mail_is_not_approved_in_bulk() {
     let (id, _) = world.decide(Incoming { dmarc: Dmarc::Fail, ..mail(CUSTOMER, "Hi", "x") });
     world.ok(&["approve", "--all"]);
     assert_eq!(each(&world.pending(), "id"), [&id]);
+}
+
+#[test]
+fn only_a_reply_prefix_makes_an_agents_mail_the_reply() {
+    let world = World::answering("");
+    world.agent.always(Reaction::Hold("It is fixed.".into()));
+    let id = world.sandbox.deliver(mail(OWNER, "Bug: login", "x"));
+    world.agent.request(0);
+    world.mcp().call("send_message", json!({"to": OWNER, "subject": "Fix: login", "text": "The patch."}));
+    world.agent.release();
+    assert_eq!(world.outcome(&id), "answered");
+    assert_eq!(world.sent(2)[1].text, "It is fixed.");
+}
+
+#[test]
+fn a_large_follow_up_shares_the_turn() {
+    let world = World::answering("context_bytes = 1000000");
+    world.ok(&["pause", "agent"]);
+    world.receive(in_thread(OWNER, &[], "Why does it fail?"));
+    let log = world.receive(in_thread(OWNER, &[], &"Here is the log.\r\n".repeat(40_000)));
+    world.ok(&["resume"]);
+    assert_eq!((world.sent(1).remove(0).parent, world.agent.count()), (Some(log), 1));
 }

@@ -180,3 +180,18 @@ fn strangers_come_as_a_capped_digest_that_takes_no_decision() {
     assert!(digest.text.contains("6 items") && digest.text.contains("chose not to answer"), "{}", digest.text);
     assert_eq!(world.agent.count(), 1);
 }
+
+#[test]
+fn a_draft_whose_reason_for_review_changes_gets_a_new_notice() {
+    let world = World::reviewing(NOTIFY);
+    world.agent.always(Reaction::Hold("RESTANTE_HANDOFF".into()));
+    let id = world.receive(in_thread(CUSTOMER, &[], "Refund!"));
+    world.agent.request(0);
+    world.mcp().call("reply_to_message", json!({"message_id": id, "text": "One moment."}));
+    let first = eventually("the first notice", || world.sandbox.sent().pop());
+    world.agent.release();
+    let is_new = |notice: &Sent| notice.subject != first.subject && notice.text.contains("| One moment.");
+    let second = eventually("a new notice", || world.sandbox.sent().into_iter().find(is_new));
+    decide(&world, answer(&second, "send"));
+    until("the reply", || world.sandbox.sent().iter().any(|sent| sent.to == [CUSTOMER] && sent.text == "One moment."));
+}

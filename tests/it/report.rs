@@ -45,3 +45,12 @@ fn the_report_and_the_metrics_count_mail_drafts_and_tokens() {
         assert!(metrics.contains(&format!("restante_{line}\n")), "{line} in {metrics}");
     }
 }
+
+#[test]
+fn the_tokens_of_a_cut_off_answer_are_counted() {
+    let world = World::answering("");
+    let usage = json!({"input_tokens": 100, "output_tokens": 7});
+    world.agent.always(Reaction::Json(200, json!({"status": "incomplete", "output": [], "usage": usage})));
+    assert_eq!(world.decide(mail(OWNER, "Price?", "x")).1, "parked/cut_off");
+    assert_eq!(world.json(&["report"])["model"]["input_tokens"], 100);
+}

@@ -218,3 +218,27 @@ fn pending_has_pages_and_held_mail_does_not_hide_the_rest() {
     );
     assert_eq!(each(&page(json!({"id": held[1]}))["pending"], "id"), [&held[1]]);
 }
+
+#[test]
+fn bulk_approval_leaves_all_mail_of_a_handed_over_thread_held() {
+    let world = World::answering("allow = '@example.org'");
+    world.agent.always(Reaction::say("RESTANTE_HANDOFF"));
+    world.decide(in_thread(CUSTOMER, &[], "Refund!"));
+    let (id, outcome) = world.decide(in_thread(STRANGER, &[], "Me too."));
+    assert_eq!(outcome, "held/not_allowed");
+    world.agent.always(Reaction::say("Refunded."));
+    world.ok(&["approve", "--all"]);
+    assert_eq!((world.outcome(&id).as_str(), world.agent.count()), ("held/not_allowed", 1));
+}
+
+#[test]
+fn a_tool_reply_to_handed_over_mail_waits_for_review() {
+    let world = World::answering("allow = '@example.org'");
+    world.agent.always(Reaction::say("RESTANTE_HANDOFF"));
+    let (id, _) = world.decide(in_thread(CUSTOMER, &[], "Refund!"));
+    let reply = world.mcp().call("reply_to_message", json!({"message_id": id, "text": "Refunded."}));
+    assert_eq!(reply["status"], "pending_review");
+    assert_eq!(each(&world.pending(), "kind"), ["held_send", "held_mail"]);
+    world.ok(&["approve", reply["local_id"].as_str().unwrap()]);
+    assert_eq!(world.sent(1)[0].text, "Refunded.");
+}

@@ -24,7 +24,7 @@ use crate::{
     agent::{
         attempt::{Failure, Output, Unavailable},
         contract::Agent,
-        conversation::{Conversation, Role, Utterance},
+        conversation::{Conversation, Role},
         profile::{ContextSize, Profile},
     },
     config::{self, CommandLine, Dialect, History, Places, Route},
@@ -105,11 +105,11 @@ impl Program {
             Some(session) => {
                 (session.unknown_part_of(&conversation.utterances), "The last reply that was really sent is:\n")
             }
-            None => (&conversation.utterances[..], "You replied:\n"),
+            None => (conversation.utterances.iter().map(|it| (it.role, it.text.as_str())).collect(), "You replied:\n"),
         };
         let mut dialogue = String::new();
-        for Utterance { role, text } in unknown {
-            let lead = if *role == Role::Assistant { reply_lead } else { "" };
+        for (role, text) in unknown {
+            let lead = if role == Role::Assistant { reply_lead } else { "" };
             dialogue.extend(["\n\n", lead, text]);
         }
         let escaped = self.format.escape(&dialogue);
@@ -151,11 +151,13 @@ impl Program {
             }
             if let Some((file, id)) = file.as_ref().zip(reading.session.clone()) {
                 let usage = reading.usage.or(session.as_ref().and_then(|it| it.usage));
-                Session::new(id, usage, reading.answer.as_deref().unwrap_or_default()).write(file);
+                Session::new(id, usage, &conversation.utterances, reading.answer.as_deref().unwrap_or_default())
+                    .write(file);
             }
             if let Some(session) = session.filter(|_| self.format.counts_whole_session()) {
                 reading.usage = reading.usage.map(|total| session.share_of(total));
             }
+            conversation.tokens.add(reading.usage);
             return Ok((ran, reading));
         }
     }

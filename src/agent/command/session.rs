@@ -6,9 +6,15 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    agent::{attempt::Usage, conversation::Utterance},
+    agent::{
+        attempt::Usage,
+        conversation::{NO_REPLY, Role, Utterance},
+    },
     files,
 };
+
+/// Each try hashes the text, and a mail may repeat `NO_REPLY` any number of times.
+const MAX_TRIED_ENDS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Session {
@@ -17,19 +23,26 @@ pub struct Session {
     pub usage: Option<Usage>,
     /// Of the program's last answer.
     answer_digest: String,
+    /// Of the last utterance of its last turn.
+    mail_digest: String,
 }
 
 impl Session {
-    pub fn new(id: String, usage: Option<Usage>, answer: &str) -> Session {
-        Session { id, usage, answer_digest: digest_of(answer) }
+    pub fn new(id: String, usage: Option<Usage>, utterances: &[Utterance], answer: &str) -> Session {
+        let mail_digest = digest_of(utterances.last().map_or("", |last| &last.text));
+        Session { id, usage, answer_digest: digest_of(answer), mail_digest }
     }
 
     /// The new mail, after the last reply if that is not what the program wrote: the owner may have edited it.
-    pub fn unknown_part_of<'a>(&self, utterances: &'a [Utterance]) -> &'a [Utterance] {
-        match utterances {
-            [.., reply, _] if digest_of(&reply.text) != self.answer_digest => &utterances[utterances.len() - 2..],
-            _ => &utterances[utterances.len().saturating_sub(1)..],
+    pub fn unknown_part_of<'a>(&self, utterances: &'a [Utterance]) -> Vec<(Role, &'a str)> {
+        let Some((last, earlier)) = utterances.split_last() else { return Vec::new() };
+        // If the last turn got no reply, its mail is still at the start of the last utterance.
+        let mut ends = last.text.rmatch_indices(NO_REPLY).map(|(at, _)| at).take(MAX_TRIED_ENDS);
+        if let Some(end) = ends.find(|&end| digest_of(&last.text[..end]) == self.mail_digest) {
+            return vec![(last.role, &last.text[end..])];
         }
+        let edited = earlier.last().filter(|reply| digest_of(&reply.text) != self.answer_digest);
+        edited.into_iter().chain([last]).map(|it| (it.role, it.text.as_str())).collect()
     }
 
     /// Reads a saved session. Its id becomes a command-line argument, so an id that looks like a flag is rejected.

@@ -7,7 +7,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::{
-    agent::{Budget, Role, Utterance},
+    agent::{Budget, NO_REPLY, Role, Utterance},
     mail::marker,
     secrets::Secret,
     store::Key,
@@ -24,7 +24,6 @@ const AFTER_MAIL: usize = 40;
 const MIN_EXCHANGE: usize = 800;
 
 const OPENING: &str = "This thread began with the following message of yours.";
-const NO_REPLY: &str = "No reply was sent to the email above.";
 const REPEAT: &str = "This is a repeat: no reply has been sent, but an earlier attempt may have run in part, so do \
                       not redo its other actions.";
 

@@ -7,9 +7,11 @@ use crate::{
     mail::{
         Address, Outgoing, Purpose,
         answer::{self, Answer},
+        parsed::is_reply_subject,
     },
     state::{
         delivery::{Event, State},
+        reasons::Hold,
         reply::{Path, Verdict},
         send::Review,
     },
@@ -47,6 +49,8 @@ pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend)
         }
         tx.queue_send(new)?
     };
+    // Closing handed-over mail would withdraw this reply with its other drafts. The reply's approval closes it instead.
+    open.retain(|it| !(send.state.is_under_review() && it.state.is_held_for(Hold::HandedOver)));
     tx.advance_where_possible(open.into_iter().chain(companions), Event::ToolReplied)?;
     Ok(send)
 }
@@ -106,11 +110,7 @@ fn answers(mail: &Outgoing, message: &Message) -> bool {
 /// A subject in lower case, without its reply prefixes and with single spaces.
 fn bare_subject(subject: &str) -> String {
     let subject = subject.to_lowercase();
-    // Such as `Re`, `Odp`, `RE `, `Re[2]` or `回复`, in any language.
-    let is_prefix = |text: &str| {
-        let word = text.trim_end().split(['[', '(']).next().unwrap_or_default();
-        (1..=5).contains(&word.chars().count()) && word.chars().all(char::is_alphabetic)
-    };
+    let is_prefix = |text: &str| is_reply_subject(&format!("{}:", text.trim_end()));
     let mut rest = subject.trim();
     while let Some((_, shorter)) = rest.split_once([':', '：']).filter(|(prefix, _)| is_prefix(prefix)) {
         rest = shorter.trim_start();

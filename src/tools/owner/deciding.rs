@@ -238,17 +238,15 @@ fn must_be_named(db: &Db, item: &PendingItem) -> Result<bool> {
         PendingItem::Send(send) => {
             !matches!(send.state, State::Parked(_) | State::Review(Review { kind: ReviewKind::Routine, .. }))
         }
-        PendingItem::Delivery(delivery, message)
-            if delivery.may_answer() && db.evidence(message.key)?.is_disowned() =>
-        {
-            true
-        }
-        PendingItem::Delivery(delivery, _) => {
-            matches!(
+        PendingItem::Delivery(delivery, message) => {
+            let is_doubtful = matches!(
                 delivery.state,
                 delivery::State::Held { hold: Hold::HandedOver | Hold::Unreadable, .. }
                     | delivery::State::Unanswered { .. }
-            )
+            );
+            // Approved mail passes its thread's hold, whatever the mail itself was held for.
+            let is_handed_over = db.thread_standing(message.thread)?.hold == Some(Hold::HandedOver);
+            is_doubtful || (delivery.may_answer() && (is_handed_over || db.evidence(message.key)?.is_disowned()))
         }
         PendingItem::Thread(..) | PendingItem::Unfetchable(..) => true,
     })
