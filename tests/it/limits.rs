@@ -61,24 +61,25 @@ fn message_of(error: &Value) -> &str {
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
-fn mail_past_a_limit_is_kept_shown_in_part_and_answered() {
+fn mail_past_a_limit_is_kept_and_shown_in_part_and_its_answer_is_held_if_content_is_missing() {
     let capped = Capped::answering();
     let multipart = "Content-Type: multipart/mixed; boundary=b0";
     let nested: String =
         (0..5000).map(|n| format!("--b{n}\r\nContent-Type: multipart/mixed; boundary=b{}\r\n\r\n", n + 1)).collect();
     let references: String = (0..5000).map(|n| format!(" <{n}@x>")).collect();
-    for (header, body) in [
-        (multipart.to_owned(), format!("--b0\r\n\r\ntop\r\n{nested}")),
-        (multipart.to_owned(), format!("--b0\r\n\r\ntop\r\n{}--b0--", "--b0\r\n\r\nx\r\n".repeat(20_000))),
-        (format!("X-Long: {}", "x".repeat(MIB)), "top".to_owned()),
-        ("X-Many: x\r\n".repeat(20_000) + "X-Last: x", "top".to_owned()),
-        (format!("References:{references}"), "top".to_owned()),
-        ("Content-Type: text/html".to_owned(), format!("top{}", "<div class=a>".repeat(50_000))),
+    for (header, body, expected) in [
+        (multipart.to_owned(), format!("--b0\r\n\r\ntop\r\n{nested}"), "drafted"),
+        (multipart.to_owned(), format!("--b0\r\n\r\ntop\r\n{}--b0--", "--b0\r\n\r\nx\r\n".repeat(20_000)), "drafted"),
+        (format!("X-Long: {}", "x".repeat(MIB)), "top".to_owned(), "answered"),
+        ("X-Many: x\r\n".repeat(20_000) + "X-Last: x", "top".to_owned(), "answered"),
+        (format!("References:{references}"), "top".to_owned(), "answered"),
+        ("Content-Type: text/html".to_owned(), format!("top{}", "<div class=a>".repeat(50_000)), "drafted"),
     ] {
         let (id, outcome) = capped.0.decide(raw_mail(OWNER, &[&header], &body));
-        assert_eq!(outcome, "answered", "{header:.60}");
+        assert_eq!(outcome, expected, "{header:.60}");
         assert!(capped.0.json(&["show", &id])["text"].as_str().unwrap().starts_with("top"), "{header:.60}");
     }
+    assert_eq!(each(&capped.0.pending(), "reason"), ["doubtful"; 3]);
     capped.still_works();
 }
 

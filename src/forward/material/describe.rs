@@ -77,6 +77,7 @@ impl<'a> Describer<'a> {
             file_list: self.file_list(message.key, parsed, &file_texts)?,
             files: file_texts.into_iter().filter_map(|file| self.file(parsed, file)).collect(),
             text,
+            past_limit: parsed.flaw.filter(|flaw| flaw.leaves_content_out()),
         }))
     }
 

@@ -8,7 +8,7 @@ use sha2::Sha256;
 
 use crate::{
     agent::{Budget, NO_REPLY, Role, Utterance},
-    mail::marker,
+    mail::{marker, parsed::Flaw},
     secrets::Secret,
     store::Key,
 };
@@ -55,6 +55,8 @@ pub struct Mail {
     pub file_list: String,
     pub text: String,
     pub files: Vec<FileText>,
+    /// The limit that stopped the parser before the mail's end.
+    pub past_limit: Option<Flaw>,
 }
 
 /// An attachment that has text.
@@ -65,20 +67,22 @@ pub struct FileText {
     pub cut_chars: usize,
 }
 
-/// How many characters of a mail were left out.
+/// What of a mail was left out. The counts are of characters.
 #[derive(Clone, Copy, Default)]
 pub struct Unseen {
     pub of_text: usize,
     pub of_files: usize,
+    pub past_limit: Option<Flaw>,
 }
 
 impl Unseen {
     /// Why an answer to the mail is doubtful, if it is.
     pub fn doubt(self) -> Option<String> {
         let cut = self.of_text;
-        (cut > 0).then(|| {
+        let too_long = (cut > 0).then(|| {
             format!("the mail did not fit the model's context, so {cut} characters in its middle were left out")
-        })
+        });
+        too_long.or(self.past_limit.map(|flaw| format!("the agent saw only part of the mail: {flaw}")))
     }
 }
 
@@ -122,7 +126,8 @@ pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Promp
     let size =
         budget.size_of(&material.instructions) + dialogue.0.iter().map(|it| budget.size_of(&it.text)).sum::<usize>();
     let total = |part: fn(&Unseen) -> usize| new_mail.iter().map(|(_, unseen)| part(unseen)).sum();
-    let unseen = Unseen { of_text: total(|it| it.of_text), of_files: total(|it| it.of_files) };
+    let past_limit = material.new_mail.iter().find_map(|mail| mail.past_limit);
+    let unseen = Unseen { of_text: total(|it| it.of_text), of_files: total(|it| it.of_files), past_limit };
     Prompt { utterances: dialogue.0, new_mail: new_mail.into_iter().map(|(text, _)| text).collect(), unseen, size }
 }
 
@@ -232,7 +237,7 @@ impl Writer<'_> {
         let list = self.without_end(&mail.file_list, list_room);
         let (text, of_text) = self.without_middle(&mail.text, 0, room.saturating_sub(self.budget.size_of(&list)));
         let mut inside = format!("{}{list}\n{text}", mail.header);
-        let mut unseen = Unseen { of_text, of_files: 0 };
+        let mut unseen = Unseen { of_text, ..Unseen::default() };
         for FileText { heading, text, cut_chars } in &mail.files {
             let room = room_per_file.checked_sub(self.budget.size_of(heading) + CUT_NOTE);
             let (text, cut_chars) = self.without_middle(text, *cut_chars, room.map_or(0, |room| room + CUT_NOTE / 2));

@@ -95,6 +95,13 @@ pub enum Flaw {
     Unreadable,
 }
 
+impl Flaw {
+    /// Whether a limit stopped the reading of the mail's content.
+    pub fn leaves_content_out(self) -> bool {
+        matches!(self, Flaw::DeepMime | Flaw::ManyParts | Flaw::ComplexHtml)
+    }
+}
+
 /// What was noticed while reading a message, and how much of each limit is used.
 #[derive(Default)]
 struct Findings {
@@ -111,9 +118,11 @@ struct Findings {
 }
 
 impl Findings {
-    /// Records `flaw`, unless there is an earlier one.
+    /// Keeps the first flaw that leaves content out, or else the first of all.
     fn note(&mut self, flaw: Flaw) {
-        self.flaw.get_or_insert(flaw);
+        if self.flaw.is_none_or(|earlier| flaw.leaves_content_out() && !earlier.leaves_content_out()) {
+            self.flaw = Some(flaw);
+        }
     }
 }
 

@@ -33,7 +33,7 @@ pub enum Unreadable {
 pub(super) fn find(message: &Part, text: &str, has_files: bool, findings: &Findings) -> Option<Unreadable> {
     let leaves = message.leaves();
     let sealed = leaves.iter().find_map(|leaf| leaf.unreadable.or_else(|| protection(leaf)));
-    let hit_a_limit = matches!(findings.flaw, Some(Flaw::DeepMime | Flaw::ManyParts | Flaw::ComplexHtml));
+    let hit_a_limit = findings.flaw.is_some_and(Flaw::leaves_content_out);
     match sealed {
         // Outlook writes an RTF body even for a mail that is only a file, and usually a plain copy beside it.
         Some(Unreadable::OutlookRichText) if has_files || !text.is_empty() => {}
