@@ -38,8 +38,17 @@ fn write_the_fixture() {
 
 #[test]
 fn format_1_opens_whole() {
+    assert_opens_whole(1);
+}
+
+#[test]
+fn format_4_opens_whole() {
+    assert_opens_whole(4);
+}
+
+fn assert_opens_whole(format: u32) {
     let world = World::new();
-    world.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture(1)).unwrap()[..]).unwrap());
+    world.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture(format)).unwrap()[..]).unwrap());
     world.sandbox.set_faults(restante::sandbox::Faults { offline: true, ..Default::default() });
     world.configure(&world.route("agent", "/v1/responses", ""));
     let _daemon = world.daemon(&[]);
