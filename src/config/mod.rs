@@ -129,7 +129,7 @@ pub struct Notify {
     pub every: Period,
     /// How long something must have been broken before the owner is notified.
     pub after: Period,
-    /// Tell the owner in the thread when the agent could not answer their own mail.
+    /// Tell the owner in the thread when the agent could not answer their own mail, and when a command fails.
     pub own_mail: bool,
 }
 

@@ -245,9 +245,14 @@ impl Route {
         self.allowed().contains(&Allowed::Pattern(Pattern::Anyone))
     }
 
+    /// Whether the allow list has `*` or `verified`.
+    pub fn is_public(&self) -> bool {
+        self.allows_anyone() || self.allowed().contains(&Allowed::Verified)
+    }
+
     /// Whether the allow list lets in proven mail from this address.
     pub fn allows_proven(&self, address: &Address) -> bool {
-        self.allows_anyone() || self.allowed().contains(&Allowed::Verified) || self.lists(address)
+        self.is_public() || self.lists(address)
     }
 
     /// Whether the allow list has this address or its domain.
@@ -351,7 +356,7 @@ impl Route {
     }
 
     fn check_command(&self) -> anyhow::Result<()> {
-        let is_public = self.allows_anyone() || self.allowed().contains(&Allowed::Verified);
+        let is_public = self.is_public();
         ensure!(
             !is_public || self.format == Some(Format::Text),
             "a command runs with your authority, so `allow` cannot be \"*\" or \"verified\"; list the senders. \

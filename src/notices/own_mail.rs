@@ -1,4 +1,5 @@
-//! Tells the owner, in the thread, that the agent could not answer their own mail. Nobody else is ever mailed an error.
+//! Tells the owner that the agent could not answer their own mail, or that a command failed on an allowed sender's.
+//! Nobody else is ever mailed an error.
 
 use anyhow::Result;
 
@@ -12,20 +13,32 @@ use crate::{
 /// Returns whether `waiting` is such mail. The owner hears of each message once, however often it fails.
 pub fn report_failure(tx: &Tx, config: &Config, waiting: &PendingItem) -> Result<bool> {
     let PendingItem::Delivery(delivery, message) = waiting else { return Ok(false) };
-    let (State::Parked { failure, detail }, Some(owner)) = (&delivery.state, message.summary.sender()) else {
-        return Ok(false);
-    };
+    let State::Parked { failure, detail } = &delivery.state else { return Ok(false) };
     let expects_an_answer = delivery.may_answer() && !message.automated && message.summary.deleted_at.is_none();
-    if !config.notify.own_mail || message.trust != Trust::Owner || !expects_an_answer {
+    if !config.notify.own_mail || !expects_an_answer {
         return Ok(false);
     }
+    let sender = message.summary.sender();
+    // Failures on a public route are left to the digest, so that strangers cannot flood the owner.
+    let is_private_command =
+        config.route(&delivery.route).is_some_and(|route| route.runs_a_command() && !route.is_public());
+    let (owner, whose, retry) = match message.trust {
+        Trust::Owner => (sender, "Your mail".to_owned(), "Write again to try once more. Or, on"),
+        // A command may have changed the owner's files before it failed.
+        _ if is_private_command => {
+            let sender = sender.as_ref().map_or("someone", |sender| sender.as_str());
+            (tx.mailbox(message.mailbox)?.owner, format!("Mail from {sender}"), "On")
+        }
+        _ => return Ok(false),
+    };
+    let Some(owner) = owner else { return Ok(false) };
     // The messages of one turn fail together, and the newest stands for all.
     let key = format!("{}failure-{:016x}", NewSend::KEY_PREFIX, digest(&[message.summary.id.as_bytes()]));
     if delivery.turn.is_none_or(|newest| newest == message.key) && tx.send_keyed(message.mailbox, &key)?.is_none() {
         let remedy = failure.remedy(&message.summary.id).unwrap_or_default();
         let text = format!(
-            "This is restante, not your agent. Your mail got no answer: {}.\n\n\
-             The agent may have done part of the work. Write again to try once more. Or, on the machine: {remedy}.\n",
+            "This is restante, not your agent. {whose} got no answer: {}.\n\n\
+             The agent may have done part of the work. {retry} the machine: {remedy}.\n",
             failure.explain(detail.as_deref())
         );
         tx.queue_send(NewSend { key, ..NewSend::to_owner(message, &owner, text)? })?;

@@ -76,8 +76,13 @@ fn a_failure_has_one_attempt_and_only_the_owner_is_told_its_error() {
         "allow = '@example.org'",
     );
     assert_eq!(world.decide(mail(CUSTOMER, "Theirs", "x")).1, "parked/attempt_failed");
+    let theirs = world.sent(1).remove(0);
+    assert!(
+        theirs.to == [OWNER] && theirs.text.contains(CUSTOMER) && theirs.text.contains("disk on fire"),
+        "{theirs:?}"
+    );
     world.decide(mail(OWNER, "Mine", "x"));
-    let told = world.sent(1).remove(0);
+    let told = world.sent(2).remove(1);
     assert!(
         told.to == [OWNER] && told.text.contains("exited with 3") && told.text.contains("disk on fire"),
         "{told:?}"
@@ -197,4 +202,12 @@ fn every_failed_run_counts_and_a_deadline_keeps_the_error_output() {
 #[test]
 fn a_program_that_only_observes_need_print_nothing() {
     assert_eq!(world("true", "reply = 'never'").decide(mail(OWNER, "Hi", "x")).1, "delivered/observed");
+}
+
+#[test]
+fn strangers_cannot_make_a_public_command_mail_its_failures_to_the_owner() {
+    let world = world("exit 3", "format = 'text'\nallow = '*'");
+    assert_eq!(world.decide(mail(STRANGER, "Theirs", "x")).1, "parked/attempt_failed");
+    world.decide(mail(OWNER, "Mine", "x"));
+    assert_eq!(world.sent(1)[0].subject, "Re: Mine");
 }
