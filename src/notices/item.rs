@@ -62,12 +62,16 @@ pub fn limit_lifts_at(db: &Db) -> Result<Option<Time>> {
 
 pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
     tx.mark_told(&waiting, Told::Mailed)?;
+    // One notice covers a turn: that of its draft, or else that of its newest mail.
+    if let PendingItem::Delivery(_, message) | PendingItem::Thread(message, _) = &waiting
+        && tx.replies(message.key)?.iter().any(|reply| reply.state.is_under_review())
+    {
+        return Ok(());
+    }
     let (mailbox, send, questions) = match &waiting {
         PendingItem::Send(send) => (send.mailbox, Some(send.number), tx.answered_by(send)?),
         PendingItem::Delivery(delivery, message) => {
-            // One notice covers a turn: that of its draft, or else that of its newest mail.
-            let has_draft = tx.replies(message.key)?.iter().any(|reply| reply.state.is_under_review());
-            if has_draft || delivery.turn.is_some_and(|newest| newest != message.key) {
+            if delivery.turn.is_some_and(|newest| newest != message.key) {
                 return Ok(());
             }
             (message.mailbox, None, tx.turn_of(delivery)?)
@@ -134,7 +138,7 @@ fn about_no_draft(parent: Option<&Message>) -> String {
     format!(
         "There is no draft. Reply, keep the subject, and write as your first line:\n  \
          send:     to send your own text to {}. Close your text with a line that says only end.\n  \
-         reject    to dismiss this\n",
+         reject    to dismiss this; the thread stays with you\n",
         one_line(&recipients),
     )
 }

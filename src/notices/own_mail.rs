@@ -23,11 +23,19 @@ pub fn report_failure(tx: &Tx, config: &Config, waiting: &PendingItem) -> Result
     let is_private_command =
         config.route(&delivery.route).is_some_and(|route| route.runs_a_command() && !route.is_public());
     let (owner, whose, retry) = match message.trust {
-        Trust::Owner => (sender, "Your mail".to_owned(), "Write again to try once more. Or, on"),
+        Trust::Owner => (
+            sender,
+            "Your mail".to_owned(),
+            "Write again to try once more; the failed mail then stays in `restante pending` until you reject it. Or, on",
+        ),
         // A command may have changed the owner's files before it failed.
         _ if is_private_command => {
             let sender = sender.as_ref().map_or("someone", |sender| sender.as_str());
-            (tx.mailbox(message.mailbox)?.owner, format!("Mail from {sender}"), "On")
+            (
+                tx.mailbox(message.mailbox)?.owner,
+                format!("Mail from {sender}"),
+                "A reply to this mail does not retry it. On",
+            )
         }
         _ => return Ok(false),
     };

@@ -80,7 +80,7 @@ impl Tx {
                 && message.reply_goes_to_any(draft.mail.recipients())
                 && !self.is_second_copy(message)?
             {
-                let why = format!("its recipient has written again since; read {} first", message.summary.id);
+                let why = format!("its recipient has written again; read {} first", message.summary.id);
                 let review =
                     if kind == ReviewKind::HandedOver { Review::handed_over(why) } else { Review::doubtful(why) };
                 self.advance_send(&mut draft, send::Event::ReviewChanged(review))?;

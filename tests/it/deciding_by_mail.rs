@@ -192,6 +192,8 @@ fn a_draft_whose_reason_for_review_changes_gets_a_new_notice() {
     world.agent.release();
     let is_new = |notice: &Sent| notice.subject != first.subject && notice.text.contains("| One moment.");
     let second = eventually("a new notice", || world.sandbox.sent().into_iter().find(is_new));
+    world.until_idle();
+    assert!(world.sandbox.sent().iter().all(|notice| !notice.text.contains("There is no draft")));
     decide(&world, answer(&second, "send"));
     until("the reply", || world.sandbox.sent().iter().any(|sent| sent.to == [CUSTOMER] && sent.text == "One moment."));
 }

@@ -80,5 +80,5 @@ fn status_says_that_a_frozen_daemon_does_not_answer() {
     daemon.signal(nix::sys::signal::Signal::SIGSTOP);
     let ran = world.run(&["status"]);
     daemon.signal(nix::sys::signal::Signal::SIGCONT);
-    assert!(ran.code != 0 && ran.err.contains("does not answer"), "{}", ran.err);
+    assert!(ran.code == 1 && ran.err.contains("does not answer"), "{}", ran.err);
 }

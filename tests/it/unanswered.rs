@@ -242,3 +242,19 @@ fn a_tool_reply_to_handed_over_mail_waits_for_review() {
     world.ok(&["approve", reply["local_id"].as_str().unwrap()]);
     assert_eq!(world.sent(1)[0].text, "Refunded.");
 }
+
+#[test]
+fn a_tool_reply_beside_a_hand_overs_draft_goes_out_only_by_its_id() {
+    for reply_mode in ["auto", "review"] {
+        let world = World::answering(&format!("allow = '@example.org'\nreply = '{reply_mode}'"));
+        world.agent.always(Reaction::say("I will ask.\nRESTANTE_HANDOFF"));
+        let (id, _) = world.decide(in_thread(CUSTOMER, &[], "Refund!"));
+        let reply = world.mcp().call("reply_to_message", json!({"message_id": id, "text": "Refunded."}));
+        assert_eq!(reply["status"], "pending_review", "{reply_mode}");
+        world.ok(&["approve", "--all"]);
+        assert_eq!(each(&world.pending(), "kind"), ["answer", "held_send", "held_mail"], "{reply_mode}");
+        world.ok(&["approve", reply["local_id"].as_str().unwrap()]);
+        assert_eq!(world.sent(1)[0].text, "Refunded.");
+        assert_eq!(each(&world.pending(), "kind"), ["held_thread"], "{reply_mode}");
+    }
+}

@@ -8,22 +8,19 @@ use tokio::time::timeout;
 
 use crate::{
     cli::shared::{
-        client::{Client, DAEMON_DOWN, RESTART},
-        exit::Exit,
+        client::{Client, RESTART},
+        exit::{Exit, Stop},
         print::{self, BOLD, DIM, GREEN, Output, PLAIN, RED, YELLOW},
     },
     provider::Link,
-    tools::{
-        ToolError,
-        owner::status::{MailboxStatus, RouteStatus, Status},
-    },
+    tools::owner::status::{MailboxStatus, RouteStatus, Status},
 };
 
 /// A daemon that takes longer than this to give its status is frozen.
 const DEADLINE: Duration = Duration::from_secs(15);
 
 pub async fn status(client: &Client, output: Output) -> Result<Exit> {
-    let frozen = |_| ToolError::new(DAEMON_DOWN, "the daemon does not answer").remedy(RESTART);
+    let frozen = |_| Stop(Exit::Transient, format!("the daemon does not answer\n{RESTART}"));
     output.show(timeout(DEADLINE, client.call("get_status", json!({}))).await.map_err(frozen)??, |status: Status| {
         let (style, state) = if status.healthy { (GREEN, "healthy") } else { (RED, "needs attention") };
         let started = print::ago(status.started_at);

@@ -100,7 +100,7 @@ impl<'a> Describer<'a> {
             (self.route.replies() && !message.is_answerable_by(self.route), " It is automated; no reply is mailed."),
             (parsed.hidden_text || files.iter().any(|file| file.hidden_text), " Hidden text was removed from it."),
             (parsed.unreadable.is_some(), " Its text cannot be read; it may be encrypted."),
-            (parsed.flaw.is_some(), " It is malformed, and shown only in part."),
+            (parsed.flaw.is_some(), " It is malformed or past a limit, and shown only in part."),
         ] {
             notes += if applies { note } else { "" };
         }

@@ -11,7 +11,7 @@ use crate::{
     },
     state::{
         delivery::{Event, State},
-        reasons::Hold,
+        reasons::{Hold, Reason},
         reply::{Path, Verdict},
         send::Review,
     },
@@ -37,6 +37,10 @@ pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend)
     if let Some(review) = review_from_turn(&open, &new.mail) {
         new.review = Some(review);
     }
+    let is_handed_over = |delivery: &Delivery| delivery.state.is_held_for(Hold::HandedOver);
+    if open.iter().any(is_handed_over) {
+        new.review = Some(Review::handed_over(Hold::HandedOver.meaning()));
+    }
     let companions = same_turn(tx, &open)?;
     let takes_automatic_place = (!open.is_empty() || !routes.is_empty()) && !tx.is_answered(parent.key)?;
     let send = if takes_automatic_place {
@@ -50,7 +54,7 @@ pub fn queue_reply(tx: &Tx, config: &Config, parent: &Message, mut new: NewSend)
         tx.queue_send(new)?
     };
     // Closing handed-over mail would withdraw this reply with its other drafts. The reply's approval closes it instead.
-    open.retain(|it| !(send.state.is_under_review() && it.state.is_held_for(Hold::HandedOver)));
+    open.retain(|it| !is_handed_over(it));
     tx.advance_where_possible(open.into_iter().chain(companions), Event::ToolReplied)?;
     Ok(send)
 }

@@ -186,7 +186,7 @@ fn verdict(db: &Db, message: &Message) -> Result<String> {
         Trust::Own => "it is the mailbox's own mail".to_owned(),
         _ if !message.has_body => "not known yet: its body is still to be fetched".to_owned(),
         Trust::Owner => "verified: it is from the owner".to_owned(),
-        Trust::Verified => "verified: it is from its From address".to_owned(),
+        Trust::Verified => "verified: the provider confirmed its sender".to_owned(),
         Trust::Unverified => {
             let doubt = trust::prove(&message.summary, &db.evidence(message.key)?, &message.address).err();
             doubt.map_or("unverified".to_owned(), |doubt| format!("unverified: {doubt}"))
