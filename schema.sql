@@ -6,7 +6,7 @@
 -- again while the provider keeps it. Nothing else can: this database is not only a cache.
 
 PRAGMA application_id = 0x72737465; -- "rste"
-PRAGMA user_version = 4;
+PRAGMA user_version = 5;
 
 CREATE TABLE mailbox (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -78,6 +78,20 @@ CREATE TABLE body (
     extract  BLOB,                    -- for snippets: the start of the text, compressed, if `raw` is much larger
     raw      BLOB NOT NULL            -- the MIME source, as one zstd frame
 ) STRICT;
+
+-- Where a provider with folders keeps each message. A message can be in several folders, or for a while in none.
+CREATE TABLE location (
+    mailbox    INTEGER NOT NULL,
+    folder     TEXT NOT NULL,
+    generation INTEGER NOT NULL,      -- at IMAP, the folder's UIDVALIDITY
+    number     INTEGER NOT NULL,      -- at IMAP, the UID
+    message    INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
+    filing     TEXT NOT NULL,         -- kept, junk, trash
+    unread     INTEGER NOT NULL,      -- these two are as the provider last showed them
+    answered   INTEGER NOT NULL,
+    PRIMARY KEY (mailbox, folder, generation, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX location_message ON location (message);
 
 -- Messages that name the same token share a thread.
 CREATE TABLE link (
@@ -159,7 +173,7 @@ CREATE INDEX fetch_order ON fetch (mailbox, urgency);
 CREATE INDEX fetch_retry ON fetch (due_at) WHERE due_at > 0;
 CREATE INDEX fetch_stuck ON fetch (message) WHERE problem IS NOT NULL;
 
--- Label, trash and read changes on their way to the provider.
+-- Changes to messages, on their way to the provider.
 CREATE TABLE change (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
     message  INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,

@@ -42,10 +42,12 @@ impl Code {
             Code::KeyUnavailable => "Unlock the keychain or run `restante login`. The key is picked up by itself.",
             Code::KeyRejected => "If the key was revoked, run `restante login`. An outage looks the same, and passes.",
             Code::MailboxUnchosen => "Run `restante login` and choose, or set `mailboxes` in the config.",
-            Code::MailboxNotFound => "Check the address in `mailboxes`, and that the key may use it.",
+            Code::MailboxNotFound => "Check the account's `mailboxes` or `folder`, and that the key may use it.",
             Code::ProviderUnreachable => "Check the network. Mail can be read and queued, and flows again by itself.",
             Code::SocketReplaced => "Stop the other listener, then restart restante. Until then mail comes by polling.",
-            Code::SocketDown => "Check that a proxy lets WebSockets through. Until then mail comes by polling.",
+            Code::SocketDown => {
+                "Check that no proxy or firewall cuts long connections. Until then mail comes by polling."
+            }
             Code::SyncFailing => {
                 "Some mail may be missing until this clears. It is retried; if it lasts, run `restante doctor`."
             }

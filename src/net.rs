@@ -1,16 +1,19 @@
-//! HTTP clients, and the limits on what they read.
+//! TLS, HTTP clients, and the limits on what they read.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use reqwest::{Client, Response, header::RETRY_AFTER, redirect};
-use rustls::{ClientConfig, RootCertStore, crypto::ring};
+use rustls::{
+    ClientConfig, RootCertStore,
+    crypto::{CryptoProvider, ring},
+};
 use rustls_platform_verifier::BuilderVerifierExt;
 use url::{Host, Url};
 
 use crate::time::{HOUR, Time};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proxy {
@@ -18,12 +21,15 @@ pub enum Proxy {
     Never,
 }
 
+pub fn crypto() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is small and cross-builds simply")]
+    ring::default_provider().into()
+}
+
 /// Builds a client for `url`. It follows no redirects, because a redirect could send a key or a message to another
 /// server.
 pub fn client(url: &Url, proxy: Proxy) -> anyhow::Result<Client> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is small and cross-builds simply")]
-    let crypto = ring::default_provider();
-    let tls = ClientConfig::builder_with_provider(crypto.into()).with_safe_default_protocol_versions()?;
+    let tls = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
     // Plain HTTP must work on a board that has no root certificates.
     let tls = match url.scheme() {
         "https" => tls.with_platform_verifier().context("cannot load this machine's root certificates")?,
@@ -39,11 +45,14 @@ pub fn client(url: &Url, proxy: Proxy) -> anyhow::Result<Client> {
 }
 
 pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(Host::Ipv6(ip)) => ip.is_loopback(),
-        None => false,
+    url.host().is_some_and(|host| is_loopback_host(&host))
+}
+
+pub fn is_loopback_host(host: &Host<impl AsRef<str>>) -> bool {
+    match host {
+        Host::Domain(name) => name.as_ref() == "localhost",
+        Host::Ipv4(ip) => ip.is_loopback(),
+        Host::Ipv6(ip) => ip.is_loopback(),
     }
 }
 

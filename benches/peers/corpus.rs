@@ -30,9 +30,13 @@ impl Corpus {
         Corpus(paths.iter().map(|path| fs::read(path).unwrap()).collect())
     }
 
+    pub fn date(&self, number: usize, count: usize) -> jiff::Timestamp {
+        jiff::Timestamp::from_second(FIRST_SECOND + DECADE_SECONDS * number as i64 / count as i64).unwrap()
+    }
+
     /// Message `number` of `count`, whose dates rise evenly over ten years.
     pub fn message(&self, number: usize, count: usize) -> Vec<u8> {
-        let date = jiff::Timestamp::from_second(FIRST_SECOND + DECADE_SECONDS * number as i64 / count as i64).unwrap();
+        let date = self.date(number, count);
         let mut message = format!("Date: {}\n", date.strftime("%a, %d %b %Y %T +0000")).into_bytes();
         let mut lines = self.0[number % self.0.len()].split_inclusive(|&byte| byte == b'\n');
         let mut name = Vec::new();

@@ -4,9 +4,13 @@
 
 mod corpus;
 mod fronts;
+mod imap;
 mod listeners;
 mod measure;
 mod mirror;
+#[allow(dead_code, unused_imports, reason = "the tests use more of it")]
+#[path = "../../tests/it/imap/rig/mod.rs"]
+mod rig;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -15,11 +19,13 @@ use corpus::Corpus;
 
 type Section = (&'static str, fn(&Corpus));
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: [Section; 11] = [
     ("idle", listeners::idle),
     ("forward", listeners::forward),
     ("burst", listeners::burst),
     ("backlog", listeners::backlog),
+    ("imap-sync", imap::first_sync),
+    ("imap-new", imap::new_mail),
     ("mcp", fronts::beside_e2a),
     ("import", mirror::import),
     ("search", mirror::search),

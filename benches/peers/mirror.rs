@@ -23,13 +23,13 @@ const QUERIES: [&str; 9] = [
     "\"free of charge\"",
 ];
 
-struct Notmuch {
+pub struct Notmuch {
     program: String,
     config: std::path::PathBuf,
 }
 
 impl Notmuch {
-    fn over(maildir: &Path, database: &Path) -> Option<Notmuch> {
+    pub fn over(maildir: &Path, database: &Path) -> Option<Notmuch> {
         let program = peer("BENCH_NOTMUCH", "notmuch")?.remove(0);
         fs::create_dir_all(database).unwrap();
         let config = database.join("config");
@@ -38,7 +38,7 @@ impl Notmuch {
         Some(Notmuch { program, config })
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         command.args(arguments).env("NOTMUCH_CONFIG", &self.config).stderr(std::process::Stdio::null());
         command

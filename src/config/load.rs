@@ -6,7 +6,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Account, Caps, Config, Console, Mcp, Notify, Places, Retention, Route, Sends, command};
+use super::{
+    Account, Caps, Config, Console, Mcp, Notify, Places, Retention, Route, Sends, account::AccountEntry, command,
+};
 use crate::{files, secrets::Secret};
 
 /// Settings from flags and environment variables. An account or route here replaces the file's entry of the same name.
@@ -27,7 +29,7 @@ pub struct Overrides {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
-    account: Vec<Spanned<Account>>,
+    account: Vec<Spanned<AccountEntry>>,
     forward: Vec<Spanned<Route>>,
     http: Option<Spanned<SocketAddr>>,
     console: Console,
@@ -88,11 +90,9 @@ pub fn parse(text: &str, folder: &Path) -> anyhow::Result<Config> {
     Ok(config)
 }
 
-fn add_account(config: &mut Config, mut account: Account, folder: &Path) -> anyhow::Result<()> {
+fn add_account(config: &mut Config, account: AccountEntry, folder: &Path) -> anyhow::Result<()> {
     ensure!(config.accounts.iter().all(|other| other.name != account.name), "`name` is taken by an earlier account");
-    account.check()?;
-    account.key_file = account.key_file.map(|path| files::resolve(&path, folder));
-    config.accounts.push(account);
+    config.accounts.push(account.checked(folder)?);
     Ok(())
 }
 
@@ -156,6 +156,7 @@ mod tests {
     #[test]
     fn errors_name_line_key_and_cause() {
         let route = "[[forward]]\nname = 'a'\nurl = 'http://127.0.0.1:1/v1/responses'\n";
+        let imap = "[[account]]\nname = 'a'\nprovider = 'imap'\naddress = 'bot@gmail.com'\n";
         for (text, expected) in [
             (format!("{route}reply = 'always'"), "line 4: forward[0].reply: unknown variant `always`"),
             (format!("{route}allow = ['example.org']"), "line 4: forward[0].allow[0]: \"example.org\" is not one"),
@@ -163,6 +164,12 @@ mod tests {
             (format!("{route}{route}"), "line 4: forward \"a\": `name` is taken"),
             (route.replace("127.0.0.1", "example.com"), "line 1: forward \"a\": `url` is not loopback"),
             ("\n[[account]]\nname = 'a'\nurl = 'http://example.com'".into(), "line 2: account \"a\": `url` is plain"),
+            (format!("{imap}owner = 'Bot@gmail.com'"), "line 1: account \"a\": the owner's address must differ"),
+            (imap.replace("gmail", "example"), "line 1: account \"a\": `imap` is missing, and the servers of"),
+            (format!("{imap}smtp = 'imaps://a.test'"), "line 1: account \"a\": `smtp`: expected a server"),
+            (format!("{imap}dns = 'dns.test'"), "line 5: account[0].dns: expected an IP address"),
+            (format!("{imap}url = 'https://a.test'"), "line 1: account \"a\": an IMAP account takes"),
+            (imap.replace("'imap'", "'e2a'"), "line 1: account \"a\": it has settings for IMAP"),
             ("[[forward]]\nname = 'a'".into(), "line 1: forward \"a\": set either `url` or `command`"),
             (format!("{route}format = 'codex'"), "line 1: forward \"a\": the codex format needs a `command`"),
             ("[[forward]]\nname = 'a'\ncommand = []".into(), "line 3: forward[0].command: the command is empty"),

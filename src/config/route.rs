@@ -297,7 +297,7 @@ impl Route {
 
     pub fn token_source(&self) -> Source {
         let (name, keychain) = (format!("forward-{}", self.name), self.token_in_keychain);
-        Source { name, given: self.token.clone(), file: self.token_file.clone(), keychain }
+        Source { name, given: self.token.clone(), command: Vec::new(), file: self.token_file.clone(), keychain }
     }
 
     pub fn covers(&self, mailbox: &Address) -> bool {

@@ -105,8 +105,8 @@ impl<'a> Gate<'a> {
     fn request_sent_list(&mut self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         let account = mailbox.account_in(self.config);
         let created_at = message.summary.created_at;
-        if account.is_none_or(|account| self.tx.now() < created_at + Capabilities::of(account.provider).key_window / 2)
-        {
+        let key_window = account.map(|account| Capabilities::of(account.provider).key_window.unwrap_or_default());
+        if key_window.is_none_or(|window| self.tx.now() < created_at + window / 2) {
             return Ok(true);
         }
         let is_complete =

@@ -32,7 +32,9 @@ pub fn objection(
             return Ok(Some((Hold::Unverified, Some(Doubt::Disowned.to_string()))));
         }
         proof if route.allows_anyone() => proof.ok(),
-        Err(doubt) => return Ok(Some((Hold::Unverified, Some(doubt.to_string())))),
+        Err(_) => {
+            return Ok(Some((Hold::Unverified, Some(trust::explain(&message.summary, evidence, &mailbox.address)))));
+        }
         Ok(sender) if allows_verified || is_named(db, route, mailbox, &sender)? => Some(sender),
         // A command runs with the owner's authority, which nobody gets by being in a thread.
         Ok(sender) if !route.runs_a_command() && was_introduced(db, route, message, &sender)? => Some(sender),

@@ -36,9 +36,26 @@ impl Address {
         self.0.rsplit('@').next().unwrap_or_default()
     }
 
+    /// The domain as DNS has it.
+    pub fn ascii_domain(&self) -> String {
+        url::Host::parse(self.domain()).map_or_else(|_| self.domain().to_owned(), |host| host.to_string())
+    }
+
+    /// The address with its domain in ASCII, which every mail server takes.
+    pub fn for_smtp(&self) -> String {
+        format!("{}{}", &self.0[..self.0.len() - self.domain().len()], self.ascii_domain())
+    }
+
     /// Whether this address is one of `recipients`, each written bare or as `Name <address>`.
     pub fn is_among<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) -> bool {
         recipients.into_iter().any(|recipient| Address::of(recipient).is_ok_and(|address| address == *self))
+    }
+
+    /// Like `is_among`, but `bot+shop@example.com` counts for `bot@example.com` too.
+    pub fn receives_for_any<'a>(&self, recipients: impl IntoIterator<Item = &'a String>) -> bool {
+        let untagged = |address: &Address| Some(format!("{}@{}", address.0.split_once('+')?.0, address.domain()));
+        let mut addresses = recipients.into_iter().filter_map(|recipient| Address::of(recipient).ok());
+        addresses.any(|address| address == *self || untagged(&address).as_ref() == Some(&self.0))
     }
 }
 

@@ -1,6 +1,10 @@
 //! What a provider's listing hands to the mirror.
 
-use super::Summary;
+use super::{
+    Summary,
+    location::{Census, Location},
+    trust::Evidence,
+};
 use crate::time::Time;
 
 /// How soon a request to the provider is needed, most urgent first.
@@ -19,17 +23,28 @@ pub struct Changes {
     pub messages: Vec<Listed>,
     /// The ids of messages that have left the provider's trash, unless this or an earlier page lists them as restored.
     pub purged: Vec<String>,
+    pub census: Option<Census>,
     /// `None` until the mailbox's first listing is complete.
     pub progress: Option<Progress>,
     /// With this page, all new mail that the provider held when the scan began is listed.
     pub is_caught_up: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Listed {
     pub summary: Summary,
     /// The message was dealt with before restante first saw the mailbox, so no route gets it.
     pub is_history: bool,
+    pub location: Option<Location>,
+    /// The whole message, if the listing has it. Otherwise it is fetched later.
+    pub body: Option<Whole>,
+}
+
+#[derive(Debug)]
+pub struct Whole {
+    /// The MIME source.
+    pub raw: Vec<u8>,
+    pub evidence: Evidence,
 }
 
 /// How far a mailbox has been listed. The times are by the provider's clock.

@@ -4,6 +4,7 @@ mod address;
 pub mod answer;
 pub mod fold;
 pub mod listing;
+pub mod location;
 pub mod marker;
 pub mod markup;
 pub mod notice;
@@ -11,6 +12,7 @@ mod outgoing;
 pub mod parsed;
 pub mod plain;
 pub mod query;
+pub mod results;
 pub mod stop;
 mod summary;
 pub mod trust;
@@ -19,7 +21,7 @@ pub use address::{Address, Pattern};
 pub use outgoing::{Accepted, File, Outgoing, Purpose, Receipt, Template};
 pub use summary::{Change, Direction, Label, Sending, Stage, Summary};
 
-/// The largest message that is mirrored or imported. Providers stop at 10 MiB of content, which MIME inflates.
+/// The largest message that is mirrored or imported. Gmail takes 25 MB of files, which MIME inflates.
 pub const MAX_MESSAGE_BYTES: usize = 40 << 20;
 
 /// How much of a message's text is shown unless more is asked for.

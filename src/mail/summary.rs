@@ -153,8 +153,15 @@ impl TryFrom<String> for Label {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    Labels { add: Vec<Label>, remove: Vec<Label> },
+    Labels {
+        add: Vec<Label>,
+        remove: Vec<Label>,
+    },
     Trash,
     Restore,
     Read(bool),
+    /// A reply to the message has gone out.
+    Answered,
+    /// The message is our own copy of mail that we sent, and belongs in the provider's sent mail.
+    FileAsSent,
 }

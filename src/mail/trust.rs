@@ -1,4 +1,4 @@
-//! Whether a message is from who it says. Only the provider's evidence counts, never a header in the message.
+//! Whether a message is from who it says. That is decided once, from evidence that is stored with the message.
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,19 @@ pub struct Evidence {
     pub loopback: bool,
     /// A person released it from the provider's review queue.
     pub released: bool,
+    /// Our own check of the sender, where the provider makes none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finding: Option<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    /// A DKIM signature by this domain proves the sender.
+    SignedBy(String),
+    /// This server, which the config trusts, says that the message passed DMARC.
+    VouchedBy(String),
+    Doubted(Doubt),
 }
 
 impl Evidence {
@@ -83,7 +96,8 @@ pub struct Dmarc {
 }
 
 /// Why a sender is not proven.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
 pub enum Doubt {
     #[error("it does not have exactly one well-formed From address")]
     NoSingleSender,
@@ -99,11 +113,57 @@ pub enum Doubt {
     SharedRelay,
     #[error("the mailbox is not in its To or Cc, and a signed message can be resent to anyone")]
     NotAddressed,
+    #[error("it is from before the first start, and such mail is not checked")]
+    NotChecked,
+    #[error("its headers are malformed or repeated, so a signature may not cover those that are shown")]
+    AmbiguousHeaders,
+    #[error("it has no DKIM signature")]
+    Unsigned,
+    #[error("it has no DKIM signature by its From domain")]
+    SignedByOthers,
+    #[error("its DKIM signature does not verify")]
+    BadSignature,
+    #[error("its DKIM signature leaves out the subject, or the To or Cc that names the mailbox")]
+    PartlySigned,
+    #[error("a receiving server's header says that it failed DKIM or DMARC")]
+    ReportedFailure,
+}
+
+impl Doubt {
+    /// What an owner whose own mail is doubted like this can do.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Doubt::NotAddressed => "Put the mailbox's own address in To or Cc, not an alias or Bcc.",
+            Doubt::BadSignature | Doubt::AmbiguousHeaders => {
+                "Microsoft and Proton Bridge change mail on its way in: for those, set `trust_results_from`. Otherwise \
+                 check the DKIM key in your domain's DNS."
+            }
+            Doubt::NoVerdict | Doubt::SharedRelay | Doubt::NoSingleSender | Doubt::NotChecked => {
+                "Release each mail with `restante approve`."
+            }
+            _ => {
+                "Turn on DKIM signing for your own domain, or write from an address that has it. If the mailbox's \
+                 server checks DMARC, an IMAP account can name that server in `trust_results_from`."
+            }
+        }
+    }
 }
 
 /// The sender, if the evidence proves that they wrote this message to `mailbox`.
 pub fn prove(summary: &Summary, evidence: &Evidence, mailbox: &Address) -> Result<Address, Doubt> {
     let sender = summary.sender().ok_or(Doubt::NoSingleSender)?;
+    let is_addressed = match &evidence.finding {
+        Some(Finding::Doubted(doubt)) => return Err(*doubt),
+        Some(_) => mailbox.receives_for_any(summary.recipients()),
+        None => {
+            check_providers_verdict(summary, evidence, &sender)?;
+            mailbox.is_among(summary.recipients())
+        }
+    };
+    if is_addressed { Ok(sender) } else { Err(Doubt::NotAddressed) }
+}
+
+fn check_providers_verdict(summary: &Summary, evidence: &Evidence, sender: &Address) -> Result<(), Doubt> {
     let Authentication { dkim, dmarc, .. } = evidence.authentication.as_ref().ok_or(Doubt::NoVerdict)?;
     let is_senders = |domain: &Option<String>| domain.as_ref().is_some_and(|d| d.eq_ignore_ascii_case(sender.domain()));
     match dmarc.status.as_str() {
@@ -113,13 +173,22 @@ pub fn prove(summary: &Summary, evidence: &Evidence, mailbox: &Address) -> Resul
         _ if evidence.is_disowned() => return Err(Doubt::Disowned),
         _ => return Err(Doubt::Failed),
     }
-    if evidence.shared_sender {
-        return Err(Doubt::SharedRelay);
+    if evidence.shared_sender { Err(Doubt::SharedRelay) } else { Ok(()) }
+}
+
+/// The verdict on a sender in words, with what it rests on.
+pub fn explain(summary: &Summary, evidence: &Evidence, mailbox: &Address) -> String {
+    match (prove(summary, evidence, mailbox), &evidence.finding) {
+        (Ok(_), Some(Finding::SignedBy(domain))) => format!("its DKIM signature by {domain} is valid"),
+        (Ok(_), Some(Finding::VouchedBy(server))) => format!("{server} says that it passed DMARC"),
+        (Ok(_), _) => "the provider confirmed its sender".to_owned(),
+        (Err(doubt), Some(Finding::Doubted(Doubt::BadSignature | Doubt::SignedByOthers))) => {
+            let signatures = evidence.authentication.iter().flat_map(|it| &it.dkim);
+            let details: Vec<_> = signatures.filter_map(|signature| signature.detail.as_deref()).collect();
+            format!("{doubt} ({})", details.join("; "))
+        }
+        (Err(doubt), _) => doubt.to_string(),
     }
-    if !mailbox.is_among(summary.recipients()) {
-        return Err(Doubt::NotAddressed);
-    }
-    Ok(sender)
 }
 
 pub fn judge(summary: &Summary, evidence: &Evidence, mailbox: &Address, owner: Option<&Address>) -> Trust {

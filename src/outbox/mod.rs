@@ -1,35 +1,37 @@
 //! Takes queued mail to the provider, at most once.
 //!
 //! An attempt with an unclear outcome is repeated with the same key and bytes while the provider honours the key.
-//! After that, only the sent list or a person can settle it.
+//! After that, or if it has no keys, only the sent list or a person can settle it.
 
+mod attempt;
 mod sent_list;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use self::sent_list::Finding;
+use self::{
+    attempt::{Job, Sender, Taken},
+    sent_list::Finding,
+};
 use crate::{
     config::{Expiry, Live},
     health::Code,
-    mail::{Accepted, Outgoing},
-    provider::{Directory, Fault, FaultKind, Prepared, Session},
+    provider::{Directory, Fault, FaultKind},
     queue::{Batch, Work},
     retry::backoff,
     state::{
         reply::Verdict,
         send::{Event, Problem, Rejection, Review, Setback, Status, Tries},
     },
-    store::{Mailbox, MailboxId, OutboxEntry, Store, Topic, Tx},
+    store::{MailboxId, OutboxEntry, Store, Topic, Tx},
 };
 
 /// How many sends of one mailbox may be under way. A send with files takes all the slots, which bounds memory.
@@ -37,8 +39,10 @@ const SLOTS: usize = 4;
 const PAGE: u32 = 32;
 /// The subject of the condition for sends that fail on this machine, before they reach the provider.
 const SENDS: &str = "sends";
-/// "Not found" may be an outage, so it is believed only after this many tries, about two minutes.
-const NOT_FOUND_TRIES: u32 = 8;
+/// A fault that usually passes is taken to be lasting after this many tries, about two minutes.
+const PATIENT_TRIES: u32 = 8;
+/// A send that is still blocked after those tries is tried this often, so that no server takes us for an attacker.
+const LONG_BLOCKED_WAIT: Duration = Duration::from_mins(5);
 /// Parked sends are retried this far apart, so that they leave the send limit to mail that can go.
 const PARKED_SPACING: Duration = Duration::from_secs(6);
 
@@ -54,19 +58,6 @@ pub struct Ticket {
     number: i64,
     mailbox: MailboxId,
     slots: usize,
-}
-
-pub struct Job {
-    /// As it was before this attempt.
-    send: OutboxEntry,
-    sender: Sender,
-}
-
-/// A mailbox that can send now.
-#[derive(Clone)]
-struct Sender {
-    mailbox: Mailbox,
-    session: Arc<Session>,
 }
 
 type Senders = HashMap<MailboxId, Sender>;
@@ -119,10 +110,10 @@ impl Outbox {
                     continue;
                 }
                 match sent_list::consult(tx, &sender.mailbox, sender.session.capabilities().key_window, &send)? {
-                    Finding::SafeToSend => {
+                    finding @ (Finding::SafeToSend | Finding::AskProvider) => {
                         batch.start(
                             Ticket { number: send.number, mailbox: send.mailbox, slots },
-                            Job { send, sender: sender.clone() },
+                            Job { send, sender: sender.clone(), only_looks: matches!(finding, Finding::AskProvider) },
                         );
                     }
                     Finding::Incomplete => batch.look_again_in(Duration::from_secs(1)),
@@ -130,10 +121,7 @@ impl Outbox {
                     Finding::AnsweredElsewhere => {
                         tx.advance_send(&mut send, Event::Withdrawn(Rejection::AnsweredElsewhere))?
                     }
-                    Finding::Absent => {
-                        tracing::warn!(id = send.id, "the outcome of a send is unknown; see `restante pending`");
-                        tx.advance_send(&mut send, Event::NotInSentList)?;
-                    }
+                    Finding::Absent => record_unknown(tx, &mut send)?,
                 }
             }
         }
@@ -163,79 +151,81 @@ impl Outbox {
         Ok(())
     }
 
-    /// Commits the request and the fact that it may go out, and only then sends it.
-    async fn send(&self, Job { send, sender }: &Job) -> Result<Accepted> {
-        let (number, transport) = (send.number, sender.session.provider.transport(&sender.mailbox.address));
-        let stored = self.store.read(move |db| db.send_request(number)).await?;
-        let is_new = stored.is_none();
-        let request = match stored {
-            Some(request) => request,
-            None => {
-                let files = self.store.read(move |db| db.send_files(number)).await?;
-                let is_held_here = send.state.tries().is_some_and(|tries| tries.held_until.is_some());
-                let send_at = send.mail.send_at.filter(|&at| at > self.store.now() && !is_held_here);
-                transport.prepare(&Outgoing { files, send_at, ..send.mail.clone() }).await?
-            }
-        };
-        let prepared_from = send.mail.clone();
-        let begin = self.store.write(move |tx| {
-            let mut send = tx.send(number)?;
-            ensure!(send.mail == prepared_from, "the send was edited meanwhile");
-            tx.advance_send(&mut send, Event::AttemptBegan { at: tx.now() })?;
-            if is_new {
-                tx.store_send_request(number, &request)?;
-            }
-            Ok(Prepared { idempotency_key: send.idempotency_key(), purpose: send.mail.purpose, request })
-        });
-        Ok(transport.send(begin.await?).await?)
-    }
-
     /// What a fault means for a send, and how long to wait before the next attempt.
     fn setback(&self, tx: &Tx, send: &OutboxEntry, before: &Tries, fault: &Fault) -> Result<(Setback, Duration)> {
         let wait = backoff(before.failures + 1).max(fault.retry_after.unwrap_or_default());
         let parent = send.parent.map(|key| tx.message(key)).transpose()?;
+        let is_patient = before.failures + 1 < PATIENT_TRIES;
         let may_be_an_outage = before.doubt.is_none()
             && send.mail.template.is_none()
-            && before.failures + 1 < NOT_FOUND_TRIES
+            && is_patient
             && parent.is_none_or(|parent| parent.summary.deleted_at.is_none());
         Ok(match fault.kind {
             FaultKind::RateLimited => (Setback::Transient, fault.retry_after.unwrap_or(wait)),
             FaultKind::Unreachable | FaultKind::TooEarly | FaultKind::Unauthorized => (Setback::Transient, wait),
             FaultKind::NotFound if may_be_an_outage => (Setback::Transient, wait),
             FaultKind::Unclear => (Setback::Unclear, wait),
-            FaultKind::Blocked => {
+            FaultKind::Deferred | FaultKind::Claimed if is_patient => (Setback::Transient, wait),
+            FaultKind::Blocked | FaultKind::Deferred => {
+                let wait =
+                    if is_patient || fault.kind == FaultKind::Deferred { wait } else { wait.max(LONG_BLOCKED_WAIT) };
                 let parked = tx.open_sends()?.into_iter().find(|(status, _)| *status == Status::Parked);
                 (Setback::Blocked, wait.max(PARKED_SPACING * parked.map_or(0, |(_, count)| count.saturating_sub(1))))
             }
             FaultKind::CannotSchedule => (Setback::CannotSchedule { send_at: send.mail.send_at }, Duration::ZERO),
             FaultKind::KeyTaken if send.is_automatic => (Setback::AnsweredElsewhere, Duration::ZERO),
-            FaultKind::NotFound | FaultKind::Forbidden | FaultKind::KeyTaken | FaultKind::Refused => {
-                (Setback::Refused, Duration::ZERO)
-            }
+            FaultKind::NotFound
+            | FaultKind::Forbidden
+            | FaultKind::KeyTaken
+            | FaultKind::Claimed
+            | FaultKind::Refused => (Setback::Refused, Duration::ZERO),
         })
     }
 
     fn record_fault(&self, tx: &Tx, job: &Job, mut send: OutboxEntry, fault: &Fault) -> Result<()> {
         let (setback, wait) = self.setback(tx, &send, &job.send.state.tries().cloned().unwrap_or_default(), fault)?;
-        match fault.kind {
-            FaultKind::RateLimited => drop(self.rate_limited_until.lock().insert(send.mailbox, Instant::now() + wait)),
-            FaultKind::Blocked => {
-                self.store.health().raise(Code::SendingBlocked, job.sender.mailbox.address.as_str(), fault.brief())
-            }
-            _ => {}
+        if fault.kind == FaultKind::RateLimited {
+            self.rate_limited_until.lock().insert(send.mailbox, Instant::now() + wait);
         }
-        let problem = Problem { code: fault.code.clone(), message: fault.message.clone() };
-        let event = Event::AttemptFailed { setback, problem, spends_key: fault.spends_key, retry_at: tx.now() + wait };
+        if setback == Setback::Blocked {
+            self.store.health().raise(Code::SendingBlocked, job.sender.mailbox.address.as_str(), fault.brief());
+        }
+        // With a new key, the owner's approval overrides a claim that led to no answer.
+        let spends_key = fault.spends_key || (fault.kind, setback) == (FaultKind::Claimed, Setback::Refused);
+        let event = Event::AttemptFailed { setback, problem: problem_of(fault), spends_key, retry_at: tx.now() + wait };
         tx.advance_send(&mut send, event)?;
         tracing::info!(id = send.id, "send is {}: {}", send.state.status(), fault.brief());
         Ok(())
     }
 }
 
+fn problem_of(fault: &Fault) -> Problem {
+    Problem { code: fault.code.clone(), message: fault.message.clone() }
+}
+
+fn record_unknown(tx: &Tx, send: &mut OutboxEntry) -> Result<()> {
+    tracing::warn!(id = send.id, "the outcome of a send is unknown; see `restante pending`");
+    tx.advance_send(send, Event::NotInSentList)
+}
+
+fn record_taken(tx: &Tx, job: &Job, mut send: OutboxEntry, Taken { accepted, copy, refused }: &Taken) -> Result<()> {
+    tracing::info!(id = send.id, provider_id = accepted.receipt.message_id, status = accepted.receipt.status, "sent");
+    if send.state.status() == Status::Parked {
+        tx.retry_parked_sends(send.mailbox)?;
+    }
+    // This comes first, because accepting a send drops its files.
+    for (recipient, fault) in refused {
+        let setback = if fault.kind == FaultKind::Refused { Setback::Refused } else { Setback::Transient };
+        tx.split_off(&send, recipient, problem_of(fault), setback)?;
+    }
+    tx.accept_send(&job.sender.mailbox, &mut send, accepted.clone())?;
+    copy.as_ref().map_or(Ok(()), |copy| tx.keep_sent_copy(&job.sender.mailbox, &send, copy))
+}
+
 impl Work for Outbox {
     type Ticket = Ticket;
     type Job = Job;
-    type Outcome = (Job, Result<Accepted>);
+    type Outcome = (Job, Result<Option<Taken>>);
 
     const NAME: &str = "outbox";
     const TOPIC: Topic = Topic::Outbox;
@@ -255,7 +245,7 @@ impl Work for Outbox {
     }
 
     async fn attempt(&self, job: Job) -> Self::Outcome {
-        let result = self.send(&job).await;
+        let result = job.run(&self.store).await;
         (job, result)
     }
 
@@ -264,6 +254,8 @@ impl Work for Outbox {
         match result {
             // It was withdrawn while its request was being prepared.
             Err(_) if send.state.tries().is_none() => Ok(()),
+            // A look that failed says nothing about the earlier attempt, so the doubt must stay.
+            Err(_) if job.only_looks => tx.advance_send(&mut send, Event::Postponed { until: tx.now() + backoff(4) }),
             Err(error) => match error.downcast_ref::<Fault>() {
                 Some(fault) => self.record_fault(tx, job, send, fault),
                 None => {
@@ -275,14 +267,8 @@ impl Work for Outbox {
                     tx.advance_send(&mut send, Event::Postponed { until: tx.now() + backoff(1) })
                 }
             },
-            Ok(accepted) => {
-                let receipt = &accepted.receipt;
-                tracing::info!(id = send.id, provider_id = receipt.message_id, status = receipt.status, "sent");
-                if send.state.status() == Status::Parked {
-                    tx.retry_parked_sends(send.mailbox)?;
-                }
-                tx.accept_send(&job.sender.mailbox, &mut send, accepted.clone())
-            }
+            Ok(Some(taken)) => record_taken(tx, job, send, taken),
+            Ok(None) => record_unknown(tx, &mut send),
         }
     }
 }

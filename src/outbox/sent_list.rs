@@ -20,12 +20,15 @@ pub enum Finding {
     AnsweredElsewhere,
     /// An attempt may have gone out, and the sent list lacks it.
     Absent,
+    /// An attempt may have gone out, and must not be repeated. Only the provider can say whether its sent mail has it.
+    AskProvider,
 }
 
 /// Decides whether `send` may be attempted or has already gone out. Also asks for missing sent mail to be fetched soon.
-pub fn consult(tx: &Tx, mailbox: &Mailbox, key_window: Duration, send: &OutboxEntry) -> Result<Finding> {
+pub fn consult(tx: &Tx, mailbox: &Mailbox, key_window: Option<Duration>, send: &OutboxEntry) -> Result<Finding> {
     let now = tx.now();
     if let Some(&Tries { doubt: Some(MaybeSent { since, kind }), due_at, .. }) = send.state.tries() {
+        let Some(key_window) = key_window else { return Ok(Finding::AskProvider) };
         // After the clock has jumped back, the age of the attempt is not known.
         let is_honoured = (now + MINUTE).since(since).is_some_and(|age| age < key_window);
         if is_honoured && kind != MaybeSentBy::RepeatRefused {
@@ -36,7 +39,7 @@ pub fn consult(tx: &Tx, mailbox: &Mailbox, key_window: Duration, send: &OutboxEn
     }
     // Another device may have answered so long ago that the provider has forgotten the reply's key.
     let parent = send.parent.filter(|_| send.is_automatic).map(|key| tx.message(key)).transpose()?;
-    let Some(parent) = parent.filter(|parent| parent.summary.created_at + key_window <= now) else {
+    let Some(parent) = parent.filter(|parent| parent.summary.created_at + key_window.unwrap_or_default() <= now) else {
         return Ok(Finding::SafeToSend);
     };
     Ok(if !tx.request_sent_list(mailbox, parent.summary.created_at, Time::EPOCH)? {

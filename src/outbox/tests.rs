@@ -1,11 +1,15 @@
 use tokio::sync::watch;
 
+use std::sync::Arc;
+
 use super::*;
 use crate::{
     config::{Config, Sends},
+    mail::Outgoing,
     provider::testing::{Scripted, fault},
     queue::run_once,
     state::send::{Review, State},
+    store::Mailbox,
     store::{
         Author, Message, NewSend,
         testing::{TestStore, caught_up},
@@ -51,7 +55,7 @@ impl Rig {
     async fn state_after(&self, time: Duration, number: i64) -> State {
         self.store.advance(time);
         let id = self.mailbox.id;
-        self.store.commit(move |tx| tx.store_changes(id, caught_up("", tx.now()), tx.now())).await;
+        self.store.commit(move |tx| tx.store_page(id, caught_up("", tx.now()))).await;
         run_once(&self.outbox, &self.store).await;
         self.store.commit(move |tx| tx.send(number)).await.state
     }

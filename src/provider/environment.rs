@@ -13,6 +13,7 @@ pub fn found_account(vendor: Vendor) -> anyhow::Result<Account> {
     match vendor {
         Vendor::E2a => e2a::listener_settings(),
         Vendor::Sendhq => Ok(sendhq::account_from_env()?.unwrap_or(Account::new("sendhq-env".parse()?, vendor))),
+        Vendor::Imap => Ok(Account::new("imap".parse()?, vendor)),
     }
 }
 
@@ -21,5 +22,6 @@ pub fn url_from_env(vendor: Vendor) -> anyhow::Result<Option<url::Url>> {
     match vendor {
         Vendor::E2a => e2a::url_from_env(),
         Vendor::Sendhq => sendhq::url_from_env(),
+        Vendor::Imap => Ok(None),
     }
 }

@@ -4,6 +4,8 @@ use std::{fmt::Display, time::Duration};
 
 use serde_json::Value;
 
+use crate::health::Code;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     /// The request never left.
@@ -14,6 +16,10 @@ pub enum FaultKind {
     RateLimited,
     /// The request had no effect, because its message is not ready. It may be repeated shortly.
     TooEarly,
+    /// The server cannot take the send now. It is repeated, and shown to the owner if that lasts.
+    Deferred,
+    /// Another device has claimed the mail that this reply answers, and has not answered it yet.
+    Claimed,
     /// The key was refused. An outage can look the same, so callers retry slowly.
     Unauthorized,
     /// The key may not use this mailbox or message.
@@ -22,7 +28,7 @@ pub enum FaultKind {
     NotFound,
     /// Sending is blocked until a person acts or a quota resets.
     Blocked,
-    /// The idempotency key was used for other content.
+    /// The idempotency key was used for other content, or the mail that a claim names is answered.
     KeyTaken,
     /// The provider cannot keep mail until `send_at`.
     CannotSchedule,
@@ -66,7 +72,17 @@ impl Fault {
     }
 
     pub fn is_transient(&self) -> bool {
-        matches!(self.kind, FaultKind::Unreachable | FaultKind::Unclear | FaultKind::RateLimited | FaultKind::TooEarly)
+        use FaultKind::*;
+        matches!(self.kind, Unreachable | Unclear | RateLimited | TooEarly | Deferred)
+    }
+
+    /// The condition that describes an account or mailbox whose requests fail like this.
+    pub fn condition(&self) -> Code {
+        match self.kind {
+            FaultKind::Unauthorized => Code::KeyRejected,
+            FaultKind::NotFound | FaultKind::Forbidden => Code::MailboxNotFound,
+            _ => Code::ProviderUnreachable,
+        }
     }
 
     /// The cause, without any words of the provider's.

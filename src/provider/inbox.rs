@@ -10,8 +10,10 @@ use super::fault::Fault;
 use crate::mail::{
     Change, Summary,
     listing::{Changes, Checkpoint, Watched},
+    location::{Relocation, Remote},
     trust::Evidence,
 };
+use crate::time::Time;
 
 /// One mailbox's mail at the provider.
 #[async_trait]
@@ -20,18 +22,26 @@ pub trait Inbox: Send + Sync {
     fn scan(self: Arc<Self>, depth: Depth) -> Box<dyn Scan>;
 
     /// The whole message. This may mark it read at the provider, even when the answer is lost.
-    async fn fetch(&self, id: &str) -> Result<Fetched, Fault>;
+    async fn fetch(&self, message: &Remote) -> Result<Fetched, Fault>;
 
     /// Opens the feed of hints about new mail; `None` if the provider can only be polled.
-    async fn watch(&self) -> Result<Option<Hints>, Fault>;
+    async fn watch(self: Arc<Self>) -> Result<Option<Hints>, Fault>;
 
-    /// Succeeds also if the change was made before. Called only for changes that `Capabilities::keeps`.
-    async fn apply(&self, id: &str, change: &Change) -> Result<(), Fault>;
+    /// Succeeds also if the change was made before. Called only for changes that the provider stores.
+    async fn apply(&self, message: &Remote, change: &Change) -> Result<Relocation, Fault>;
+
+    /// Puts our copy of sent mail into the provider's sent mail, unless it is there. Called only for a copy that the
+    /// transport has returned.
+    async fn file_as_sent(&self, _id: &str, _raw: &[u8]) -> Result<Relocation, Fault> {
+        Ok(Relocation::default())
+    }
 }
 
 /// How much a scan looks at.
 #[derive(Debug)]
 pub enum Depth {
+    /// Like `Thorough`, for a mailbox that has no checkpoint yet. The daemon has been trying to list it since this time.
+    First(Time),
     /// Only the newest mail, to learn whether a hint was lost.
     Latest,
     /// All new mail.
@@ -63,8 +73,17 @@ pub struct Fetched {
 /// Holds back other large downloads until it is dropped, which bounds memory.
 pub type DownloadSlot = SemaphorePermit<'static>;
 
-/// Summaries of new mail, ended by one `Err`. Any hint may be lost or repeated.
-pub type Hints = BoxStream<'static, Result<Summary, Closed>>;
+/// Hints, ended by one `Err`. Any hint may be lost or repeated.
+pub type Hints = BoxStream<'static, Result<Hint, Closed>>;
+
+#[derive(Debug)]
+pub enum Hint {
+    Arrived(Box<Summary>),
+    /// There is new mail, and only a listing can tell which.
+    NewMail,
+    /// Known mail was read, moved or deleted.
+    Changed,
+}
 
 /// Why a feed of hints ended.
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +92,6 @@ pub enum Closed {
     Replaced,
     #[error("the provider closed the socket with code {0}, which means not to reconnect")]
     Dismissed(u16),
-    #[error("the socket was lost: {0}")]
+    #[error("the connection for new mail was lost: {0}")]
     Lost(String),
 }

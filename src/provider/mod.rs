@@ -9,6 +9,7 @@ pub mod e2a;
 mod environment;
 mod fault;
 mod identity;
+pub mod imap;
 mod inbox;
 pub mod paged;
 mod read_limit;
@@ -21,16 +22,17 @@ mod transport;
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use async_trait::async_trait;
 pub use capabilities::Capabilities;
 pub use directory::{Directory, Link, Session};
 pub use environment::{accounts_from_env, found_account, url_from_env};
 pub use fault::{Fault, FaultKind};
 pub use identity::Identity;
-pub use inbox::{Closed, Depth, DownloadSlot, Fetched, Hints, Inbox, Scan};
+pub use inbox::{Closed, Depth, DownloadSlot, Fetched, Hint, Hints, Inbox, Scan};
 pub use read_limit::ReadLimit;
 use serde_json::Value;
-pub use transport::{Prepared, Transport};
+pub use transport::{Background, Claim, LastStep, Prepared, Submitted, Transport};
 
 use crate::{
     config::{Account, Vendor},
@@ -86,6 +88,9 @@ pub fn open(account: &Account, key: Secret) -> anyhow::Result<Arc<dyn Provider>>
     Ok(match account.provider {
         Vendor::E2a => Arc::new(e2a::E2a::new(account.url.as_ref(), key)?),
         Vendor::Sendhq => Arc::new(sendhq::SendHq::new(account.url.as_ref(), key)?),
+        Vendor::Imap => {
+            Arc::new(imap::Imap::new(account, account.imap.as_ref().context("it has no IMAP settings")?, key))
+        }
     })
 }
 
@@ -94,6 +99,7 @@ impl Capabilities {
         match vendor {
             Vendor::E2a => &e2a::CAPABILITIES,
             Vendor::Sendhq => &sendhq::CAPABILITIES,
+            Vendor::Imap => &imap::CAPABILITIES,
         }
     }
 }

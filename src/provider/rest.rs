@@ -66,6 +66,7 @@ impl Answer {
 
 impl Rest {
     pub fn new(base: Url, key: Secret, classify: fn(&mut Fault, &Value)) -> anyhow::Result<Rest> {
+        anyhow::ensure!(key.expose().is_ascii(), "the key holds a character that is not ASCII; give the key alone");
         Ok(Rest {
             client: net::client(&base, Proxy::FromEnvironment)?,
             base,

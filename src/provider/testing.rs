@@ -6,14 +6,15 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{
-    Depth, Directory, Fault, FaultKind, Fetched, Hints, Identity, Inbox, Prepared, Provider, ReadLimit, Scan, Session,
-    Transport,
+    Background, Depth, Directory, Fault, FaultKind, Fetched, Hints, Identity, Inbox, LastStep, Prepared, Provider,
+    ReadLimit, Scan, Session, Transport,
 };
 use crate::{
     config::{Account, Vendor},
     mail::{
         Accepted, Address, Change, Outgoing, Receipt, Stage,
         listing::{Changes, Checkpoint},
+        location::{Relocation, Remote},
     },
 };
 
@@ -74,16 +75,16 @@ impl Inbox for Scripted {
         Box::new(ScriptedScan { script: self.script.clone(), is_background: matches!(depth, Depth::Background(_)) })
     }
 
-    async fn fetch(&self, _: &str) -> Result<Fetched, Fault> {
+    async fn fetch(&self, _: &Remote) -> Result<Fetched, Fault> {
         Err(fault(FaultKind::NotFound))
     }
 
-    async fn watch(&self) -> Result<Option<Hints>, Fault> {
+    async fn watch(self: Arc<Self>) -> Result<Option<Hints>, Fault> {
         Ok(None)
     }
 
-    async fn apply(&self, _: &str, _: &Change) -> Result<(), Fault> {
-        Ok(())
+    async fn apply(&self, _: &Remote, _: &Change) -> Result<Relocation, Fault> {
+        Ok(Relocation::default())
     }
 }
 
@@ -103,14 +104,16 @@ impl Scan for ScriptedScan {
 
 #[async_trait]
 impl Transport for Scripted {
-    async fn prepare(&self, mail: &Outgoing) -> Result<Vec<u8>, Fault> {
+    async fn prepare(&self, mail: &Outgoing, _: &Background) -> Result<Vec<u8>, Fault> {
         Ok(mail.text.clone().into())
     }
 
-    async fn send(&self, prepared: Prepared) -> Result<Accepted, Fault> {
-        let mut script = self.script.lock();
-        script.keys_sent.push(prepared.idempotency_key);
-        let receipt = Receipt { message_id: format!("sent_{}", script.keys_sent.len()), ..Receipt::default() };
-        script.send_faults.pop_front().map_or(Ok(Accepted { stage: Stage::UnderWay, receipt }), Err)
+    async fn begin(self: Arc<Self>, prepared: Prepared) -> Result<LastStep, Fault> {
+        Ok(Box::pin(async move {
+            let mut script = self.script.lock();
+            script.keys_sent.push(prepared.idempotency_key);
+            let receipt = Receipt { message_id: format!("sent_{}", script.keys_sent.len()), ..Receipt::default() };
+            script.send_faults.pop_front().map_or(Ok(Accepted { stage: Stage::UnderWay, receipt }.into()), Err)
+        }))
     }
 }

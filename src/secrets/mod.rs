@@ -1,5 +1,6 @@
 //! Keys and tokens: a type that never prints its value, and the places that a value is loaded from.
 
+mod command;
 pub mod keychain;
 
 use std::{
@@ -64,8 +65,8 @@ impl FromStr for Secret {
         let text = text.trim();
         ensure!(!text.is_empty(), "the key is empty");
         ensure!(
-            text.chars().all(|c| c.is_ascii_graphic() || c == ' '),
-            "the key holds a line break or a character that is not ASCII; give the key alone"
+            !text.contains(char::is_control),
+            "the key holds a line break or a control character; give the key alone"
         );
         Ok(Secret(text.to_owned()))
     }
@@ -100,7 +101,7 @@ pub fn random_hex<const BYTES: usize>() -> String {
     hex::encode(bytes)
 }
 
-/// Where to load one secret from. The order is `given`, a systemd credential, `file`, the keychain. Only the first
+/// Where to load one secret from. The order is `given`, `command`, a systemd credential, `file`, the keychain. Only the first
 /// place that is set is tried.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
@@ -108,6 +109,8 @@ pub struct Source {
     pub name: String,
     /// The value from a flag or an environment variable.
     pub given: Option<Secret>,
+    /// A program that prints the secret, and its arguments. Empty if there is none.
+    pub command: Vec<String>,
     pub file: Option<PathBuf>,
     pub keychain: bool,
 }
@@ -117,6 +120,12 @@ impl Source {
     pub async fn load(&self) -> anyhow::Result<Option<Secret>> {
         if let Some(given) = &self.given {
             return Ok(Some(given.clone()));
+        }
+        if let Some((program, arguments)) = self.command.split_first() {
+            let mut child = Command::new(program);
+            withhold_from(child.args(arguments));
+            let printed = command::first_line(child).await.and_then(|line| line.parse());
+            return printed.map(Some).with_context(|| format!("`key_command` ({program}) gave no key"));
         }
         match (self.credential(), &self.file) {
             (Some(credential), _) => read(&credential).map(Some),
@@ -136,6 +145,7 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match (self.credential(), &self.file) {
             _ if self.given.is_some() => f.write_str("the environment"),
+            _ if !self.command.is_empty() => write!(f, "the output of {}", self.command[0]),
             (Some(_), _) => write!(f, "the systemd credential {}", self.name),
             (None, Some(file)) => file.display().fmt(f),
             (None, None) => f.write_str("the keychain"),

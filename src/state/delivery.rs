@@ -104,6 +104,8 @@ pub enum Event {
     RouteReturned,
     /// The mail came back from the trash.
     Restored,
+    /// The provider no longer flags the mail, for example because a person moved it out of the junk folder.
+    Unflagged,
 }
 
 impl Event {
@@ -276,6 +278,7 @@ pub fn next(state: &State, counters: Counters, event: Event) -> Result<Transitio
         (Held { .. } | Parked { .. } | Unanswered { .. } | Ended { .. }, Event::Replayed) => {
             requeue(fresh_round, Some("replayed by the owner"))
         }
+        (Held { hold: Hold::Flagged, .. }, Event::Unflagged) => requeue(counters, Some("it is no longer flagged")),
         (Ended { ending: Ending::Trashed, .. }, Event::Restored) => requeue(fresh_round, None),
 
         (Ended { .. }, _) => return Err(InvalidTransition),

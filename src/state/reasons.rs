@@ -245,7 +245,7 @@ impl Reason for Undelivered {
     fn meaning(&self) -> &'static str {
         match self {
             Undelivered::NoRoute => "no route matched it",
-            Undelivered::Unfetchable => "the provider lists it but does not serve it",
+            Undelivered::Unfetchable => "the provider lists it, but it cannot be fetched and checked",
             Undelivered::Private => "it carries the code of a notice, so no agent may see it",
         }
     }

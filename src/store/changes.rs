@@ -1,14 +1,21 @@
-//! Label, trash and read changes: made here at once, and queued for the provider.
+//! Changes to messages: made here at once, and queued for the provider.
 
 use anyhow::Result;
 
 use super::{Db, Key, Message, Topic, Tx, column::Json};
-use crate::{mail::Change, time::Time};
+use crate::{
+    mail::{
+        Change,
+        location::{Relocation, Remote},
+    },
+    time::Time,
+};
 
 #[derive(Clone, Debug)]
 pub struct PendingChange {
     pub id: i64,
     pub message: Message,
+    pub remote: Remote,
     pub change: Change,
     pub failures: u32,
     pub due_at: Time,
@@ -30,7 +37,8 @@ impl Db {
             Ok((row.get("id")?, row.get("message")?, change, row.get("failures")?, row.get("due_at")?))
         })?;
         let pending = |(id, key, change, failures, due_at)| {
-            Ok(PendingChange { id, message: self.message(key)?, change, failures, due_at })
+            let message = self.message(key)?;
+            Ok(PendingChange { id, remote: self.remote(&message)?, message, change, failures, due_at })
         };
         rows.into_iter().map(pending).collect()
     }
@@ -60,18 +68,26 @@ impl Tx {
             Change::Trash => self.set_trashed(key, Some(self.now()))?,
             Change::Restore => self.set_trashed(key, None)?,
             Change::Read(read) => drop(self.set_unread(key, !read)?),
+            Change::Answered | Change::FileAsSent => {}
         }
-        if provider_keeps {
-            let sql = "INSERT INTO change (message, change, is_trash) VALUES (?, ?, ?)";
-            self.run(sql, (key, serde_json::to_string(change)?, *change == Change::Trash))?;
-            self.nudge(Topic::Changes);
-        }
-        Ok(())
+        if provider_keeps { self.queue_change(key, change, Time::EPOCH) } else { Ok(()) }
     }
 
-    pub fn finish_change(&self, pending: &PendingChange) -> Result<()> {
-        self.run("DELETE FROM change WHERE id = ?", [pending.id])?;
-        self.run("UPDATE message SET changed_at = ? WHERE key = ?", (self.now(), pending.message.key)).map(drop)
+    pub(super) fn queue_change(&self, key: Key, change: &Change, due_at: Time) -> Result<()> {
+        self.nudge(Topic::Changes);
+        let sql = "INSERT INTO change (message, change, is_trash, due_at) VALUES (?, ?, ?, ?)";
+        self.run(sql, (key, serde_json::to_string(change)?, *change == Change::Trash, due_at)).map(drop)
+    }
+
+    pub fn finish_change(&self, PendingChange { id, message, .. }: &PendingChange, done: &Relocation) -> Result<()> {
+        self.run("DELETE FROM change WHERE id = ?", [id])?;
+        self.run("UPDATE message SET changed_at = ? WHERE key = ?", (self.now(), message.key))?;
+        self.relocate(message, done)?;
+        // What the provider showed while our changes were on their way was not taken over then.
+        if !self.exists("SELECT 1 FROM change WHERE message = ?", [message.key])? {
+            self.follow_locations(message.key)?;
+        }
+        Ok(())
     }
 
     pub fn defer_change(&self, id: i64, until: Time) -> Result<()> {

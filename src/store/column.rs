@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Author, Fate, Key, MailboxId, NoticeKind, Origin, deliveries::Tag};
 use crate::{
-    mail::{Address, Label, Stage, notice::Code, trust::Trust},
+    mail::{Address, Label, Stage, location::Filing, notice::Code, trust::Trust},
     state::{
         reasons::{Ending, FailureReason, Hold, NoAnswer},
         send::{self, MaybeSentBy, Rejection, ReviewKind},
@@ -70,7 +70,7 @@ macro_rules! as_text {
         }
     )*};
 }
-as_text!(|word| word.into() => Origin, Trust, Stage, Author, NoticeKind);
+as_text!(|word| word.into() => Origin, Trust, Stage, Author, NoticeKind, Filing);
 as_text!(|word| word.into() => Tag, Hold, FailureReason, NoAnswer, Ending, send::Status, ReviewKind, MaybeSentBy, Rejection);
 as_text!(|name| name.as_str() => Address, Label, Code);
 

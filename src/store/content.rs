@@ -39,6 +39,10 @@ impl Content {
         Ok(Content { compressed, codes: Code::all_in_mail(derived.raw(), derived.source.parsed()), derived })
     }
 
+    pub fn raw(&self) -> &[u8] {
+        self.derived.raw()
+    }
+
     /// For mail that no provider has described. Its id comes from its bytes, so importing it again adds nothing.
     pub fn imported(raw: Vec<u8>, mailbox: &Address) -> Result<(Summary, Content)> {
         let content = Content::of(raw)?;
@@ -102,16 +106,18 @@ impl Db {
 }
 
 impl Tx {
-    /// Stores a fetched message, and threads, labels and indexes it. Returns the message if it had no body before.
+    /// Stores a fetched message, and threads, labels and indexes it. Returns its key if it had no body before.
+    /// A message that was not known gets `origin`.
     pub fn store_fetched(
         &self,
         mailbox: &Mailbox,
         summary: &Summary,
+        origin: Origin,
         evidence: &Evidence,
         content: &Content,
         as_of: Time,
-    ) -> Result<Option<Message>> {
-        let Some(key) = self.upsert(mailbox.id, summary, Origin::of(summary), as_of)?.map(|row| row.key) else {
+    ) -> Result<Option<Key>> {
+        let Some(key) = self.upsert(mailbox.id, summary, origin, as_of)?.map(|row| row.key) else {
             return Ok(None);
         };
         let before = self.message(key)?;
@@ -135,7 +141,7 @@ impl Tx {
         }
         self.store_content(mailbox, key, summary, content, evidence, (trust, arrival))?;
         self.nudge(Topic::Mail);
-        if before.has_body { Ok(None) } else { self.message(key).map(Some) }
+        Ok((!before.has_body).then_some(key))
     }
 
     /// Returns false if the message was there already.

@@ -20,6 +20,7 @@ const RECENT: Duration = Duration::from_mins(10);
 #[derive(Clone, Debug)]
 pub struct Fetch {
     pub mailbox: MailboxId,
+    pub key: Key,
     pub id: String,
     pub failures: u32,
 }
@@ -28,14 +29,19 @@ impl Db {
     /// New mail oldest first, history newest first. Nothing is due before a mailbox's first listing is stored.
     pub fn due_fetches(&self, account: &str, urgency: Urgency, limit: usize) -> Result<Vec<Fetch>> {
         let sql = format!(
-            "SELECT mailbox, (SELECT id FROM message WHERE key = fetch.message) AS id, failures
+            "SELECT mailbox, message, (SELECT id FROM message WHERE key = fetch.message) AS id, failures
              FROM fetch INDEXED BY fetch_order
              WHERE mailbox IN (SELECT id FROM mailbox WHERE account = ? AND checkpoint IS NOT NULL)
                AND urgency = ? AND due_at <= ? ORDER BY message {} LIMIT ?",
             if urgency == Urgency::History { "DESC" } else { "ASC" }
         );
         self.all(&sql, (account, urgency as u8, self.now(), u32::try_from(limit)?), |row| {
-            Ok(Fetch { mailbox: row.get("mailbox")?, id: row.get("id")?, failures: row.get("failures")? })
+            Ok(Fetch {
+                mailbox: row.get("mailbox")?,
+                key: row.get("message")?,
+                id: row.get("id")?,
+                failures: row.get("failures")?,
+            })
         })
     }
 

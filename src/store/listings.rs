@@ -2,15 +2,37 @@
 
 use anyhow::Result;
 
-use super::{Db, Key, MailboxId, Origin, Topic, Tx};
+use super::{Content, Db, Key, MailboxId, Message, Origin, Topic, Tx};
 use crate::{
-    mail::listing::{Changes, Listed, Progress, Watched},
+    mail::{
+        Direction,
+        listing::{Changes, Listed, Progress, Urgency, Watched, Whole},
+        trust::Evidence,
+    },
     time::{DAY, Time},
 };
 
 /// How long sent mail is watched for status changes. A provider retries a send for up to 72 hours. The daily listing of
 /// the whole mailbox finds later changes.
 const SENT_NEWS: std::time::Duration = DAY.saturating_mul(3);
+
+/// A page whose bodies are parsed and compressed. That is the slow part of storing it, so it is done before the write.
+pub struct ParsedPage {
+    messages: Vec<(Listed, Option<(Content, Evidence)>)>,
+    rest: Changes,
+}
+
+impl ParsedPage {
+    pub fn of(mut changes: Changes) -> Result<ParsedPage> {
+        let mut messages = std::mem::take(&mut changes.messages);
+        messages.sort_by_key(|listed| listed.summary.created_at);
+        let parse = |mut listed: Listed| {
+            let body = listed.body.take().map(|Whole { raw, evidence }| anyhow::Ok((Content::of(raw)?, evidence)));
+            Ok((listed, body.transpose()?))
+        };
+        Ok(ParsedPage { messages: messages.into_iter().map(parse).collect::<Result<_>>()?, rest: changes })
+    }
+}
 
 impl Db {
     /// The mail that a background scan should look for. Mail with a change of ours on its way is left out.
@@ -29,15 +51,23 @@ impl Db {
 
 impl Tx {
     /// `as_of` is a time before the provider was asked. The page undoes no change that we made after it.
-    pub fn store_changes(&self, mailbox: MailboxId, mut changes: Changes, as_of: Time) -> Result<()> {
-        changes.messages.sort_by_key(|listed| listed.summary.created_at);
-        for Listed { summary, is_history } in &changes.messages {
-            self.store_summary(
-                mailbox,
-                summary,
-                if *is_history { Origin::History } else { Origin::of(summary) },
-                as_of,
-            )?;
+    /// `arrived` is called for each message whose body is now stored for the first time.
+    pub fn store_changes(
+        &self,
+        mailbox: MailboxId,
+        ParsedPage { messages, rest: changes }: ParsedPage,
+        as_of: Time,
+        arrived: impl Fn(&Message, &Content) -> Result<()>,
+    ) -> Result<()> {
+        for (listed, body) in &messages {
+            if let Some((key, (content, _))) =
+                self.store_listed(mailbox, listed, body.as_ref(), as_of)?.zip(body.as_ref())
+            {
+                arrived(&self.message(key)?, content)?;
+            }
+        }
+        if let Some(census) = &changes.census {
+            self.store_census(mailbox, census, as_of)?;
         }
         for id in &changes.purged {
             // Our copy stays in the trash.
@@ -54,6 +84,42 @@ impl Tx {
             self.nudge(Topic::Deliveries);
         }
         Ok(())
+    }
+
+    /// Returns the message's key if its body is now stored for the first time.
+    fn store_listed(
+        &self,
+        mailbox: MailboxId,
+        Listed { summary, is_history, location, .. }: &Listed,
+        body: Option<&(Content, Evidence)>,
+        as_of: Time,
+    ) -> Result<Option<Key>> {
+        let origin = if *is_history { Origin::History } else { Origin::of(summary) };
+        let known = location.as_ref().map(|_| self.message_named(Some(mailbox), &summary.id)).transpose()?.flatten();
+        let store_body = |summary, (content, evidence): &(Content, Evidence)| {
+            self.store_fetched(&self.mailbox(mailbox)?, summary, origin, evidence, content, as_of)
+        };
+        let arrived = match (known.as_ref().filter(|known| known.has_body), body) {
+            // A server that files sent mail itself may have changed it, even its Message-ID. Its copy replaces ours.
+            (Some(known), Some(body))
+                if summary.direction == Direction::Outbound && known.summary.size_bytes != summary.size_bytes =>
+            {
+                self.queue_fetch(mailbox, known.key, Urgency::History)?;
+                store_body(&known.summary, body)?
+            }
+            (Some(_), _) => None,
+            (None, Some(body)) => store_body(summary, body)?,
+            (None, None) => self.store_summary(mailbox, summary, origin, as_of).map(|()| None)?,
+        };
+        let Some(location) = location else { return Ok(arrived) };
+        // There is no key if retention has removed the message.
+        if let Some(key) = self.value("SELECT key FROM message WHERE id = ? AND mailbox = ?", (&summary.id, mailbox))? {
+            self.put_location(mailbox, key, location)?;
+            if known.is_none() || !self.changed_since(key, as_of)? {
+                self.follow_locations(key)?;
+            }
+        }
+        Ok(arrived)
     }
 
     /// Writes nothing if the checkpoint is the same, so that listing known mail again costs no commit.

@@ -196,6 +196,14 @@ impl Db {
         self.exists("SELECT 1 FROM message WHERE arrival > ? AND lower_case(header_from) = ?", (since, address))
     }
 
+    /// The newest fetched mail from `sender` among a mailbox's last thousand messages.
+    pub fn recent_mail_from(&self, mailbox: MailboxId, sender: &Address) -> Result<Option<Message>> {
+        let sql = "SELECT key FROM (SELECT * FROM message INDEXED BY message_mailbox WHERE mailbox = ? ORDER BY key DESC LIMIT 1000)
+                   WHERE lower_case(header_from) = ? AND trust IS NOT NULL AND origin != 'imported' AND NOT outbound
+                   ORDER BY key DESC";
+        self.value(sql, (mailbox, sender))?.map(|key| self.message(key)).transpose()
+    }
+
     pub fn has_written_to(&self, mailbox: MailboxId, address: &Address) -> Result<bool> {
         self.exists("SELECT 1 FROM correspondent WHERE mailbox = ? AND address = ?", (mailbox, address))
     }

@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/2-states.sql"),
     include_str!("../../migrations/3-file-text.sql"),
     include_str!("../../migrations/4-owner.sql"),
+    include_str!("../../migrations/5-folders.sql"),
 ];
 
 pub const VERSION: i64 = 1 + MIGRATIONS.len() as i64;

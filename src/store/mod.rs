@@ -3,6 +3,7 @@
 //! No transaction spans a network call.
 
 mod arrivals;
+mod bounces;
 mod cancelling;
 mod caps;
 mod changes;
@@ -21,6 +22,7 @@ mod index;
 mod labels;
 mod large;
 mod listings;
+mod locations;
 mod mailboxes;
 mod messages;
 mod migrate;
@@ -67,6 +69,7 @@ pub use find::{Order, Selection, TooSlow};
 pub use index::Derived;
 pub use labels::{LabelRule, LabelSummary, RuleTest};
 pub use large::slot_if_large;
+pub use listings::ParsedPage;
 pub use mailboxes::{Backlog, Mailbox, MailboxId};
 pub use messages::{Key, Message, Origin};
 pub use notices::{Notice, NoticeKind};
@@ -139,6 +142,10 @@ impl Store {
 
     pub fn now(&self) -> Time {
         self.0.clock.now()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.path
     }
 
     pub fn health(&self) -> &Health {

@@ -4,22 +4,24 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Params, named_params};
 
 use super::{
-    Author, Db, Mailbox, MailboxId, Message, NewSend, Origin, OutboxEntry, Topic, Tx, column::Json,
+    Author, Content, Db, Mailbox, MailboxId, Message, NewSend, Origin, OutboxEntry, Topic, Tx, column::Json,
     outbox_row::from_row,
 };
 use crate::{
-    mail::{Accepted, File, Outgoing, Stage, Summary, parsed},
+    mail::{Accepted, Change, File, Outgoing, parsed, trust::Evidence},
     secrets::random_hex,
     state::{
         delivery,
         reasons::NoAnswer,
-        send::{self, Effect, Event, Problem, Rejection, Review, State, Status, Tries},
+        send::{self, Effect, Event, Rejection, Review, State, Status, Tries},
     },
     time::Time,
 };
 
 /// Must match the `WHERE` clause of the partial index `outbox_open`, or SQLite would not use the index.
 const IS_OPEN: &str = "state NOT IN ('sent', 'rejected')";
+/// A server that files sent mail itself gets this long to do so, before we look and file our own copy.
+const FILING_DELAY: std::time::Duration = std::time::Duration::from_secs(1);
 
 impl Db {
     pub(super) fn select_sends(&self, condition: &str, params: impl Params) -> Result<Vec<OutboxEntry>> {
@@ -235,22 +237,6 @@ impl Tx {
             .map(drop)
     }
 
-    /// Marks the send that produced `sent` as failed, if the provider now reports that it did not reach its recipient.
-    pub(super) fn note_if_undelivered(&self, mailbox: MailboxId, sent: &Summary) -> Result<()> {
-        let (code, what) = match sent.stage {
-            Some(Stage::Bounced) => ("bounced", "it bounced"),
-            Some(Stage::Failed) => ("failed", "the provider took it, and could not send it"),
-            Some(Stage::Rejected) => {
-                ("rejected_at_provider", "it was rejected, or it expired, in the provider's review queue")
-            }
-            _ => return Ok(()),
-        };
-        let send = self.send_named(Some(mailbox), &sent.id)?.filter(|send| matches!(send.state, State::Sent(_)));
-        let Some(mut send) = send else { return Ok(()) };
-        let message = sent.sending.delivery_detail.as_ref().map_or(what.into(), |detail| format!("{what}: {detail}"));
-        self.advance_send(&mut send, Event::Undelivered(Problem { code: code.into(), message }))
-    }
-
     pub fn store_send_request(&self, number: i64, request: &[u8]) -> Result<()> {
         self.run("UPDATE outbox_payload SET request = ? WHERE send = ?", (request, number)).map(drop)
     }
@@ -280,6 +266,17 @@ impl Tx {
         }
         // A listing may have shown its failure before this receipt came.
         self.note_if_undelivered(mailbox.id, &copy.summary)
+    }
+
+    /// Stores the MIME source of an accepted send, for a provider that has only passed the mail on. Queues what a mail
+    /// program would do next: mark the answered mail, and file the copy.
+    pub fn keep_sent_copy(&self, mailbox: &Mailbox, send: &OutboxEntry, content: &Content) -> Result<()> {
+        for answered in self.answered_by(send)? {
+            self.queue_change(answered, &Change::Answered, Time::EPOCH)?;
+        }
+        let Some(copy) = self.sent_copy(send)? else { return Ok(()) };
+        self.store_fetched(mailbox, &copy.summary, copy.origin, &Evidence::default(), content, self.now())?;
+        self.queue_change(copy.key, &Change::FileAsSent, self.now() + FILING_DELAY)
     }
 
     /// Wakes those who wait for news of a send, and adds it to the timeline of each message that it answers.

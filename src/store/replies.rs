@@ -33,7 +33,14 @@ impl Db {
 
     fn is_answered_besides(&self, key: Key, send: Option<i64>) -> Result<bool> {
         Ok(self.replies(key)?.iter().any(|reply| Some(reply.number) != send && !reply.state.is_dropped())
-            || self.sent_replies(key)?.iter().any(|reply| !reply.summary.has_failed()))
+            || self.sent_replies(key)?.iter().any(|reply| !reply.summary.has_failed())
+            || (self.is_marked_answered(key)? && !self.has_failed_reply(key)?))
+    }
+
+    /// Whether one of our replies to the message failed in a way that used up its key. A mark at the provider that
+    /// calls the message answered may then be from that reply.
+    pub fn has_failed_reply(&self, key: Key) -> Result<bool> {
+        Ok(self.replies(key)?.iter().any(|reply| reply.spent_keys > 0))
     }
 
     /// Checks a reply to `parent` against pauses, caps and earlier replies. It would count against `correspondent`.

@@ -43,7 +43,7 @@ impl TestStore {
     pub async fn synced_mailbox(&self) -> Mailbox {
         self.commit(|tx| {
             let id = tx.assign_mailboxes("test", None, &["bot@example.com".parse()?])?[0].id;
-            tx.store_changes(id, caught_up("start", tx.now()), tx.now())?;
+            tx.store_page(id, caught_up("start", tx.now()))?;
             tx.mailbox(id)
         })
         .await
@@ -59,7 +59,16 @@ impl TestStore {
             ..Summary::default()
         };
         let store = move |tx: &Tx| {
-            tx.store_fetched(&mailbox, &summary, &Evidence::default(), &Content::of(raw.into())?, tx.now())
+            tx.store_fetched(
+                &mailbox,
+                &summary,
+                super::Origin::of(&summary),
+                &Evidence::default(),
+                &Content::of(raw.into())?,
+                tx.now(),
+            )?
+            .map(|key| tx.message(key))
+            .transpose()
         };
         self.commit(store).await.unwrap()
     }
@@ -90,4 +99,10 @@ pub fn caught_up(checkpoint: &str, at: Time) -> Changes {
         backfill_before: None,
     };
     Changes { progress: Some(progress), is_caught_up: true, ..Changes::default() }
+}
+
+impl super::Tx {
+    pub fn store_page(&self, mailbox: super::MailboxId, page: Changes) -> anyhow::Result<()> {
+        self.store_changes(mailbox, super::ParsedPage::of(page)?, self.now(), |_, _| Ok(()))
+    }
 }

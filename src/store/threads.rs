@@ -64,6 +64,19 @@ impl Db {
         Ok(self.parent_key(key)?.is_some() || self.exists(sql, [key])?)
     }
 
+    /// The mailbox's sent mail that bears the first of these Message-IDs that any does.
+    pub(super) fn sent_mail_with_id(&self, mailbox: MailboxId, ids: &[String]) -> Result<Option<Message>> {
+        let sql = "SELECT sent.key FROM link JOIN message linked ON linked.key = link.message
+                   JOIN message sent INDEXED BY message_thread ON sent.thread = linked.thread
+                   WHERE link.token = ?1 AND sent.token = ?1 AND sent.outbound";
+        for id in ids {
+            if let Some(key) = self.value(sql, [Token::of_message(mailbox, id).0])? {
+                return self.message(key).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
     /// The mailbox's sent mail that answers `parent`, whether we or another client sent it.
     pub fn sent_replies(&self, parent: Key) -> Result<Vec<Message>> {
         let sql = "SELECT reply.key FROM message parent

@@ -6,13 +6,13 @@ use anyhow::Result;
 use tokio::{
     sync::{Notify, watch},
     task::JoinSet,
-    time::sleep,
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
     changes::ChangePusher,
-    context::{SyncedMailbox, Syncer, condition_of, retry_delay},
+    context::{SyncedMailbox, Syncer, retry_delay},
     fetcher::Fetcher,
     hints::{self, GivenUp},
     lister,
@@ -46,6 +46,7 @@ impl Syncer {
         let (mut rechecks, mut wakes) = (self.directory.rechecks(), self.wakes.clone());
         wakes.mark_unchanged();
         let (mut key, mut failures, given_up) = (None, 0, GivenUp::default());
+        let began = Instant::now();
         self.expect_mailboxes(&account).await;
         loop {
             let serve_once = async {
@@ -53,7 +54,7 @@ impl Syncer {
                     Ok((open, mailboxes)) => {
                         failures = 0;
                         let key_rejected = Arc::default();
-                        let _tasks = self.spawn_tasks(&open.session, mailboxes, &given_up, &key_rejected);
+                        let _tasks = self.spawn_tasks(&open.session, mailboxes, &given_up, &key_rejected, began);
                         self.until_outdated(&open.session, &mut key, &mut rechecks, &key_rejected).await;
                     }
                     Err(Obstacle(code, error)) => {
@@ -104,7 +105,7 @@ impl Syncer {
                 if fault.kind == FaultKind::Unauthorized {
                     *key = None;
                 }
-                return Err(Obstacle(condition_of(&fault), anyhow::Error::msg(fault.brief())));
+                return Err(Obstacle(fault.condition(), anyhow::Error::msg(fault.brief())));
             }
         };
         let session =
@@ -190,12 +191,17 @@ impl Syncer {
         mailboxes: Vec<Mailbox>,
         given_up: &GivenUp,
         key_rejected: &Arc<Notify>,
+        served_since: Instant,
     ) -> JoinSet<()> {
         let checkpoints: Vec<_> = mailboxes.iter().map(|it| Some(it.progress.as_ref()?.checkpoint.clone())).collect();
-        let synced = |mailbox| Arc::new(SyncedMailbox::new(self, session, mailbox, key_rejected));
+        let synced = |mailbox| Arc::new(SyncedMailbox::new(self, session, mailbox, key_rejected, served_since));
         let mailboxes: Vec<_> = mailboxes.into_iter().map(synced).collect();
         let fetcher = Arc::new(Fetcher::new(self.clone(), session.clone(), &mailboxes));
-        let pusher = Arc::new(ChangePusher { session: session.clone(), directory: self.directory.clone() });
+        let pusher = Arc::new(ChangePusher {
+            session: session.clone(),
+            directory: self.directory.clone(),
+            store: self.store.clone(),
+        });
 
         let mut tasks = JoinSet::new();
         tasks.spawn(queue::run(fetcher.clone(), self.store.clone(), CancellationToken::new()));

@@ -1,14 +1,15 @@
-//! Takes label, trash and read changes to the provider, in order for each message.
+//! Takes changes to messages to the provider, in order for each message.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use crate::{
+    mail::{Change, location::Relocation},
     provider::{Directory, Fault, FaultKind, Session},
     queue::{Batch, Work},
     retry::backoff,
-    store::{Key, PendingChange, Topic, Tx},
+    store::{Key, PendingChange, Store, Topic, Tx},
 };
 
 const AT_ONCE: usize = 4;
@@ -18,12 +19,27 @@ const NOT_FOUND_TRIES: u32 = 5;
 pub struct ChangePusher {
     pub session: Arc<Session>,
     pub directory: Directory,
+    pub store: Store,
+}
+
+impl ChangePusher {
+    async fn push(&self, PendingChange { message, remote, change, .. }: &PendingChange) -> Result<Relocation, Fault> {
+        let (inbox, key) = (self.session.provider.inbox(&message.address), message.key);
+        if *change != Change::FileAsSent {
+            return inbox.apply(remote, change).await;
+        }
+        let body = self.store.read(move |db| db.body(key)).await;
+        match body.map_err(|error| Fault::new(FaultKind::TooEarly, "storage", error))? {
+            Some(body) => inbox.file_as_sent(&remote.id, &body.raw).await,
+            None => Ok(Relocation::default()),
+        }
+    }
 }
 
 impl Work for ChangePusher {
     type Ticket = Key;
     type Job = PendingChange;
-    type Outcome = (PendingChange, Result<(), Fault>);
+    type Outcome = (PendingChange, Result<Relocation, Fault>);
 
     const NAME: &str = "changes";
     const TOPIC: Topic = Topic::Changes;
@@ -42,13 +58,15 @@ impl Work for ChangePusher {
     }
 
     async fn attempt(&self, pending: PendingChange) -> Self::Outcome {
-        let message = &pending.message;
-        let result = self.session.provider.inbox(&message.address).apply(&message.summary.id, &pending.change).await;
+        let result = self.push(&pending).await;
         (pending, result)
     }
 
     fn record(&self, tx: &Tx, (pending, result): &Self::Outcome) -> Result<()> {
-        let Err(fault) = result else { return tx.finish_change(pending) };
+        let fault = match result {
+            Ok(done) => return tx.finish_change(pending, done),
+            Err(fault) => fault,
+        };
         let is_final = match fault.kind {
             FaultKind::NotFound => pending.failures >= NOT_FOUND_TRIES,
             FaultKind::Unauthorized | FaultKind::Blocked => false,
@@ -57,7 +75,7 @@ impl Work for ChangePusher {
         if is_final {
             tracing::warn!(id = pending.message.summary.id, "a change was refused: {}", fault.brief());
             tx.record(pending.message.key, None, &format!("the provider refused a change: {fault}"))?;
-            return tx.finish_change(pending);
+            return tx.finish_change(pending, &Relocation::default());
         }
         let wait = backoff(pending.failures + 1).max(fault.retry_after.unwrap_or_default());
         tx.defer_change(pending.id, tx.now() + wait)

@@ -2,15 +2,19 @@
 
 use std::{fmt::Display, sync::Arc, time::Duration};
 
-use tokio::sync::{Notify, watch};
+use anyhow::Result;
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
 use crate::{
     config::Live,
     health::{Code, Health},
-    mail::Address,
-    provider::{Directory, Fault, FaultKind, Inbox, Session},
+    mail::{Address, parsed::Bounce},
+    provider::{Directory, Inbox, Session},
     retry::backoff,
-    store::{Mailbox, MailboxId, Store},
+    store::{Content, Mailbox, MailboxId, Message, Origin, Store, Tx},
 };
 
 #[derive(Clone)]
@@ -34,14 +38,24 @@ pub struct SyncedMailbox {
     pub feed_changed: Notify,
     /// A hint may have been lost, so the lister should look for the latest mail.
     pub catch_up: Notify,
+    /// Known mail has changed at the provider, so the lister should poll soon.
+    pub poll_soon: Notify,
     /// Listing works again, so the feed of hints may too.
     pub back_online: Notify,
     /// The provider has refused the account's key. All mailboxes of the account share this.
     pub key_rejected: Arc<Notify>,
+    /// When the daemon began to serve the account, which may be long before it could be opened.
+    pub served_since: Instant,
 }
 
 impl SyncedMailbox {
-    pub fn new(syncer: &Syncer, session: &Arc<Session>, mailbox: Mailbox, key_rejected: &Arc<Notify>) -> SyncedMailbox {
+    pub fn new(
+        syncer: &Syncer,
+        session: &Arc<Session>,
+        mailbox: Mailbox,
+        key_rejected: &Arc<Notify>,
+        served_since: Instant,
+    ) -> SyncedMailbox {
         SyncedMailbox {
             syncer: syncer.clone(),
             session: session.clone(),
@@ -51,7 +65,21 @@ impl SyncedMailbox {
             feed_changed: Notify::new(),
             catch_up: Notify::new(),
             back_online: Notify::new(),
+            poll_soon: Notify::new(),
             key_rejected: key_rejected.clone(),
+            served_since,
+        }
+    }
+
+    /// Acts on a message whose body has just been stored.
+    pub fn take_in(&self, tx: &Tx, message: &Message, content: &Content) -> Result<()> {
+        let config = self.syncer.config.borrow().clone();
+        tx.take_in(message, &config.routes)?;
+        let may_be_a_bounce =
+            message.origin == Origin::New && message.automated && !self.session.capabilities().reports_bounces;
+        match may_be_a_bounce.then(|| Bounce::read(content.raw())).flatten() {
+            Some(bounce) => tx.note_bounce(message, &bounce),
+            None => Ok(()),
         }
     }
 }
@@ -70,14 +98,6 @@ impl Syncer {
         if let Some((code, message)) = obstacle {
             self.health.raise(code, subject, message);
         }
-    }
-}
-
-pub fn condition_of(fault: &Fault) -> Code {
-    match fault.kind {
-        FaultKind::Unauthorized => Code::KeyRejected,
-        FaultKind::NotFound | FaultKind::Forbidden => Code::MailboxNotFound,
-        _ => Code::ProviderUnreachable,
     }
 }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::context::{SyncedMailbox, Syncer};
 use crate::{
-    mail::{Summary, listing::Urgency, trust::Evidence},
+    mail::{Summary, listing::Urgency, location::Remote, trust::Evidence},
     provider::{DownloadSlot, Fault, FaultKind, Fetched, Session},
     queue::{Batch, Work},
     retry::{self, Breaker, backoff},
@@ -22,7 +22,7 @@ const REQUESTED_AT_ONCE: usize = AT_ONCE + 4;
 /// Hints past this many are dropped, since a poll finds their mail anyway.
 const MAX_HINTS: usize = 10_000;
 /// Mail this small parses in less time than it takes to hand it to another thread.
-const TINY_BYTES: usize = 16 << 10;
+pub const TINY_BYTES: usize = 16 << 10;
 /// After this many failures, about half an hour, a body is asked for only hourly.
 const FAILURES_UNTIL_HOURLY: u32 = 60;
 
@@ -36,7 +36,7 @@ pub struct Fetcher {
 
 pub struct Job {
     mailbox: MailboxId,
-    id: String,
+    message: Remote,
     urgency: Urgency,
     failures: u32,
     /// The hint, for a message that is not in the mirror yet.
@@ -98,8 +98,11 @@ impl Fetcher {
         let mut due = tx.due_fetches(account, urgency, batch.running.len() + room)?;
         due.retain(|fetch| self.mailboxes.contains_key(&fetch.mailbox) && !batch.running.contains(&fetch.id));
         for fetch in due.into_iter().take(room) {
-            let job = Job { mailbox: fetch.mailbox, id: fetch.id, urgency, failures: fetch.failures, hint: None };
-            batch.start(job.id.clone(), job);
+            let message = tx.remote(&tx.message(fetch.key)?)?;
+            batch.start(
+                fetch.id,
+                Job { mailbox: fetch.mailbox, message, urgency, failures: fetch.failures, hint: None },
+            );
         }
         Ok(())
     }
@@ -117,25 +120,21 @@ impl Fetcher {
                 tx.store_summary(mailbox.id, &summary, Origin::of(&summary), tx.now())?;
                 continue;
             }
-            let job =
-                Job { mailbox: id, id: summary.id.clone(), urgency: Urgency::New, failures: 0, hint: Some(summary) };
-            batch.start(job.id.clone(), job);
+            let message = Remote { id: summary.id.clone(), ..Remote::default() };
+            batch.start(
+                summary.id.clone(),
+                Job { mailbox: id, message, urgency: Urgency::New, failures: 0, hint: Some(summary) },
+            );
         }
         Ok(())
     }
 
     fn store(&self, tx: &Tx, job: &Job, downloaded: &Downloaded) -> Result<()> {
         let mailbox = tx.mailbox(job.mailbox)?;
-        let stored = tx.store_fetched(
-            &mailbox,
-            &downloaded.summary,
-            &downloaded.evidence,
-            &downloaded.content,
-            downloaded.as_of,
-        )?;
-        let Some(message) = stored else { return Ok(()) };
-        let config = self.syncer.config.borrow().clone();
-        tx.take_in(&message, &config.routes)?;
+        let Downloaded { summary, evidence, content, as_of, .. } = downloaded;
+        let stored = tx.store_fetched(&mailbox, summary, Origin::of(summary), evidence, content, *as_of)?;
+        let Some(message) = stored.map(|key| tx.message(key)).transpose()? else { return Ok(()) };
+        self.mailboxes[&job.mailbox].take_in(tx, &message, content)?;
         if message.origin == Origin::New && message.continues_a_thread() && !mailbox.has_listed_before(&message) {
             // The hint of an earlier message of its thread may have been lost.
             self.mailboxes[&job.mailbox].catch_up.notify_one();
@@ -148,7 +147,7 @@ impl Fetcher {
         if let Some(hint) = &job.hint {
             tx.store_summary(mailbox.id, hint, Origin::of(hint), tx.now())?;
         }
-        let Some(message) = tx.message_named(Some(mailbox.id), &job.id)? else { return Ok(()) };
+        let Some(message) = tx.message_named(Some(mailbox.id), &job.message.id)? else { return Ok(()) };
         let is_about_link =
             matches!(fault.kind, FaultKind::Unreachable | FaultKind::RateLimited | FaultKind::Unauthorized)
                 || !self.syncer.directory.is_online(&mailbox.address);
@@ -191,8 +190,8 @@ impl Work for Fetcher {
     async fn attempt(&self, job: Job) -> Self::Outcome {
         self.session.provider.read_limit().wait(job.urgency).await;
         let as_of = self.syncer.store.now();
-        let downloaded = match self.mailboxes[&job.mailbox].inbox.fetch(&job.id).await {
-            Ok(fetched) if fetched.summary.id != job.id => {
+        let downloaded = match self.mailboxes[&job.mailbox].inbox.fetch(&job.message).await {
+            Ok(fetched) if fetched.summary.id != job.message.id => {
                 Err(Fault::malformed("it is another message than the one asked for"))
             }
             Ok(fetched) if fetched.raw.len() <= TINY_BYTES => parse(fetched, as_of),

@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    context::{SyncedMailbox, condition_of, retry_delay},
+    context::{SyncedMailbox, retry_delay},
     fetcher::Fetcher,
 };
 use crate::{
     health::Code,
     mail::Address,
-    provider::{Closed, Fault, FaultKind, Hints},
+    provider::{Closed, Fault, FaultKind, Hint, Hints},
 };
 
 /// A connection that lasts less than this counts as a failure, so that a flapping one is backed off.
@@ -32,7 +32,7 @@ pub async fn run(mailbox: Arc<SyncedMailbox>, fetcher: Arc<Fetcher>, given_up: G
             health.raise(Code::SocketReplaced, name, format_args!("{closed}; going on by polling"));
             return mailbox.feed_changed.notify_one();
         }
-        let fault = match mailbox.inbox.watch().await {
+        let fault = match mailbox.inbox.clone().watch().await {
             Ok(None) => return mailbox.feed_changed.notify_one(),
             Ok(Some(feed)) => {
                 let opened = Instant::now();
@@ -53,7 +53,7 @@ pub async fn run(mailbox: Arc<SyncedMailbox>, fetcher: Arc<Fetcher>, given_up: G
             }
         };
         failures += 1;
-        let code = condition_of(&fault);
+        let code = fault.condition();
         if failures > TOLERATED_FAILURES || code != Code::ProviderUnreachable {
             health.raise(Code::SocketDown, name, fault.brief());
         }
@@ -66,13 +66,15 @@ pub async fn run(mailbox: Arc<SyncedMailbox>, fetcher: Arc<Fetcher>, given_up: G
 
 async fn relay(mailbox: &SyncedMailbox, fetcher: &Fetcher, mut feed: Hints) -> Closed {
     let (health, name) = (&mailbox.syncer.health, mailbox.address.as_str());
-    tracing::info!(mailbox = name, "socket is open");
+    tracing::info!(mailbox = name, "new mail is announced live");
     health.clear(Code::SocketDown, name);
     mailbox.syncer.directory.update_reach(&mailbox.address, |reach| reach.hints = true);
     mailbox.feed_changed.notify_one();
     let closed = loop {
         match feed.next().await {
-            Some(Ok(summary)) => fetcher.hint(mailbox.id, summary),
+            Some(Ok(Hint::Arrived(summary))) => fetcher.hint(mailbox.id, *summary),
+            Some(Ok(Hint::NewMail)) => mailbox.catch_up.notify_one(),
+            Some(Ok(Hint::Changed)) => mailbox.poll_soon.notify_one(),
             Some(Err(closed)) => break closed,
             None => break Closed::Lost("the feed ended".into()),
         }

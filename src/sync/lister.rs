@@ -9,19 +9,21 @@ use tokio::{
 };
 
 use super::{
-    context::{SyncedMailbox, condition_of, retry_delay},
-    fetcher::Fetcher,
+    context::{SyncedMailbox, retry_delay},
+    fetcher::{Fetcher, TINY_BYTES},
 };
 use crate::{
     health::Code,
     mail::listing::{Changes, Checkpoint},
     provider::{Depth, Fault, FaultKind, Link, Scan},
     retry::backoff,
-    store::Tx,
+    store::{ParsedPage, Tx},
     time::{MINUTE, Time},
 };
 
 const POLL: Duration = MINUTE;
+/// The least time between polls for changes that hints announce. Our own changes are announced too.
+const POLL_FOR_CHANGES: Duration = Duration::from_secs(1);
 /// Every so many polls, one is thorough and is followed by a background scan.
 const POLLS_PER_SWEEP: u32 = 3;
 /// No mail is missed between a listing and the hints if the feed opens first, so the first listing waits for it.
@@ -46,6 +48,8 @@ struct Lister {
     /// As stored. Only this task writes it.
     checkpoint: Option<Checkpoint>,
     polled_at: Instant,
+    /// A hint has announced a change since the last poll began.
+    has_changes: bool,
     swept_at: Instant,
     background: Background,
     background_failures: u32,
@@ -65,6 +69,7 @@ pub async fn run(mailbox: Arc<SyncedMailbox>, fetcher: Arc<Fetcher>, checkpoint:
         fetcher,
         checkpoint,
         polled_at: Instant::now(),
+        has_changes: false,
         swept_at: Instant::now(),
         background: Background::Idle,
         background_failures: 0,
@@ -92,12 +97,14 @@ impl Lister {
     async fn list_new_mail(&mut self, trigger: Trigger) -> Result<()> {
         let (started, store) = (Instant::now(), self.mailbox.syncer.store.clone());
         let is_sweep_due = started >= self.swept_at + self.spaced(POLL) * POLLS_PER_SWEEP;
+        self.has_changes &= trigger == Trigger::CatchUp;
         let depth = match trigger {
+            _ if self.checkpoint.is_none() => Depth::First(store.now() - self.mailbox.served_since.elapsed()),
             Trigger::CatchUp => Depth::Latest,
             Trigger::Timer if !is_sweep_due => Depth::Poll,
             Trigger::Timer | Trigger::Connected => Depth::Thorough,
         };
-        let is_sweep = matches!(depth, Depth::Thorough);
+        let is_sweep = matches!(depth, Depth::First(_) | Depth::Thorough);
         let (mut scan, began) = (self.mailbox.inbox.clone().scan(depth), store.now());
         while let Some(changes) = scan.changes(self.checkpoint.as_ref()).await? {
             let is_caught_up = changes.is_caught_up;
@@ -131,8 +138,16 @@ impl Lister {
 
     /// Commits one page with its checkpoint. `as_of` is a time before the provider was asked for the page.
     async fn store(&mut self, changes: Changes, as_of: Time) -> Result<()> {
-        let (id, checkpoint) = (self.mailbox.id, changes.progress.as_ref().map(|it| it.checkpoint.clone()));
-        self.mailbox.syncer.store.write(move |tx| tx.store_changes(id, changes, as_of)).await?;
+        let (mailbox, checkpoint) = (self.mailbox.clone(), changes.progress.as_ref().map(|it| it.checkpoint.clone()));
+        let bytes: usize = changes.messages.iter().flat_map(|listed| &listed.body).map(|body| body.raw.len()).sum();
+        let page = match bytes {
+            ..=TINY_BYTES => ParsedPage::of(changes)?,
+            _ => tokio::task::spawn_blocking(|| ParsedPage::of(changes)).await??,
+        };
+        let store = move |tx: &Tx| {
+            tx.store_changes(mailbox.id, page, as_of, |message, content| mailbox.take_in(tx, message, content))
+        };
+        self.mailbox.syncer.store.write(store).await?;
         self.checkpoint = checkpoint;
         Ok(())
     }
@@ -149,7 +164,12 @@ impl Lister {
             let waiting = *waiters.borrow_and_update();
             let gets_hints = syncer.directory.link(&mailbox.address) == Link::Live;
             let is_hurried = waiting.for_sends > 0 || (waiting.for_mail > 0 && !gets_hints);
-            let interval = if is_hurried { mailbox.session.capabilities().quickest_poll } else { POLL };
+            let interval = match mailbox.session.capabilities() {
+                _ if self.has_changes => POLL_FOR_CHANGES,
+                provider if is_hurried => provider.quickest_poll,
+                provider if !gets_hints => provider.poll_without_hints,
+                _ => POLL,
+            };
             let (poll_at, as_of) = (self.polled_at + self.spaced(interval), syncer.store.now());
             tokio::select! {
                 biased;
@@ -157,6 +177,7 @@ impl Lister {
                 () = mailbox.feed_changed.notified() => return Trigger::Connected,
                 () = sleep_until(poll_at) => return Trigger::Timer,
                 () = mailbox.catch_up.notified() => return Trigger::CatchUp,
+                () = mailbox.poll_soon.notified() => self.has_changes = true,
                 page = self.background.next_page(&mailbox, self.checkpoint.as_ref()) => self.store_history(page, as_of).await,
                 Ok(()) = waiters.changed() => {}
                 Ok(()) = storage.changed() => {}
@@ -205,7 +226,7 @@ impl Lister {
     async fn report_and_wait(&self, error: &anyhow::Error, failures: u32) {
         let SyncedMailbox { syncer, address, feed_changed, key_rejected, .. } = &*self.mailbox;
         let fault = error.downcast_ref::<Fault>();
-        let code = fault.map_or(Code::SyncFailing, condition_of);
+        let code = fault.map_or(Code::SyncFailing, Fault::condition);
         match fault {
             Some(fault) => syncer.report_obstacle(address.as_str(), Some((code, &fault.brief()))),
             None => self.report_failing(format_args!("cannot store new mail: {error:#}")),

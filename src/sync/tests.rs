@@ -41,7 +41,13 @@ impl Rig {
         let session = provider.open(&directory, &mailbox.address);
         let (config, wakes) = (watch::channel(Arc::default()).1, watch::channel(()).1);
         let syncer = Syncer { store: Store::clone(&store), health: store.health.clone(), directory, config, wakes };
-        let synced = Arc::new(SyncedMailbox::new(&syncer, &session, mailbox.clone(), &Arc::default()));
+        let synced = Arc::new(SyncedMailbox::new(
+            &syncer,
+            &session,
+            mailbox.clone(),
+            &Arc::default(),
+            tokio::time::Instant::now(),
+        ));
         let fetcher = Arc::new(Fetcher::new(syncer, session, std::slice::from_ref(&synced)));
         Rig { store, mailbox, provider, synced, fetcher }
     }
@@ -53,7 +59,7 @@ impl Rig {
 
     fn page_with(&self, id: &str, checkpoint: &str) -> Changes {
         let summary = Summary { id: id.into(), created_at: self.store.now(), ..Summary::default() };
-        Changes { messages: vec![Listed { summary, is_history: false }], ..caught_up(checkpoint, self.store.now()) }
+        Changes { messages: vec![Listed { summary, ..Listed::default() }], ..caught_up(checkpoint, self.store.now()) }
     }
 
     /// Makes every insert of a message fail, as a broken constraint would.
@@ -123,7 +129,7 @@ async fn a_refused_listing_names_its_cause() {
 async fn a_body_that_keeps_failing_waits_for_the_owner_until_it_is_dismissed() {
     let rig = Rig::new().await;
     let (id, page) = (rig.mailbox.id, rig.page_with("msg_1", "one"));
-    rig.store.commit(move |tx| tx.store_changes(id, page, tx.now())).await;
+    rig.store.commit(move |tx| tx.store_page(id, page)).await;
     rig.synced.syncer.directory.update_reach(&rig.mailbox.address, |reach| reach.listing = true);
     let pending_after_a_try = async || {
         rig.store.advance(MINUTE);

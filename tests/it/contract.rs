@@ -7,14 +7,15 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use futures_util::StreamExt;
 use mail_builder::MessageBuilder;
 use restante::{
-    config::{Account, Vendor},
+    config::{Account, ImapEntry, Vendor},
     mail::{
         Address, Change, Direction, File, Outgoing, Receipt, Summary,
-        listing::{Checkpoint, Urgency, Watched},
+        listing::{Checkpoint, Listed, Urgency, Watched},
+        location::{Filing, Remote},
         parsed,
     },
     provider::{
-        self, Capabilities, Depth, Fault, FaultKind, Fetched, Inbox, Prepared, Provider, admin,
+        self, Background, Capabilities, Depth, Fault, FaultKind, Fetched, Hint, Inbox, Prepared, Provider, admin,
         e2a::E2a,
         paged::{Folder, Listing, Page, Pages},
         sendhq::SendHq,
@@ -28,7 +29,10 @@ use tokio::{
     time::timeout,
 };
 
-use crate::fake_sendhq::{self, FakeSendHq};
+use crate::{
+    fake_sendhq::{self, FakeSendHq},
+    imap::rig::{BOT, Client, Dovecot, PASSWORD, Smtp},
+};
 
 pub const SENDER: &str = "owner@example.com";
 
@@ -38,19 +42,24 @@ pub struct Rig {
     pub mailbox: Address,
     pub url: String,
     pub key: String,
-    vendor: Vendor,
-    pages: Arc<dyn Pages>,
+    account: Account,
+    /// `None` for a provider that does not list by pages.
+    pages: Option<Arc<dyn Pages>>,
     inlet: Inlet,
 }
 
 enum Inlet {
     Smtp(String),
     Fake(FakeSendHq),
+    Imap(Dovecot),
+}
+
+fn gateway(vendor: Vendor, url: &str) -> Account {
+    Account { url: Some(url.parse().unwrap()), ..Account::new("test".parse().unwrap(), vendor) }
 }
 
 pub fn open(vendor: Vendor, url: &str, key: &str) -> Arc<dyn Provider> {
-    let account = Account { url: Some(url.parse().unwrap()), ..Account::new("test".parse().unwrap(), vendor) };
-    provider::open(&account, key.parse().unwrap()).unwrap()
+    provider::open(&gateway(vendor, url), key.parse().unwrap()).unwrap()
 }
 
 pub fn request(vendor: Vendor, name: &str, arguments: Value) -> anyhow::Result<admin::Request> {
@@ -77,7 +86,7 @@ impl Rig {
         let mailbox = format!("contract-{:08x}@{domain}", fastrand::u32(..)).parse().unwrap();
         let (provider, inlet) = (open(Vendor::E2a, &url, &key), Inlet::Smtp(smtp));
         let pages = E2a::new(Some(&url.parse().unwrap()), key.parse().unwrap()).unwrap().mailbox(&mailbox);
-        let rig = Rig { provider, mailbox, url, key, pages, vendor: Vendor::E2a, inlet };
+        let rig = Rig { provider, mailbox, account: gateway(Vendor::E2a, &url), url, key, pages: Some(pages), inlet };
         rig.administer("create_agent", json!({ "email": rig.mailbox })).await.unwrap();
         rig
     }
@@ -94,17 +103,41 @@ impl Rig {
         let (url, key, mailbox) = (fake.url.clone(), fake_sendhq::KEY.to_owned(), inbox.parse().unwrap());
         let (provider, inlet) = (open(Vendor::Sendhq, &url, &key), Inlet::Fake(fake.clone()));
         let pages = SendHq::new(Some(&url.parse().unwrap()), key.parse().unwrap()).unwrap().mailbox(&mailbox);
-        Rig { provider, mailbox, url, key, pages, vendor: Vendor::Sendhq, inlet }
+        Rig { provider, mailbox, account: gateway(Vendor::Sendhq, &url), url, key, pages: Some(pages), inlet }
+    }
+
+    async fn imap() -> Rig {
+        let (dovecot, mailbox) = (Dovecot::start(), BOT.parse::<Address>().unwrap());
+        let (url, smtp) =
+            (format!("imap://127.0.0.1:{}", dovecot.port), format!("smtp://127.0.0.1:{}", Smtp::start().port));
+        let entry = ImapEntry {
+            address: Some(mailbox.clone()),
+            imap: Some(url.clone()),
+            smtp: Some(smtp),
+            ..ImapEntry::default()
+        };
+        let account = Account::new("test".parse().unwrap(), Vendor::Imap).with_imap(entry.checked().unwrap());
+        let provider = provider::open(&account, PASSWORD.parse().unwrap()).unwrap();
+        Rig { provider, mailbox, url, key: PASSWORD.into(), account, pages: None, inlet: Inlet::Imap(dovecot) }
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        Capabilities::of(self.account.provider)
     }
 
     pub async fn administer(&self, name: &str, arguments: Value) -> Result<Value, Fault> {
-        self.provider.administration().unwrap().administer(request(self.vendor, name, arguments).unwrap()).await
+        self.provider
+            .administration()
+            .unwrap()
+            .administer(request(self.account.provider, name, arguments).unwrap())
+            .await
     }
 
     pub async fn deliver(&self, mail: MessageBuilder<'_>) {
         let raw = mail.write_to_string().unwrap();
         match &self.inlet {
             Inlet::Fake(fake) => drop(fake.lock().deliver(self.mailbox.as_str(), raw.as_bytes())),
+            Inlet::Imap(dovecot) => Client::connect(dovecot.port).append("INBOX", "", &raw),
             Inlet::Smtp(server) => submit(server, &self.mailbox, &raw).await,
         }
     }
@@ -117,13 +150,14 @@ impl Rig {
     async fn remove(&self, id: &str) {
         match &self.inlet {
             Inlet::Fake(fake) => fake.lock().emails.retain(|email| email["id"] != id),
-            Inlet::Smtp(_) => self.inbox().apply(id, &Change::Trash).await.unwrap(),
+            _ => self.apply(id, &Change::Trash).await,
         }
     }
 
     async fn page(&self, listing: &Listing, cursor: Option<&str>) -> Page {
-        self.pages.read_limit().wait(Urgency::Requested).await;
-        self.pages.page(listing, cursor).await.unwrap()
+        let pages = self.pages.as_ref().unwrap();
+        pages.read_limit().wait(Urgency::Requested).await;
+        pages.page(listing, cursor).await.unwrap()
     }
 
     async fn follow(&self, listing: &Listing, mut page: Page) -> Vec<Summary> {
@@ -140,13 +174,53 @@ impl Rig {
     }
 
     pub async fn list(&self, folder: Folder) -> Vec<Summary> {
-        self.listed(Listing { folder, ..Listing::default() }).await
+        if self.pages.is_some() {
+            return self.listed(Listing { folder, ..Listing::default() }).await;
+        }
+        let is_in_folder = |Listed { summary, location, .. }: &Listed| match (folder, location.as_ref().unwrap().filing)
+        {
+            (Folder::Trash, filing) => filing == Filing::Trash,
+            (_, Filing::Trash) => false,
+            (Folder::Unread, _) => summary.unread,
+            (Folder::Sent, _) => summary.direction == Direction::Outbound,
+            (Folder::All, _) => true,
+        };
+        self.scan_all().await.into_iter().filter(is_in_folder).map(|listed| listed.summary).collect()
+    }
+
+    /// All mail, newest first, as a new mirror would list it.
+    async fn scan_all(&self) -> Vec<Listed> {
+        let mut checkpoint = None;
+        let mut all = self.follow_scan(Depth::Thorough, &mut checkpoint).await;
+        all.extend(self.follow_scan(Depth::Background(Watched::default()), &mut checkpoint).await);
+        all.sort_by_key(|listed| listed.summary.created_at);
+        all.into_iter().rev().collect()
+    }
+
+    async fn remote(&self, id: &str) -> Remote {
+        let listed = if self.pages.is_some() { Vec::new() } else { self.scan_all().await };
+        let locations = listed.into_iter().filter(|listed| listed.summary.id == id).flat_map(|listed| listed.location);
+        Remote { id: id.into(), locators: locations.map(|location| location.locator).collect(), ..Remote::default() }
+    }
+
+    pub async fn apply(&self, id: &str, change: &Change) {
+        self.inbox().apply(&self.remote(id).await, change).await.unwrap();
     }
 
     pub async fn send(&self, mail: &Outgoing, key: &str) -> Result<Receipt, Fault> {
         let (transport, idempotency_key) = (self.provider.transport(&self.mailbox), format!("{}:{key}", self.mailbox));
-        let request = transport.prepare(mail).await?;
-        Ok(transport.send(Prepared { purpose: mail.purpose.clone(), idempotency_key, request }).await?.receipt)
+        let mut background = Background::default();
+        if let (restante::mail::Purpose::Reply(parent), false) = (&mail.purpose, self.capabilities().threads_replies) {
+            background.references = parsed::Head::of(&self.fetch(parent).await?.raw).ancestry();
+        }
+        let (request, purpose) = (transport.prepare(mail, &background).await?.into(), mail.purpose.clone());
+        let prepared =
+            Prepared { purpose, idempotency_key, request, not_before: restante::time::Time::now(), claim: None };
+        let sent = transport.begin(prepared).await?.await?;
+        if let Some(copy) = sent.copy {
+            self.inbox().file_as_sent(&sent.accepted.receipt.message_id, &copy).await?;
+        }
+        Ok(sent.accepted.receipt)
     }
 
     fn inbox(&self) -> Arc<dyn Inbox> {
@@ -154,14 +228,19 @@ impl Rig {
     }
 
     pub async fn fetch(&self, id: &str) -> Result<Fetched, Fault> {
-        self.inbox().fetch(id).await
+        self.inbox().fetch(&self.remote(id).await).await
     }
 
     /// Follows a scan to its end, moving `checkpoint`. Returns each subject, and whether that mail is history.
     async fn scan(&self, depth: Depth, checkpoint: &mut Option<Checkpoint>) -> HashSet<(String, bool)> {
-        let (mut scan, mut found) = (self.inbox().scan(depth), HashSet::new());
+        let listed = self.follow_scan(depth, checkpoint).await;
+        listed.into_iter().map(|listed| (listed.summary.subject, listed.is_history)).collect()
+    }
+
+    async fn follow_scan(&self, depth: Depth, checkpoint: &mut Option<Checkpoint>) -> Vec<Listed> {
+        let (mut scan, mut found) = (self.inbox().scan(depth), Vec::new());
         while let Some(changes) = scan.changes(checkpoint.as_ref()).await.unwrap() {
-            found.extend(changes.messages.into_iter().map(|listed| (listed.summary.subject, listed.is_history)));
+            found.extend(changes.messages);
             *checkpoint = changes.progress.map(|progress| progress.checkpoint);
         }
         found
@@ -193,8 +272,10 @@ fn noise(length: usize) -> Vec<u8> {
 
 async fn a_key_sees_its_mailbox_and_a_wrong_key_nothing(rig: Rig) {
     let identity = rig.provider.identity().await.unwrap();
-    assert!(identity.mailboxes.contains(&rig.mailbox) && identity.administers && identity.clock.is_some());
-    let fault = open(rig.vendor, &rig.url, "wrong").identity().await.unwrap_err();
+    let is_gateway = rig.provider.administration().is_some();
+    assert!(identity.mailboxes.contains(&rig.mailbox));
+    assert_eq!((identity.administers, identity.clock.is_some()), (is_gateway, is_gateway));
+    let fault = provider::open(&rig.account, "wrong".parse().unwrap()).unwrap().identity().await.unwrap_err();
     assert_eq!((fault.kind, fault.spends_key), (FaultKind::Unauthorized, false));
 }
 
@@ -248,14 +329,15 @@ async fn scans_tell_history_from_new_mail_and_go_on_from_their_checkpoint(rig: R
     let read_elsewhere = async |subject| {
         let id = rig.receive(subject).await.id;
         rig.fetch(&id).await.unwrap();
-        rig.inbox().apply(&id, &Change::Read(true)).await.unwrap();
+        rig.apply(&id, &Change::Read(true)).await;
     };
     read_elsewhere("Read").await;
     rig.receive("Unread").await;
     let mut checkpoint = None;
-    let first = rig.scan(Depth::Thorough, &mut checkpoint).await;
-    assert_eq!(first, HashSet::from([("Read".into(), true), ("Unread".into(), false)]));
-    rig.scan(Depth::Background(Watched::default()), &mut checkpoint).await;
+    let mut first = rig.scan(Depth::Thorough, &mut checkpoint).await;
+    first.extend(rig.scan(Depth::Background(Watched::default()), &mut checkpoint).await);
+    // A gateway's mailbox exists for the agent, so its unread mail is still owed an answer.
+    assert_eq!(first, HashSet::from([("Read".into(), true), ("Unread".into(), rig.pages.is_none())]));
 
     read_elsewhere("Later").await;
     assert!(rig.scan(Depth::Poll, &mut checkpoint).await.contains(&("Later".into(), false)));
@@ -270,7 +352,7 @@ async fn a_fetch_gives_whole_mime(rig: Rig) {
 
     let fetched = rig.fetch(id).await.unwrap();
     assert_eq!(fetched.summary.reply_to, ["desk@example.com"]);
-    assert_eq!(fetched.evidence.authentication.is_some(), Capabilities::of(rig.vendor).verifies_senders);
+    assert_eq!(fetched.evidence.authentication.is_some(), rig.capabilities().verifies_senders);
     let parsed = parsed::read(&fetched.raw);
     assert_eq!((parsed.subject.as_str(), parsed.text.whole().trim()), ("Zwei Anhänge", "Grüße from outside."));
     assert_eq!(parsed.from.unwrap().name.as_deref(), Some("The Owner"));
@@ -285,8 +367,10 @@ async fn a_fetch_gives_whole_mime(rig: Rig) {
 async fn a_key_sends_once(rig: Rig) {
     let first = rig.send(&note("Once"), "key").await.unwrap();
     assert_eq!(rig.send(&note("Once"), "key").await.unwrap().message_id, first.message_id);
-    let taken = rig.send(&note("Something else"), "key").await.unwrap_err();
-    assert_eq!((taken.kind, taken.spends_key), (FaultKind::KeyTaken, false));
+    if rig.capabilities().key_window.is_some() {
+        let taken = rig.send(&note("Something else"), "key").await.unwrap_err();
+        assert_eq!((taken.kind, taken.spends_key), (FaultKind::KeyTaken, false));
+    }
     assert_eq!(ids(&rig.list(Folder::Sent).await), [&first.message_id]);
 }
 
@@ -313,33 +397,35 @@ async fn the_changes_that_it_keeps_show_in_listings_and_may_be_repeated(rig: Rig
         (Change::Trash, Folder::Trash, 1),
         (Change::Restore, Folder::Trash, 0),
     ];
-    for (change, folder, count) in changes.iter().filter(|(change, ..)| Capabilities::of(rig.vendor).keeps(change)) {
+    for (change, folder, count) in changes.iter().filter(|(change, ..)| rig.capabilities().keeps(change)) {
         for _ in 0..2 {
-            rig.inbox().apply(&id, change).await.unwrap();
+            rig.apply(&id, change).await;
         }
         assert_eq!(rig.list(*folder).await.len(), *count, "{change:?}");
     }
-    let labels = Capabilities::of(rig.vendor).files_mail.then(|| vec!["urgent".to_owned()]);
+    let labels = rig.capabilities().keeps_labels.then(|| vec!["urgent".to_owned()]);
     assert_eq!(rig.list(Folder::All).await[0].labels, labels);
 }
 
 async fn a_feed_if_there_is_one_hints_at_new_mail(rig: Rig) {
     let feed = rig.inbox().watch().await.unwrap();
-    assert_eq!(feed.is_some(), rig.vendor == Vendor::E2a);
+    assert_eq!(feed.is_some(), rig.account.provider != Vendor::Sendhq);
     if let Some(mut feed) = feed {
         let id = rig.receive("Live").await.id;
-        assert_eq!(timeout(Duration::from_secs(30), feed.next()).await.unwrap().unwrap().unwrap().id, id);
+        match timeout(Duration::from_secs(30), feed.next()).await.unwrap().unwrap().unwrap() {
+            Hint::Arrived(summary) => assert_eq!(summary.id, id),
+            hint => assert!(matches!(hint, Hint::NewMail) && rig.pages.is_none()),
+        }
     }
 }
 
 macro_rules! suite {
-    ($(#[$ignore:meta])? $rig:ident) => {
+    ($(#[$ignore:meta])? $rig:ident $(, $more:ident)*) => {
         mod $rig {
             suite!([$(#[$ignore])?] $rig:
                 a_key_sees_its_mailbox_and_a_wrong_key_nothing
                 folders_list_newest_first_and_change_nothing
-                since_is_inclusive_and_until_exclusive
-                a_listing_stays_whole_while_mail_arrives_and_is_deleted
+                $($more)*
                 scans_tell_history_from_new_mail_and_go_on_from_their_checkpoint
                 a_fetch_gives_whole_mime
                 a_key_sends_once
@@ -359,9 +445,19 @@ macro_rules! suite {
     };
 }
 
-suite!(e2a);
-suite!(sendhq);
-suite!(
+macro_rules! paged_suite {
+    ($(#[$ignore:meta])? $rig:ident) => {
+        suite!($(#[$ignore])? $rig, since_is_inclusive_and_until_exclusive, a_listing_stays_whole_while_mail_arrives_and_is_deleted);
+    };
+}
+
+paged_suite!(e2a);
+paged_suite!(sendhq);
+paged_suite!(
     #[ignore = "needs an e2a server"]
     real_e2a
+);
+suite!(
+    #[ignore = "needs Dovecot"]
+    imap
 );

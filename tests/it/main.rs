@@ -21,6 +21,7 @@ mod doctor;
 mod doors;
 mod fake_sendhq;
 mod forwarding;
+mod imap;
 mod laptop;
 mod layers;
 mod limits;

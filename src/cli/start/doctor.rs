@@ -145,7 +145,7 @@ fn disk(places: &Places) -> Option<Check> {
 }
 
 async fn service(places: &Places, is_running: bool) -> Check {
-    let unchecked = "no mail moves, and the WebSocket was not checked";
+    let unchecked = "no mail moves, and the live connection and the owner's mail were not checked";
     match Manager::of(places) {
         None if is_running => Check::ok("service", "the daemon is running, not by `restante service install`"),
         None => {

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::{
-    config::{Account, Name, edit::Editor},
+    cli::shared::ask,
+    config::{Account, Auth, Config, Name, Vendor, edit::Editor},
     files,
     secrets::{
         Secret, Source,
@@ -19,15 +20,74 @@ pub fn chosen_file(path: Option<PathBuf>) -> Result<Option<PathBuf>> {
     path.map(|path| Ok(files::resolve(&path, &std::env::current_dir()?))).transpose()
 }
 
+/// Which account a login is for, and where its key comes from and goes.
+pub struct Choice {
+    pub vendor: Vendor,
+    pub name: Option<Name>,
+    pub key_stdin: bool,
+    pub key_file: Option<PathBuf>,
+}
+
+impl Choice {
+    /// Whether the flags say where the key is, so that none need be asked for.
+    pub fn has_key(&self) -> bool {
+        self.key_stdin || self.key_file.as_ref().is_some_and(|path| path.exists())
+    }
+
+    /// `what` names the key in a prompt.
+    pub fn key(&self, what: &str) -> Result<Secret> {
+        match self.key_file.as_ref().filter(|path| !self.key_stdin && path.exists()) {
+            Some(path) => crate::secrets::read_private(path),
+            None => ask::secret(self.key_stdin, what),
+        }
+    }
+
+    /// The account in the config that this login replaces: the named one, or else the first that `is_same`.
+    pub fn earlier<'a>(&self, config: &'a Config, is_same: impl Fn(&Account) -> bool) -> Option<&'a Account> {
+        config
+            .accounts
+            .iter()
+            .find(|known| self.name.as_ref().map_or_else(|| is_same(known), |name| known.name == *name))
+    }
+
+    /// An account that takes the place of `earlier`, or has a name that is not in use.
+    pub fn account(&self, config: &Config, earlier: Option<&Account>) -> Result<Account> {
+        let vendor = self.vendor;
+        let mut names = std::iter::once(vendor.to_string()).chain((2..).map(|number| format!("{vendor}-{number}")));
+        let name = match self.name.as_ref().or(earlier.map(|earlier| &earlier.name)) {
+            Some(name) => name.clone(),
+            None => names.find(|name| config.account(name).is_none()).unwrap_or_default().parse()?,
+        };
+        let key_file = self.key_file.clone().or(earlier.and_then(|earlier| earlier.key_file.clone()));
+        Ok(Account { key_file, owner: earlier.and_then(|earlier| earlier.owner.clone()), ..Account::new(name, vendor) })
+    }
+}
+
 pub async fn store_account(file: &mut Editor<'_>, account: &Account, key: &Secret) -> Result<String> {
-    let place = store(&account.key_source(), key).await?;
-    file.entry("account", &account.name)?
+    let source = account.key_source();
+    let place = if account.key_command.is_some() { source.to_string() } else { store(&source, key).await? };
+    let imap = account.imap.as_ref();
+    let mut entry = file.entry("account", &account.name)?;
+    entry
         .set("provider", Some(account.provider.to_string()))
         .set("url", account.url.as_ref().map(|url| url.as_str().trim_end_matches('/')))
         .set("allow_http", account.allow_http.then_some(true))
-        .set_list("mailboxes", &account.mailboxes)
+        .set_list("mailboxes", if imap.is_some() { &[] } else { &account.mailboxes })
+        .set("address", imap.map(|imap| imap.address.as_str()))
+        .set("imap", imap.map(|imap| imap.imap.to_string()))
+        .set("smtp", imap.map(|imap| imap.smtp.to_string()))
+        .set("username", imap.filter(|imap| imap.username != imap.address.as_str()).map(|imap| &imap.username))
+        .set("auth", imap.filter(|imap| imap.auth != Auth::default()).map(|imap| imap.auth.to_string()))
+        .set("folder", imap.and_then(|imap| imap.folder.as_ref()))
+        .set("dns", imap.and_then(|imap| imap.dns).map(|dns| dns.to_string()))
+        .set("trust_results_from", imap.and_then(|imap| imap.trust_results_from.as_ref()))
+        .set_list("certificate", imap.map_or(&[][..], |imap| &imap.certificates))
         .set("key_file", account.key_file.as_ref().map(|path| path.display().to_string()))
+        .set_list("key_command", &source.command)
         .set("logged_out", None::<bool>);
+    if let Some(owner) = &account.owner {
+        entry.set("owner", Some(owner.as_str()));
+    }
     Ok(place)
 }
 

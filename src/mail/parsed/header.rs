@@ -47,11 +47,16 @@ impl<'a> Headers<'a> {
         self.fields.is_empty()
     }
 
-    fn all(&self, name: &str) -> impl Iterator<Item = String> {
+    pub fn all(&self, name: &str) -> impl Iterator<Item = String> {
         self.fields.iter().filter(|(field, _)| field.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| {
             let charset = self.charset.as_deref().filter(|_| str::from_utf8(value).is_err());
             encoding::text(value.trim_ascii(), charset).lines().collect()
         })
+    }
+
+    /// Every header's name and unfolded value, from the top down.
+    pub fn in_order(&self) -> impl Iterator<Item = (&[u8], String)> {
+        self.fields.iter().map(|(name, value)| (*name, encoding::text(value.trim_ascii(), None).lines().collect()))
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -4,9 +4,11 @@
 
 mod automation;
 mod body;
+mod bounce;
 mod calendar;
 mod encoding;
 mod flowed;
+mod head;
 mod header;
 mod history;
 mod html;
@@ -26,6 +28,8 @@ use std::borrow::Cow;
 use std::panic::catch_unwind;
 
 pub use automation::Automation;
+pub use bounce::Bounce;
+pub use head::Head;
 pub(super) use html::visible_html;
 use jiff::Timestamp;
 use mime::{Buffers, Part};

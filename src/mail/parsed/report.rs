@@ -5,31 +5,45 @@ use super::header::Headers;
 
 const MAX_RECIPIENTS: usize = 1000;
 
+/// What a report says about one recipient.
+pub struct Outcome {
+    pub line: String,
+    /// The recipient's addresses, if the mail has failed for good.
+    pub failed: Vec<String>,
+}
+
 /// A line for each recipient that a report's machine-readable part is about.
-pub fn summary(mut report: &[u8], findings: &mut Findings) -> String {
-    let mut lines = Vec::new();
+pub fn summary(report: &[u8], findings: &mut Findings) -> String {
+    outcomes(report, findings).into_iter().map(|outcome| outcome.line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn outcomes(mut report: &[u8], findings: &mut Findings) -> Vec<Outcome> {
+    let mut outcomes = Vec::new();
     for _ in 0..MAX_RECIPIENTS {
         let (fields, rest) = Headers::split(report.trim_ascii_start(), findings);
         if fields.is_empty() {
             break;
         }
-        lines.extend(outcome(&fields));
+        outcomes.extend(outcome(&fields));
         report = rest;
     }
-    lines.join("\n")
+    outcomes
 }
 
-fn outcome(fields: &Headers) -> Option<String> {
+fn outcome(fields: &Headers) -> Option<Outcome> {
     // Most values start with their type, as in `rfc822; a@example.com`.
     let get = |name| fields.get(name).map(|value| tidy(value.split_once(';').map_or(&value, |(_, rest)| rest)));
+    let no_failure = |line| Some(Outcome { line, failed: Vec::new() });
     if let Some(kind) = get("feedback-type") {
-        return Some(format!("Complaint report: {kind}"));
+        return no_failure(format!("Complaint report: {kind}"));
     }
-    let recipient = get("final-recipient").or_else(|| get("original-recipient"))?;
+    let addresses: Vec<_> = [get("final-recipient"), get("original-recipient")].into_iter().flatten().collect();
+    let recipient = addresses.first()?;
     if let Some(disposition) = get("disposition") {
-        return Some(format!("Receipt from {recipient}: the message was {disposition}"));
+        return no_failure(format!("Receipt from {recipient}: the message was {disposition}"));
     }
-    let mut line = match get("action").unwrap_or_default().to_ascii_lowercase().as_str() {
+    let action = get("action").unwrap_or_default().to_ascii_lowercase();
+    let mut line = match action.as_str() {
         "failed" => format!("Delivery to {recipient} failed"),
         "delayed" => format!("Delivery to {recipient} is delayed"),
         "delivered" => format!("Delivered to {recipient}"),
@@ -38,7 +52,7 @@ fn outcome(fields: &Headers) -> Option<String> {
     };
     line.extend(get("status").map(|status| format!(" (status {status})")));
     line.extend(get("diagnostic-code").map(|diagnosis| format!(": {diagnosis}")));
-    Some(line)
+    Some(Outcome { line, failed: if action == "failed" { addresses } else { Vec::new() } })
 }
 
 fn tidy(value: &str) -> String {

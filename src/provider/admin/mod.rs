@@ -19,6 +19,7 @@ pub fn operations(vendor: Vendor) -> &'static [Operation] {
     match vendor {
         Vendor::E2a => &e2a::OPERATIONS,
         Vendor::Sendhq => &sendhq::OPERATIONS,
+        Vendor::Imap => &[],
     }
 }
 
@@ -34,7 +35,7 @@ pub enum Mailing {
 
 pub fn mailings(vendor: Vendor) -> &'static [Mailing] {
     match vendor {
-        Vendor::E2a => &[],
+        Vendor::E2a | Vendor::Imap => &[],
         Vendor::Sendhq => &[Mailing::Batch, Mailing::TemplateTest],
     }
 }

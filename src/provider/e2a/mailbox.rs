@@ -9,9 +9,12 @@ use serde_json::json;
 
 use super::{client, socket, wire};
 use crate::{
-    mail::{Accepted, Address, Change, Outgoing, Purpose, Receipt},
+    mail::{
+        Accepted, Address, Change, Outgoing, Purpose, Receipt,
+        location::{Relocation, Remote},
+    },
     provider::{
-        Depth, Fault, Fetched, Hints, Inbox, Prepared, ReadLimit, Scan, Transport,
+        Background, Depth, Fault, Fetched, Hints, Inbox, LastStep, Prepared, ReadLimit, Scan, Transport,
         paged::{self, Folder, Listing, Page, Pages},
         rest::Rest,
     },
@@ -74,7 +77,7 @@ impl Inbox for Mailbox {
         paged::scan(self, depth, true)
     }
 
-    async fn fetch(&self, id: &str) -> Result<Fetched, Fault> {
+    async fn fetch(&self, Remote { id, .. }: &Remote) -> Result<Fetched, Fault> {
         let mut answer = self.rest.read(self.messages(Method::GET, &[id])).await?;
         let slot = answer.slot.take();
         let mut fetched = answer.json::<wire::Message>()?.fetched(&self.address, slot)?;
@@ -85,22 +88,22 @@ impl Inbox for Mailbox {
         Ok(fetched)
     }
 
-    async fn watch(&self) -> Result<Option<Hints>, Fault> {
+    async fn watch(self: Arc<Self>) -> Result<Option<Hints>, Fault> {
         socket::connect(&self.rest, &self.address).await.map(Some)
     }
 
-    async fn apply(&self, id: &str, change: &Change) -> Result<(), Fault> {
+    async fn apply(&self, Remote { id, .. }: &Remote, change: &Change) -> Result<Relocation, Fault> {
         let request = match change {
             Change::Labels { add, remove } => {
                 self.messages(Method::PATCH, &[id]).json(&json!({"add_labels": add, "remove_labels": remove}))
             }
             Change::Trash => self.messages(Method::DELETE, &[id]),
             Change::Restore => self.messages(Method::POST, &[id, "restore"]),
-            Change::Read(_) => return Ok(()),
+            Change::Read(_) | Change::Answered | Change::FileAsSent => return Ok(Relocation::default()),
         };
         match self.rest.call(request).await {
-            Ok(answer) => answer.json::<IgnoredAny>().map(drop),
-            Err(fault) if fault.code == "not_in_trash" => Ok(()),
+            Ok(answer) => answer.json::<IgnoredAny>().map(|_| Relocation::default()),
+            Err(fault) if fault.code == "not_in_trash" => Ok(Relocation::default()),
             Err(fault) => Err(fault),
         }
     }
@@ -108,19 +111,24 @@ impl Inbox for Mailbox {
 
 #[async_trait]
 impl Transport for Mailbox {
-    async fn prepare(&self, mail: &Outgoing) -> Result<Vec<u8>, Fault> {
+    async fn prepare(&self, mail: &Outgoing, _: &Background) -> Result<Vec<u8>, Fault> {
         serde_json::to_vec(&wire::Send::from(mail)).map_err(Fault::malformed)
     }
 
-    async fn send(&self, Prepared { purpose, idempotency_key, request }: Prepared) -> Result<Accepted, Fault> {
+    async fn begin(
+        self: Arc<Self>,
+        Prepared { purpose, idempotency_key, request, .. }: Prepared,
+    ) -> Result<LastStep, Fault> {
         let path: &[&str] = match &purpose {
             Purpose::New => &[],
             Purpose::Reply(parent) => &[parent, "reply"],
             Purpose::Forward(parent) => &[parent, "forward"],
         };
         let post = self.messages(Method::POST, path).header(CONTENT_TYPE, "application/json");
-        let receipt: Receipt =
-            self.rest.call(post.header("Idempotency-Key", idempotency_key).body(request)).await?.json()?;
-        Ok(Accepted { stage: wire::stage([receipt.status.as_str()]), receipt })
+        Ok(Box::pin(async move {
+            let receipt: Receipt =
+                self.rest.call(post.header("Idempotency-Key", idempotency_key).body(request)).await?.json()?;
+            Ok(Accepted { stage: wire::stage([receipt.status.as_str()]), receipt }.into())
+        }))
     }
 }

@@ -20,15 +20,23 @@ use super::{
     Administration, Capabilities, Fault, Identity, Inbox, Provider, ReadLimit, Review, ReviewQueue, Transport, admin,
     rest::Rest,
 };
-use crate::{mail::Address, secrets::Secret, time::HOUR};
+use crate::{
+    mail::Address,
+    secrets::Secret,
+    time::{HOUR, MINUTE},
+};
 
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
     verifies_senders: true,
-    files_mail: true,
+    keeps_labels: true,
+    has_trash: true,
     marks_read: false,
     forwards: true,
+    threads_replies: true,
+    reports_bounces: true,
     // e2a promises 24 hours. One hour is kept in reserve for clocks that disagree.
-    key_window: HOUR.saturating_mul(23),
+    key_window: Some(HOUR.saturating_mul(23)),
+    poll_without_hints: MINUTE,
     quickest_poll: Duration::from_secs(5),
 };
 

@@ -18,7 +18,7 @@ use super::wire;
 use crate::{
     mail::{Address, Summary},
     net,
-    provider::{Closed, Fault, Hints, rest::Rest},
+    provider::{Closed, Fault, Hint, Hints, rest::Rest},
 };
 
 /// A dead link goes unnoticed for at most this long plus `PONG_WITHIN`.
@@ -53,11 +53,11 @@ pub async fn connect(rest: &Rest, mailbox: &Address) -> Result<Hints, Fault> {
     Ok(stream::unfold(socket, async |mut socket| Some((next_mail(&mut socket).await, socket))).boxed())
 }
 
-async fn next_mail(socket: &mut Socket) -> Result<Summary, Closed> {
+async fn next_mail(socket: &mut Socket) -> Result<Hint, Closed> {
     loop {
         match next_message(socket).await? {
             Message::Text(text) => match announced(&text) {
-                Ok(Some(summary)) => return Ok(summary),
+                Ok(Some(summary)) => return Ok(Hint::Arrived(Box::new(summary))),
                 Ok(None) => {}
                 Err(error) => {
                     tracing::warn!(kind = ?error.classify(), "skipped a malformed frame; polling finds its mail");

@@ -177,6 +177,7 @@ impl Message<'_> {
             None => return Err(Fault::malformed("it has no `raw_message`")),
         };
         let evidence = Evidence {
+            finding: None,
             shared_sender: is_relayed(&summary, &raw),
             loopback: authentication.is_none() && summary.sender().as_ref() == Some(mailbox),
             authentication,

@@ -118,7 +118,7 @@ impl Plan {
         match depth {
             Depth::Latest => vec![Step::new_mail(position, SECOND)],
             Depth::Poll => vec![Step::new_mail(position, if position.is_settled { Duration::ZERO } else { OVERLAP })],
-            Depth::Thorough => {
+            Depth::First(_) | Depth::Thorough => {
                 vec![Step::new_mail(position, OVERLAP), Step::new(Goal::Unread, Folder::Unread, None, None)]
             }
             Depth::Background(Watched { trashed, oldest_unsettled }) => {
@@ -151,7 +151,8 @@ impl Plan {
         // The next page may hold more messages of the same instant.
         let rest_before = step.oldest.map(|oldest| oldest + TICK).or(step.listing.until);
 
-        let listed = |summary| Listed { is_history: is_history(position.as_ref(), &summary), summary };
+        let listed =
+            |summary| Listed { is_history: is_history(position.as_ref(), &summary), summary, ..Listed::default() };
         let mut changes = Changes { messages: page.summaries.into_iter().map(listed).collect(), ..Changes::default() };
         match (&mut step.goal, &mut position) {
             (Goal::Backfill, Some(position)) => position.backfill_before = rest_before,

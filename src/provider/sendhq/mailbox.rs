@@ -9,9 +9,12 @@ use serde_json::json;
 
 use super::{listing, message, sending, workspace::Workspace};
 use crate::{
-    mail::{Accepted, Address, Change, Outgoing},
+    mail::{
+        Address, Change, Outgoing,
+        location::{Relocation, Remote},
+    },
     provider::{
-        Depth, Fault, Fetched, Hints, Inbox, Prepared, ReadLimit, Scan, Transport,
+        Background, Depth, Fault, Fetched, Hints, Inbox, LastStep, Prepared, ReadLimit, Scan, Transport,
         paged::{self, Listing, Page, Pages},
     },
 };
@@ -39,29 +42,29 @@ impl Inbox for Mailbox {
         paged::scan(self, depth, false)
     }
 
-    async fn fetch(&self, id: &str) -> Result<Fetched, Fault> {
+    async fn fetch(&self, Remote { id, .. }: &Remote) -> Result<Fetched, Fault> {
         message::fetch(&self.workspace.rest, id).await
     }
 
-    async fn watch(&self) -> Result<Option<Hints>, Fault> {
+    async fn watch(self: Arc<Self>) -> Result<Option<Hints>, Fault> {
         Ok(None)
     }
 
-    async fn apply(&self, id: &str, change: &Change) -> Result<(), Fault> {
-        let Change::Read(read) = change else { return Ok(()) };
+    async fn apply(&self, Remote { id, .. }: &Remote, change: &Change) -> Result<Relocation, Fault> {
+        let Change::Read(read) = change else { return Ok(Relocation::default()) };
         let rest = &self.workspace.rest;
         let request = rest.request(Method::PATCH, &["emails", id]).json(&json!({ "read": read }));
-        rest.call(request).await?.json::<IgnoredAny>().map(drop)
+        rest.call(request).await?.json::<IgnoredAny>().map(|_| Relocation::default())
     }
 }
 
 #[async_trait]
 impl Transport for Mailbox {
-    async fn prepare(&self, mail: &Outgoing) -> Result<Vec<u8>, Fault> {
+    async fn prepare(&self, mail: &Outgoing, _: &Background) -> Result<Vec<u8>, Fault> {
         sending::prepare(&self.workspace.rest, &self.address, mail).await
     }
 
-    async fn send(&self, prepared: Prepared) -> Result<Accepted, Fault> {
-        sending::send(&self.workspace.rest, prepared.request, &prepared.idempotency_key).await
+    async fn begin(self: Arc<Self>, Prepared { request, idempotency_key, .. }: Prepared) -> Result<LastStep, Fault> {
+        Ok(Box::pin(async move { Ok(sending::send(&self.workspace.rest, request, &idempotency_key).await?.into()) }))
     }
 }

@@ -31,11 +31,15 @@ const HOSTED: &str = "https://sendhq.cc/api/v1";
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
     verifies_senders: false,
     // SendHQ's delete cannot be undone, and its label API is not published.
-    files_mail: false,
+    keeps_labels: false,
+    has_trash: false,
     marks_read: true,
     forwards: false,
+    threads_replies: true,
+    reports_bounces: true,
     // How long a key lives is not published, so little is assumed.
-    key_window: HOUR,
+    key_window: Some(HOUR),
+    poll_without_hints: MINUTE,
     quickest_poll: MINUTE,
 };
 

@@ -43,7 +43,7 @@ pub async fn prepare(rest: &Rest, mailbox: &Address, mail: &Outgoing) -> Result<
     serde_json::to_vec(&request).map_err(Fault::malformed)
 }
 
-pub async fn send(rest: &Rest, request: Vec<u8>, key: &str) -> Result<Accepted, Fault> {
+pub async fn send(rest: &Rest, request: bytes::Bytes, key: &str) -> Result<Accepted, Fault> {
     let post = rest.request(Method::POST, &["emails"]).header(CONTENT_TYPE, "application/json");
     let answer = rest.call(post.header("Idempotency-Key", key).body(request)).await.map_err(|fault| match fault {
         // The first try may still be running, and the wording of that answer is not published.

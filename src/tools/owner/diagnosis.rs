@@ -13,8 +13,9 @@ use crate::{
     agent,
     config::{Account, Config, Places, Route},
     health::{Code, Condition},
-    mail::Address,
-    provider::{self, Capabilities, Directory, FaultKind, Identity, Link},
+    mail::{Address, trust},
+    provider::{self, Capabilities, Directory, Identity, Link},
+    store::Db,
     time::{MINUTE, Time},
     tools::{Call, Effect, Nothing, Tool},
 };
@@ -70,12 +71,13 @@ async fn diagnose(call: Call, _: Nothing) -> Result<Diagnosis> {
         if conditions.iter().all(|condition| condition.subject != mailbox.as_str()) {
             let name = format!("link {mailbox}");
             checks.push(match call.directory.link(mailbox) {
-                Link::Live => Check::ok(name, "the WebSocket is open"),
+                Link::Live => Check::ok(name, "new mail is announced at once"),
                 Link::Polling => Check::ok(name, "mail comes by polling"),
                 Link::Offline => Check::warn(name, "it is still connecting", "Look again in a moment."),
             });
         }
     }
+    checks.extend(call.store.read(check_owners_mail).await.unwrap_or_default());
     // The daemon's own conditions, except those that a check above has already found.
     for Condition { code, subject, message, remedy, .. } in conditions {
         if checks.iter().all(|check| check.remedy.as_ref() != Some(&remedy)) {
@@ -84,6 +86,29 @@ async fn diagnose(call: Call, _: Nothing) -> Result<Diagnosis> {
         }
     }
     Ok(Diagnosis { checks })
+}
+
+/// Whether the newest mail from each mailbox's owner was proven to be theirs. No route answers it otherwise.
+fn check_owners_mail(db: &Db) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    for mailbox in db.mailboxes()?.into_iter().filter(|mailbox| mailbox.account.is_some()) {
+        let Some(owner) = &mailbox.owner else { continue };
+        let Some(message) = db.recent_mail_from(mailbox.id, owner)? else { continue };
+        let (name, evidence, id) =
+            (format!("owner {}", mailbox.address), db.evidence(message.key)?, &message.summary.id);
+        let grounds = trust::explain(&message.summary, &evidence, &mailbox.address);
+        checks.push(match trust::prove(&message.summary, &evidence, &mailbox.address) {
+            Ok(_) => Check::ok(name, format_args!("the last mail from {owner} is verified: {grounds}")),
+            // Other checks cover these.
+            Err(trust::Doubt::NoVerdict | trust::Doubt::NotChecked) => continue,
+            Err(doubt) => Check::warn(
+                name,
+                format_args!("the last mail from {owner} ({id}) is not verified: {grounds}"),
+                doubt.remedy(),
+            ),
+        });
+    }
+    Ok(checks)
 }
 
 /// The checks that any process can make. `open` holds the accounts that this one has open.
@@ -132,13 +157,9 @@ async fn check_account(
 
     let answer = timeout(PROVIDER_DEADLINE, provider.identity()).await;
     let answer = answer.map_err(|_| fail("provider", Code::ProviderUnreachable, &"it does not answer"))?;
-    let identity = answer.map_err(|fault| {
-        let code = if fault.kind == FaultKind::Unauthorized { Code::KeyRejected } else { Code::ProviderUnreachable };
-        fail("provider", code, &fault.brief())
-    })?;
+    let identity = answer.map_err(|fault| fail("provider", fault.condition(), &fault.brief()))?;
     checks.push(Check::ok(name("provider"), format_args!("{} accepts the key", account.provider)));
     checks.extend(identity.clock.map(|theirs| check_clock(name("clock"), theirs)));
-    checks.push(check_sending(name("sending"), &identity));
 
     let mailboxes =
         identity.choose(&account.mailboxes).map_err(|error| fail("mailboxes", Code::MailboxUnchosen, &error))?;
@@ -146,6 +167,15 @@ async fn check_account(
         return Err(fail("mailboxes", Code::MailboxNotFound, &missing));
     }
     checks.push(Check::ok(name("mailboxes"), mailboxes.iter().map(Address::as_str).collect::<Vec<_>>().join(", ")));
+    let refusal = match mailboxes.first() {
+        Some(mailbox) => timeout(PROVIDER_DEADLINE, provider.transport(mailbox).check()).await,
+        None => Ok(Ok(())),
+    };
+    checks.push(match refusal {
+        Ok(Ok(())) => check_sending(name("sending"), &identity),
+        Ok(Err(fault)) => fail("sending", fault.condition(), &fault.brief()),
+        Err(_) => fail("sending", Code::ProviderUnreachable, &"the server for sending does not answer"),
+    });
 
     let holds_all = |route: &&Arc<Route>| {
         !Capabilities::of(account.provider).verifies_senders

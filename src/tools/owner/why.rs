@@ -85,7 +85,7 @@ fn story(db: &Db, message: Message) -> Result<Story> {
     let began = match message.origin {
         Origin::Imported => "written; it was imported, so it is never forwarded",
         _ if !message.is_inbound() => "taken by the provider",
-        Origin::History => "reached the provider; it had been read before the first listing, so it is not forwarded",
+        Origin::History => "reached the provider; it is history from before the first start, so it is not forwarded",
         Origin::New => "reached the provider",
     };
     let event = |at, what: &str| Event { at, route: None, what: what.to_owned() };
@@ -181,16 +181,16 @@ fn reply_progress(db: &Db, message: &Message) -> Result<Option<(Status, String)>
 }
 
 fn verdict(db: &Db, message: &Message) -> Result<String> {
+    let evidence = db.evidence(message.key)?;
+    let grounds = trust::explain(&message.summary, &evidence, &message.address);
     let verdict = match message.trust {
         _ if message.origin == Origin::Imported => "unverified: no provider vouches for imported mail".to_owned(),
         Trust::Own => "it is the mailbox's own mail".to_owned(),
         _ if !message.has_body => "not known yet: its body is still to be fetched".to_owned(),
-        Trust::Owner => "verified: it is from the owner".to_owned(),
-        Trust::Verified => "verified: the provider confirmed its sender".to_owned(),
-        Trust::Unverified => {
-            let doubt = trust::prove(&message.summary, &db.evidence(message.key)?, &message.address).err();
-            doubt.map_or("unverified".to_owned(), |doubt| format!("unverified: {doubt}"))
-        }
+        Trust::Owner if evidence.finding.is_none() => "verified: it is from the owner".to_owned(),
+        Trust::Owner => format!("verified: it is from the owner; {grounds}"),
+        Trust::Verified => format!("verified: {grounds}"),
+        Trust::Unverified => format!("unverified: {grounds}"),
     };
     Ok(verdict + if message.automated { "; it is automated" } else { "" })
 }

@@ -11,7 +11,7 @@ const TITLES = {
   socket_replaced: "New mail arrives with a delay",
   socket_down: "New mail arrives with a delay",
   sync_failing: "Some mail cannot be fetched",
-  sending_blocked: "The provider blocks sending",
+  sending_blocked: "Mail cannot be sent",
   endpoint_down: "The agent cannot be reached",
   endpoint_failing: "The agent fails to answer",
   endpoint_hanging: "The agent seems stuck",

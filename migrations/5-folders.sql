@@ -1,0 +1,13 @@
+-- Where a provider with folders keeps each message. A message can be in several folders, or for a while in none.
+CREATE TABLE location (
+    mailbox    INTEGER NOT NULL,
+    folder     TEXT NOT NULL,
+    generation INTEGER NOT NULL,      -- at IMAP, the folder's UIDVALIDITY
+    number     INTEGER NOT NULL,      -- at IMAP, the UID
+    message    INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
+    filing     TEXT NOT NULL,         -- kept, junk, trash
+    unread     INTEGER NOT NULL,      -- these two are as the provider last showed them
+    answered   INTEGER NOT NULL,
+    PRIMARY KEY (mailbox, folder, generation, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX location_message ON location (message);

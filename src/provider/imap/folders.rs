@@ -1,0 +1,192 @@
+//! Which of a mailbox's folders are mirrored, and what each is for.
+
+use base64::{
+    Engine, alphabet,
+    engine::{GeneralPurpose, general_purpose::NO_PAD},
+};
+use imap_proto::{MailboxListData, NameAttribute};
+
+use crate::{
+    mail::location::Filing,
+    provider::{Fault, FaultKind},
+};
+
+/// In the order in which folders are scanned. Sent comes first, so that a reply is known before the mail that it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Sent,
+    Trash,
+    Junk,
+    Archive,
+    /// The folder in which new mail shows up.
+    Incoming,
+}
+
+impl Role {
+    pub fn filing(self) -> Filing {
+        match self {
+            Role::Trash => Filing::Trash,
+            Role::Junk => Filing::Junk,
+            Role::Sent | Role::Archive | Role::Incoming => Filing::Kept,
+        }
+    }
+}
+
+/// For each role, its attribute (RFC 6154), and the usual names where a server has no attributes.
+const SPECIAL: [(Role, NameAttribute, &[&str]); 4] = [
+    (Role::Sent, NameAttribute::Sent, &["Sent", "Sent Messages", "Sent Items", "Sent Mail"]),
+    (Role::Trash, NameAttribute::Trash, &["Trash", "Deleted Messages", "Deleted Items"]),
+    (Role::Junk, NameAttribute::Junk, &["Junk", "Spam", "Junk Email", "Junk E-mail"]),
+    (Role::Archive, NameAttribute::Archive, &["Archive", "Archives"]),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Folder {
+    /// As the server spells it.
+    pub name: String,
+    pub role: Role,
+}
+
+#[derive(Debug)]
+pub struct Folders {
+    /// In the order of their roles, so the incoming folder is last.
+    pub mirrored: Vec<Folder>,
+    /// Every folder that has a role. Among those of one role, the server's own choice is first.
+    special: Vec<Folder>,
+    /// Where inbound mail goes back to from the trash.
+    pub home: String,
+    /// What the name of a new folder must start with.
+    pub prefix: String,
+}
+
+impl Folders {
+    /// `only` is the one folder to mirror, as the user wrote it.
+    pub fn choose(list: &[MailboxListData], only: Option<&str>, is_gmail: bool) -> Result<Folders, Fault> {
+        let is_real = |entry: &&MailboxListData| !entry.name_attributes.contains(&NameAttribute::NoSelect);
+        let list: Vec<_> = list.iter().filter(is_real).collect();
+        let delimiter = list.iter().find_map(|entry| entry.delimiter.as_deref()).unwrap_or("/");
+        let below_inbox = format!("INBOX{delimiter}");
+        let name = |entry: &MailboxListData| entry.name.replace("\\\"", "\"").replace("\\\\", "\\");
+        let having =
+            |attribute| list.iter().filter(move |it| it.name_attributes.contains(attribute)).map(|it| name(it));
+        let names: Vec<_> = list.iter().map(|entry| name(entry)).collect();
+        let is_called = |name: &str, wanted: &str| {
+            name.eq_ignore_ascii_case(wanted)
+                || name.strip_prefix(&below_inbox).is_some_and(|rest| rest.eq_ignore_ascii_case(wanted))
+        };
+
+        let by_attribute = SPECIAL.iter().flat_map(|(role, attribute, _)| having(attribute).map(|name| (*role, name)));
+        let by_name = SPECIAL.iter().flat_map(|(role, _, usual)| {
+            names.iter().filter(|name| usual.iter().any(|it| is_called(name, it))).map(|name| (*role, name.clone()))
+        });
+        let mut special: Vec<Folder> = Vec::new();
+        for (role, name) in by_attribute.chain(by_name) {
+            if special.iter().all(|known| known.name != name) {
+                special.push(Folder { name, role });
+            }
+        }
+
+        let incoming = |name: String| Folder { name, role: Role::Incoming };
+        let (mut mirrored, mut home) = (Vec::new(), "INBOX".to_owned());
+        if let Some(only) = only {
+            let wanted = encode(&only.replace('/', delimiter));
+            let exact = names.iter().find(|name| **name == wanted || *name == only);
+            home = exact.or_else(|| names.iter().find(|name| is_called(name, &wanted))).cloned().ok_or_else(|| {
+                let message = format_args!("the mailbox has no folder {only:?}; create it, or correct `folder`");
+                Fault::new(FaultKind::NotFound, "no_such_folder", message)
+            })?;
+            mirrored.push(incoming(home.clone()));
+        } else if let Some(all_mail) = having(&NameAttribute::All).next().filter(|_| is_gmail) {
+            // At Gmail, each message is in exactly one of these three, and the other folders are only labels.
+            let is_apart =
+                |name: &String| having(&NameAttribute::Trash).chain(having(&NameAttribute::Junk)).any(|it| it == *name);
+            mirrored.extend(special.iter().filter(|folder| is_apart(&folder.name)).cloned());
+            mirrored.push(incoming(all_mail));
+        } else {
+            let is_in_archive = |name: &&String| {
+                special.iter().all(|folder| folder.name != **name)
+                    && special
+                        .iter()
+                        .any(|it| it.role == Role::Archive && name.starts_with(&format!("{}{delimiter}", it.name)))
+            };
+            mirrored.extend(special.iter().cloned());
+            mirrored.extend(
+                names.iter().filter(is_in_archive).map(|name| Folder { name: name.clone(), role: Role::Archive }),
+            );
+            mirrored.push(incoming(home.clone()));
+        }
+        mirrored.sort_by_key(|folder| folder.role);
+        Ok(Folders { mirrored, special, home, prefix: below_inbox })
+    }
+
+    pub fn incoming(&self) -> &Folder {
+        &self.mirrored[self.mirrored.len() - 1]
+    }
+
+    pub fn with_role(&self, role: Role) -> Option<&str> {
+        self.special.iter().find(|folder| folder.role == role).map(|folder| folder.name.as_str())
+    }
+
+    pub fn named(&self, name: &str) -> Folder {
+        let known = self.mirrored.iter().chain(&self.special).find(|folder| folder.name == name);
+        known.cloned().unwrap_or_else(|| Folder { name: name.to_owned(), role: Role::Archive })
+    }
+}
+
+/// A folder's name in IMAP's modified UTF-7 (RFC 3501, section 5.1.3).
+fn encode(name: &str) -> String {
+    const BASE64: GeneralPurpose = GeneralPurpose::new(&alphabet::IMAP_MUTF7, NO_PAD);
+    let units: Vec<u16> = name.encode_utf16().collect();
+    let run = |run: &[u16]| match run[0] {
+        ..0x80 => String::from_utf16_lossy(run).replace('&', "&-"),
+        _ => format!("&{}-", BASE64.encode(run.iter().flat_map(|unit| unit.to_be_bytes()).collect::<Vec<_>>())),
+    };
+    units.chunk_by(|one, other| (*one < 0x80) == (*other < 0x80)).map(run).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::imap::response::Answer;
+
+    /// Each of `list` is a folder's attributes and name, as a server with the delimiter `.` lists them.
+    fn mirrored(list: &[(&str, &str)], only: Option<&str>, is_gmail: bool) -> Result<String, FaultKind> {
+        let mut answer = Answer::default();
+        for (attributes, name) in list {
+            let line = format!("* LIST ({attributes}) \".\" \"{name}\"\r\n");
+            answer.note(imap_proto::Response::parse(line.as_bytes()).unwrap().1);
+        }
+        let folders = Folders::choose(&answer.folders, only, is_gmail).map_err(|fault| fault.kind)?;
+        Ok(folders.mirrored.iter().map(|it| format!("{:?}={}", it.role, it.name)).collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn roles_come_from_attributes_or_usual_names_and_other_folders_are_left_alone() {
+        let list = [
+            ("", "INBOX"),
+            ("\\Sent", "Gesendet"),
+            ("\\Drafts", "Drafts"),
+            ("\\All", "Everything"),
+            ("", "INBOX.spam"),
+            ("", "Archives"),
+            ("", "Archives.2026"),
+            ("", "Shared.ann.Sent"),
+        ];
+        let expected = "Sent=Gesendet Junk=INBOX.spam Archive=Archives Archive=Archives.2026 Incoming=INBOX";
+        assert_eq!(mirrored(&list, None, false).unwrap(), expected);
+    }
+
+    #[test]
+    fn at_gmail_all_mail_stands_for_the_inbox_and_sent() {
+        let list =
+            [("", "INBOX"), ("\\All", "All"), ("\\Sent", "Out"), ("\\Junk", "Spam"), ("\\Trash", "Bin"), ("", "Trash")];
+        assert_eq!(mirrored(&list, None, true).unwrap(), "Trash=Bin Junk=Spam Incoming=All");
+    }
+
+    #[test]
+    fn a_chosen_folder_is_found_as_a_person_would_write_it() {
+        let list = [("", "INBOX"), ("\\Sent", "Sent"), ("", "INBOX.B&APw-ro &- Co.Agent")];
+        assert_eq!(mirrored(&list, Some("Büro & Co/agent"), false).unwrap(), "Incoming=INBOX.B&APw-ro &- Co.Agent");
+        assert_eq!(mirrored(&list, Some("Agent"), false), Err(FaultKind::NotFound));
+    }
+}

@@ -1,0 +1,85 @@
+//! Hints from IDLE (RFC 2177) on the incoming folder.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    connection::{Access, Connection, Turn},
+    mailbox::Mailbox,
+    response::Answer,
+};
+use crate::provider::{Closed, Fault, Hint, Hints};
+
+/// IDLE is begun anew this often. That keeps routers from forgetting the connection, and shows whether it is dead.
+const RENEWAL: Duration = Duration::from_mins(2);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// `None` if the server has no IDLE.
+pub async fn watch(mailbox: Arc<Mailbox>) -> Result<Option<Hints>, Fault> {
+    let mut connection = mailbox.connect().await?;
+    if !connection.has("IDLE") {
+        return Ok(None);
+    }
+    let folders = mailbox.folders(&mut connection).await?;
+    connection.select(&folders.incoming().name, Access::Read).await?;
+    connection.wire.patience = PATIENCE;
+    let mut idle = Idle { mailbox, connection, renew_at: Instant::now(), heard: Answer::default() };
+    idle.begin().await?;
+    let next = async |idle: Option<Idle>| {
+        let mut idle = idle?;
+        Some(match idle.next_hint().await {
+            Ok(hint) => (Ok(hint), Some(idle)),
+            Err(fault) => {
+                idle.mailbox.forget_connections();
+                (Err(Closed::Lost(fault.message)), None)
+            }
+        })
+    };
+    Ok(Some(stream::unfold(Some(idle), next).boxed()))
+}
+
+struct Idle {
+    mailbox: Arc<Mailbox>,
+    connection: Connection,
+    renew_at: Instant,
+    /// What the server has said and we have not passed on.
+    heard: Answer,
+}
+
+impl Idle {
+    async fn begin(&mut self) -> Result<(), Fault> {
+        self.connection.send(&["IDLE"]).await?;
+        self.renew_at = Instant::now() + RENEWAL;
+        loop {
+            match self.connection.read(&mut self.heard).await? {
+                Turn::Untagged => {}
+                Turn::Continue => return Ok(()),
+                Turn::Ended(result) => return result.and(Err(Fault::malformed("IDLE ended before it began"))),
+            }
+        }
+    }
+
+    async fn next_hint(&mut self) -> Result<Hint, Fault> {
+        loop {
+            if self.heard.status.messages.take().is_some() {
+                return Ok(Hint::NewMail);
+            }
+            if std::mem::take(&mut self.heard).announces_change {
+                self.mailbox.has_changes.store(true, Relaxed);
+                return Ok(Hint::Changed);
+            }
+            if timeout_at(self.renew_at, self.connection.wire.readable()).await.is_err() {
+                self.connection.wire.write(b"DONE\r\n").await?;
+                self.connection.read_to_end(&mut self.heard).await??;
+                self.begin().await?;
+            } else if let Turn::Ended(_) = self.connection.read(&mut self.heard).await? {
+                return Err(self.connection.wire.broken("the server ended IDLE"));
+            }
+        }
+    }
+}
