@@ -93,6 +93,12 @@ CREATE TABLE location (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX location_message ON location (message);
 
+-- The signatures that have proven a sender. Rows outlive their message, so that old mail cannot be replayed either.
+CREATE TABLE signature (
+    digest  INTEGER PRIMARY KEY,      -- of the mailbox and the signature
+    message INTEGER NOT NULL          -- the first that came with it
+) STRICT;
+
 -- Messages that name the same token share a thread.
 CREATE TABLE link (
     token   INTEGER PRIMARY KEY,      -- 64 bits of SHA-256 over the mailbox and a Message-ID or conversation id

@@ -11,3 +11,9 @@ CREATE TABLE location (
     PRIMARY KEY (mailbox, folder, generation, number)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX location_message ON location (message);
+
+-- The signatures that have proven a sender. Rows outlive their message, so that old mail cannot be replayed either.
+CREATE TABLE signature (
+    digest  INTEGER PRIMARY KEY,      -- of the mailbox and the signature
+    message INTEGER NOT NULL          -- the first that came with it
+) STRICT;

@@ -91,7 +91,7 @@ impl Census {
 }
 
 /// A set of message numbers. As text it is `1:5,9`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Numbers(Vec<RangeInclusive<u32>>);
 
 impl Numbers {

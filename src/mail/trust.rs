@@ -44,6 +44,9 @@ pub struct Evidence {
     /// Our own check of the sender, where the provider makes none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finding: Option<Finding>,
+    /// Hashes of the signatures that `finding` rests on. A later message with one of them is a replay.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signatures: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -116,7 +116,7 @@ impl Job {
             .await?)
     }
 
-    /// No two mirrors have both the same path and the same time of their first listing.
+    /// An id for this device. No two mirrors have both the same path and the same time of their first listing.
     fn device(&self, store: &Store) -> u32 {
         let first_listed_at = self.sender.mailbox.progress.as_ref().map_or(0, |progress| progress.first_listed_at.0);
         digest(&[store.path().as_os_str().as_bytes(), &first_listed_at.to_le_bytes()]) as u32
@@ -126,13 +126,13 @@ impl Job {
 /// `device` is given if the provider has no idempotency keys, so that an automatic reply needs a claim.
 fn material(db: &Db, send: &OutboxEntry, device: Option<u32>) -> Result<Material> {
     let mut material = Material { request: db.send_request(send.number)?, not_before: send.created_at, claim: None };
-    // After a failed reply, only a person has another one tried, and that overrides any claim.
+    // A reply that failed has left its own marks on the message. Those must not stop the retry that the owner asks for.
     if let (Some(device), Some(parent), true) = (device, send.parent, send.is_automatic)
         && !db.has_failed_reply(parent)?
     {
         let remote = |key| db.remote(&db.message(key)?);
         let messages = db.answered_by(send)?.into_iter().map(remote).collect::<Result<_>>()?;
-        material.claim = Some(Claim { device, messages });
+        material.claim = Some(Claim { device, overrides_others: send.is_approved, messages });
         material.not_before = db.message(parent)?.summary.created_at.min(send.created_at);
     }
     Ok(material)

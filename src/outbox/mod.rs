@@ -167,8 +167,8 @@ impl Outbox {
             FaultKind::Unclear => (Setback::Unclear, wait),
             FaultKind::Deferred | FaultKind::Claimed if is_patient => (Setback::Transient, wait),
             FaultKind::Blocked | FaultKind::Deferred => {
-                let wait =
-                    if is_patient || fault.kind == FaultKind::Deferred { wait } else { wait.max(LONG_BLOCKED_WAIT) };
+                let was_unanswered = fault.kind == FaultKind::Deferred && fault.status.is_none();
+                let wait = if is_patient || was_unanswered { wait } else { wait.max(LONG_BLOCKED_WAIT) };
                 let parked = tx.open_sends()?.into_iter().find(|(status, _)| *status == Status::Parked);
                 (Setback::Blocked, wait.max(PARKED_SPACING * parked.map_or(0, |(_, count)| count.saturating_sub(1))))
             }
@@ -190,8 +190,7 @@ impl Outbox {
         if setback == Setback::Blocked {
             self.store.health().raise(Code::SendingBlocked, job.sender.mailbox.address.as_str(), fault.brief());
         }
-        // With a new key, the owner's approval overrides a claim that led to no answer.
-        let spends_key = fault.spends_key || (fault.kind, setback) == (FaultKind::Claimed, Setback::Refused);
+        let spends_key = fault.spends_key;
         let event = Event::AttemptFailed { setback, problem: problem_of(fault), spends_key, retry_at: tx.now() + wait };
         tx.advance_send(&mut send, event)?;
         tracing::info!(id = send.id, "send is {}: {}", send.state.status(), fault.brief());

@@ -58,6 +58,8 @@ pub struct Prepared {
 pub struct Claim {
     /// Tells this device from others, and stays the same across restarts.
     pub device: u32,
+    /// The owner has approved the reply, so another device's claim does not stop it. An answer that has gone out does.
+    pub overrides_others: bool,
     /// The parent comes last.
     pub messages: Vec<Remote>,
 }

@@ -97,12 +97,22 @@ impl Db {
             "SELECT 1 FROM message this JOIN message other INDEXED BY message_thread ON other.thread = this.thread
                    WHERE this.key = ? AND other.fingerprint = this.fingerprint AND other.trust = this.trust
                      AND ifnull(other.arrival, 0) < this.arrival";
-        self.exists(sql, [message.key])
+        let mut is_copy = self.exists(sql, [message.key])?;
+        // Anyone can change the headers that a signature leaves out, and with them the fingerprint and the thread.
+        for signature in self.evidence(message.key)?.signatures {
+            let sql = "SELECT 1 FROM signature WHERE digest = ? AND message <> ?";
+            is_copy |= self.exists(sql, (signature_digest(message.mailbox, &signature), message.key))?;
+        }
+        Ok(is_copy)
     }
 
     pub fn last_arrival(&self) -> Result<Time> {
         Ok(self.value("SELECT max(arrival) FROM message WHERE arrival IS NOT NULL", [])?.unwrap_or_default())
     }
+}
+
+fn signature_digest(mailbox: super::MailboxId, signature: &str) -> i64 {
+    super::digest(&[&mailbox.0.to_le_bytes(), signature.as_bytes()])
 }
 
 impl Tx {
@@ -180,6 +190,9 @@ impl Tx {
         )?;
         let sql = "INSERT OR REPLACE INTO body VALUES (?, ?, ?, ?)";
         self.run(sql, (key, Json(evidence), &content.derived.extract, &content.compressed))?;
+        for signature in &evidence.signatures {
+            self.run("INSERT OR IGNORE INTO signature VALUES (?, ?)", (signature_digest(mailbox.id, signature), key))?;
+        }
 
         let references = &parsed.references;
         let (first, rest) = references.split_at(references.len().min(REFERENCES_AT_EACH_END));

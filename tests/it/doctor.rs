@@ -22,7 +22,9 @@ fn a_healthy_daemon_passes_by_its_own_key_and_is_not_disturbed() {
     let world = World::answering("").logged_out();
     assert_eq!(doctor(&world), (0, String::new()));
     let report = world.ok(&["doctor"]);
-    for part in ["it is in the environment", "new mail is announced at once", "the model is test-model", "clock", "sending"] {
+    for part in
+        ["it is in the environment", "new mail is announced at once", "the model is test-model", "clock", "sending"]
+    {
         assert!(report.contains(part), "{part}: {report}");
     }
     assert_eq!((world.sandbox.connections(), world.agent.count(), world.sandbox.sent().len()), (1, 0, 0));

@@ -178,6 +178,7 @@ impl Message<'_> {
         };
         let evidence = Evidence {
             finding: None,
+            signatures: Vec::new(),
             shared_sender: is_relayed(&summary, &raw),
             loopback: authentication.is_none() && summary.sender().as_ref() == Some(mailbox),
             authentication,

@@ -16,12 +16,20 @@ use crate::{
 const KEYWORD_PREFIX: &str = "restante-";
 
 /// Claims all the messages, or none.
-pub async fn claim(connection: &mut Connection, Claim { device, messages }: &Claim) -> Result<(), Fault> {
+pub async fn claim(
+    connection: &mut Connection,
+    Claim { device, overrides_others, messages }: &Claim,
+) -> Result<(), Fault> {
     let keyword = format!("{KEYWORD_PREFIX}{device:08x}");
     let mut marked = Vec::new();
     for (index, message) in messages.iter().rev().enumerate() {
-        let Err(mut fault) = claim_one(connection, message, &keyword, &mut marked).await else { continue };
+        let Err(mut fault) = claim_one(connection, message, (&keyword, *overrides_others), &mut marked).await else {
+            continue;
+        };
         if fault.kind == FaultKind::KeyTaken && index > 0 {
+            if *overrides_others {
+                continue;
+            }
             // The parent itself is not answered, so the reply must not simply be dropped.
             fault = Fault::new(FaultKind::Claimed, "claimed", "part of the mail that it answers is marked as answered");
         }
@@ -41,25 +49,28 @@ pub async fn claim(connection: &mut Connection, Claim { device, messages }: &Cla
 async fn claim_one<'a>(
     connection: &mut Connection,
     message: &'a Remote,
-    keyword: &str,
+    (keyword, overrides_others): (&str, bool),
     marked: &mut Vec<&'a Locator>,
 ) -> Result<(), Fault> {
     for locator in &message.locators {
         let Some(Opened { status, item }) = filing::open(connection, locator).await? else { continue };
         marked.extend(item.has(keyword).then_some(locator));
-        check_free(&item, keyword)?;
+        check_free(&item, keyword, overrides_others)?;
         if status.refuses_keywords || item.has(keyword) {
             return Ok(());
         }
         marked.push(locator);
         let condition = item.modseq.map(|modseq| format!("(UNCHANGEDSINCE {modseq}) ")).unwrap_or_default();
-        let stored =
-            connection.run(&format!("UID STORE {} {condition}+FLAGS.SILENT ({keyword})", locator.number)).await;
+        let store = format!("UID STORE {} {condition}+FLAGS.SILENT ({keyword})", locator.number);
+        let is_stored = match connection.run(&store).await {
+            Err(fault) if fault.kind != FaultKind::Refused => return Err(fault),
+            result => result.is_ok(),
+        };
         let after = connection.run(&filing::flags_command(connection, locator)).await?.messages.remove(&locator.number);
         let after = after.ok_or_else(filing::moved_meanwhile)?;
-        check_free(&after, keyword)?;
+        check_free(&after, keyword, overrides_others)?;
         // If the flags are as they were, the server takes no keywords, and nobody can claim anything.
-        let was_overtaken = stored.is_ok() && !after.has(keyword) && after.modseq != item.modseq;
+        let was_overtaken = is_stored && !after.has(keyword) && after.modseq != item.modseq;
         return if was_overtaken {
             Err(Fault::new(FaultKind::TooEarly, "changed", "the message changed while it was claimed"))
         } else {
@@ -70,12 +81,12 @@ async fn claim_one<'a>(
     if message.locators.is_empty() { Ok(()) } else { Err(filing::moved_meanwhile()) }
 }
 
-fn check_free(item: &Item, ours: &str) -> Result<(), Fault> {
+fn check_free(item: &Item, ours: &str, overrides_others: bool) -> Result<(), Fault> {
     let is_anothers =
         |flag: &String| flag.to_ascii_lowercase().starts_with(KEYWORD_PREFIX) && !flag.eq_ignore_ascii_case(ours);
     if item.has("\\Answered") {
         Err(Fault::new(FaultKind::KeyTaken, "answered_elsewhere", "the message is marked as answered"))
-    } else if item.flags().iter().any(is_anothers) {
+    } else if !overrides_others && item.flags().iter().any(is_anothers) {
         Err(Fault::new(
             FaultKind::Claimed,
             "claimed",

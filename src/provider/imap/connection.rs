@@ -14,9 +14,13 @@ use crate::{
     secrets::Secret,
 };
 
+/// The code of the fault for a message that is past the size limit.
+pub const TOO_LARGE: &str = "too_large";
 const MAX_RESPONSE_BYTES: usize = MAX_MESSAGE_BYTES + (1 << 20);
-/// Words by which a server says that it refused a login for now, and not for its password (RFC 5530).
-const PASSING_REFUSALS: [&str; 5] = ["[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]", "TOO MANY"];
+/// The codes by which a server says that it refuses a command only for now (RFC 5530, and Gmail's own).
+const PASSING_REFUSALS: [&str; 5] = ["[UNAVAILABLE]", "[INUSE]", "[SERVERBUG]", "[OVERQUOTA]", "[THROTTLED]"];
+/// Words by which a server says that it refuses a login for the number of connections, and not for its password.
+const CONNECTION_LIMITS: [&str; 2] = ["[LIMIT]", "TOO MANY"];
 
 pub struct Connection {
     pub wire: Wire,
@@ -24,6 +28,8 @@ pub struct Connection {
     commands: u32,
     /// Commands that have been sent and have not ended.
     unfinished: u32,
+    /// The server has answered `BAD`. Some do so to every command once their session has expired.
+    pub is_suspect: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,15 +43,17 @@ pub enum Turn {
     Untagged,
     /// The server waits for more from us.
     Continue,
-    /// A command has ended. The error has the kind `Refused`.
+    /// A command has ended. The error has the kind `Refused`, or `Deferred` if a later try may succeed.
     Ended(Result<(), Fault>),
 }
 
 impl Connection {
     pub async fn open(settings: &Imap, key: &Secret) -> Result<Connection, Fault> {
         let wire = Wire::connect(&settings.imap, &settings.certificates).await?;
-        let (mut connection, mut greeting) =
-            (Connection { wire, capabilities: vec![], commands: 0, unfinished: 0 }, Answer::default());
+        let (mut connection, mut greeting) = (
+            Connection { wire, capabilities: vec![], commands: 0, unfinished: 0, is_suspect: false },
+            Answer::default(),
+        );
         connection.read(&mut greeting).await?;
         connection.learn_capabilities(greeting).await?;
         let (offers, insists) = (connection.has("STARTTLS"), connection.has("LOGINDISABLED"));
@@ -56,8 +64,8 @@ impl Connection {
         }
         match connection.log_in(settings, key).await {
             Ok(answer) => connection.learn_capabilities(answer).await.map(|()| connection),
-            Err(fault) if fault.kind != FaultKind::Refused => Err(fault),
-            Err(fault) if PASSING_REFUSALS.iter().any(|words| fault.message.to_uppercase().contains(words)) => {
+            Err(fault) if !is_refusal(&fault) => Err(fault),
+            Err(fault) if fault.kind == FaultKind::Deferred || says_any(&fault.message, &CONNECTION_LIMITS) => {
                 Err(connection.wire.broken(key.scrub(&fault.message)))
             }
             Err(fault) => Err(login::refused(settings, key, &settings.imap, &fault.message)),
@@ -182,7 +190,12 @@ impl Connection {
             Response::Done { status, .. } => {
                 self.unfinished =
                     self.unfinished.checked_sub(1).ok_or_else(|| Fault::malformed("it answers no command"))?;
-                let refusal = || Fault::new(FaultKind::Refused, "imap_refused", words());
+                self.is_suspect |= *status == Status::Bad;
+                let refusal = || {
+                    let kind =
+                        if says_any(&words(), &PASSING_REFUSALS) { FaultKind::Deferred } else { FaultKind::Refused };
+                    Fault::new(kind, "imap_refused", words())
+                };
                 Turn::Ended(if *status == Status::Ok { Ok(()) } else { Err(refusal()) })
             }
             _ => Turn::Untagged,
@@ -205,7 +218,7 @@ impl Connection {
             if length > MAX_RESPONSE_BYTES.saturating_sub(bytes.len()) {
                 return Err(Fault::new(
                     FaultKind::Refused,
-                    "too_large",
+                    TOO_LARGE,
                     "the server sent more than the size that it stated",
                 ));
             }
@@ -213,6 +226,15 @@ impl Connection {
             self.wire.read_exactly(&mut bytes, length).await?;
         }
     }
+}
+
+/// Whether the fault is the server's answer to a command, and not a failure of the link.
+pub fn is_refusal(fault: &Fault) -> bool {
+    matches!(fault.kind, FaultKind::Refused | FaultKind::Deferred)
+}
+
+fn says_any(message: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| message.to_uppercase().contains(word))
 }
 
 /// Text as an IMAP string. A line break cannot be quoted, and is left out.

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    connection::Connection,
+    connection::{Access, Connection, TOO_LARGE},
     folders::{Folder, Role},
     mailbox::Mailbox,
     response::{Answer, Item},
@@ -66,13 +66,18 @@ pub fn entries(answer: Answer) -> impl DoubleEndedIterator<Item = Entry> {
 
 /// Takes as many entries from the front as make one page.
 pub fn take_page(entries: &mut VecDeque<Entry>) -> Vec<Entry> {
+    let count = page_length(entries.iter());
+    entries.drain(..count.min(entries.len())).collect()
+}
+
+/// How many of these entries make one page. It is never zero.
+pub fn page_length<'a>(entries: impl Iterator<Item = &'a Entry>) -> usize {
     let mut bytes = 0;
     let fits = |entry: &&Entry| {
         bytes += u64::from(entry.item.size);
         bytes <= PAGE_BYTES
     };
-    let count = entries.iter().take(PAGE_MESSAGES).take_while(fits).count().max(1);
-    entries.drain(..count.min(entries.len())).collect()
+    entries.take(PAGE_MESSAGES).take_while(fits).count().max(1)
 }
 
 /// Fills in the bodies that `page` lacks, from the open folder. Of a message that is too large, only the headers are
@@ -92,21 +97,16 @@ pub async fn fetch_bodies(connection: &mut Connection, page: &mut [Entry]) -> Re
     Ok(())
 }
 
-/// Like `fetch_bodies`, but a message that the server refuses costs only its own body.
-pub async fn fetch_what_is_served(connection: &mut Connection, page: &mut [Entry]) -> Result<(), Fault> {
-    let is_refusal =
-        |fault: &Fault, connection: &Connection| fault.kind == FaultKind::Refused && connection.is_in_step();
-    match fetch_bodies(connection, page).await {
-        Err(fault) if is_refusal(&fault, connection) => {}
-        result => return result,
+/// Opens a folder again, and fails if its UIDs no longer mean what they did.
+pub async fn reopen(connection: &mut Connection, (folder, generation): (&Folder, u32)) -> Result<(), Fault> {
+    match connection.select(&folder.name, Access::Read).await?.generation == generation {
+        true => Ok(()),
+        false => Err(Fault::new(
+            FaultKind::TooEarly,
+            "renumbered",
+            format_args!("the folder {} was renumbered", folder.name),
+        )),
     }
-    for one in page.chunks_mut(1) {
-        match fetch_bodies(connection, one).await {
-            Err(fault) if !is_refusal(&fault, connection) => return Err(fault),
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 pub fn location(folder: &Folder, generation: u32, uid: u32, item: &Item) -> Location {
@@ -119,6 +119,38 @@ pub fn location(folder: &Folder, generation: u32, uid: u32, item: &Item) -> Loca
 }
 
 impl Mailbox {
+    /// Like `fetch_bodies`, but a message that the server cannot serve costs only its own body. Some servers refuse
+    /// such a message, and some hang up.
+    pub async fn fetch_what_is_served(
+        &self,
+        connection: &mut Connection,
+        folder: (&Folder, u32),
+        page: &mut [Entry],
+    ) -> Result<(), Fault> {
+        if fetch_bodies(connection, page).await.is_ok() {
+            return Ok(());
+        }
+        self.reconnect_if_broken(connection, folder).await?;
+        for one in page.chunks_mut(1) {
+            let Err(fault) = fetch_bodies(connection, one).await else { continue };
+            self.reconnect_if_broken(connection, folder).await?;
+            // Some servers only estimate sizes.
+            if fault.code == TOO_LARGE {
+                one[0].item.size = MAX_MESSAGE_BYTES as u32 + 1;
+                fetch_bodies(connection, one).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn reconnect_if_broken(&self, connection: &mut Connection, folder: (&Folder, u32)) -> Result<(), Fault> {
+        if !connection.is_in_step() {
+            *connection = self.connect().await?;
+            reopen(connection, folder).await?;
+        }
+        Ok(())
+    }
+
     /// The messages of `page` that have a body. `is_history` says which of them no route gets.
     pub async fn describe_page(
         &self,
@@ -146,12 +178,16 @@ impl Mailbox {
         stream::iter(pending).buffered(CHECKS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect()
     }
 
-    pub fn summarise(&self, folder: &Folder, Entry { item, received_at, .. }: &Entry, raw: &[u8]) -> Summary {
-        let (head, is_sent) = (Head::of(raw), folder.role == Role::Sent || item.has_gmail_label("Sent"));
+    pub fn summarise(&self, folder: &Folder, entry: &Entry, raw: &[u8]) -> Summary {
+        let (Entry { item, received_at, .. }, head) = (entry, Head::of(raw));
+        // Some servers file delivered mail as sent, because of its From or of a tag in its address.
+        let was_delivered = item.has_gmail_label("Inbox") || head.has("delivered-to") || head.has("x-delivered-to");
+        let is_sent = (folder.role == Role::Sent || item.has_gmail_label("Sent")) && !was_delivered;
         let summary = head.summary();
         // A recipient knows the id of our mail, so it is not believed in the folders where mail arrives.
         let may_be_ours = is_sent
             || (matches!(folder.role, Role::Archive | Role::Trash)
+                && !was_delivered
                 && summary.sender().as_ref() == Some(&self.settings.address));
         let own_id = may_be_ours.then(|| sent::id_in(&head)).flatten();
         // The server's time is in whole seconds. Within one, mail sorts as we saw it, and a reply after its parent.
@@ -160,11 +196,7 @@ impl Mailbox {
             id: own_id.unwrap_or_else(|| format!("msg_{}", hex::encode(&Sha256::digest(raw)[..16]))),
             direction: if is_sent { Direction::Outbound } else { Direction::Inbound },
             created_at: Time::now().clamp(*received_at, latest),
-            size_bytes: Some((raw.len() as u64).max(if item.size as usize > MAX_MESSAGE_BYTES {
-                item.size.into()
-            } else {
-                0
-            })),
+            size_bytes: Some(if entry.is_too_large() { item.size.into() } else { raw.len() as u64 }),
             unread: !item.has("\\Seen"),
             flag: (folder.role == Role::Junk).then(|| JUNK_FLAG.to_owned()),
             stage: is_sent.then_some(Stage::UnderWay),

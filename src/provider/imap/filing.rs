@@ -3,14 +3,14 @@
 use super::{
     connection::{Access, Connection, quoted},
     download::location,
-    folders::{Folders, Role},
+    folders::Role,
     mailbox::Mailbox,
     response::{FolderStatus, Item},
 };
 use crate::{
     mail::{
         Change, Direction,
-        location::{Filing, Locator, Relocation, Remote},
+        location::{Locator, Relocation, Remote},
     },
     provider::{Fault, FaultKind},
 };
@@ -46,7 +46,7 @@ impl Mailbox {
         if message.locators.is_empty() {
             return Ok(done);
         }
-        let connection = &mut *self.errand().await?;
+        let connection = &mut *self.shared_connection().await?;
         let destination = match (change, message.direction) {
             (Change::Trash, _) => Some(self.folder_for(connection, Role::Trash).await?),
             (Change::Restore, Direction::Outbound) => Some(self.folder_for(connection, Role::Sent).await?),
@@ -80,19 +80,15 @@ impl Mailbox {
                     done.gone.push(locator.clone());
                     let Some(arrived) = move_to(connection, locator, destination).await? else { continue };
                     now.locator = arrived;
-                    now.filing = filing_of(&folders, destination);
+                    now.filing = folders.named(destination).role.filing();
                 }
                 None if *change == Change::Restore => now.filing = folder.role.filing(),
                 None => {}
             }
-            done.found.push(now);
+            done.found.extend(Some(now).filter(|now| !folders.is_label(&now.locator.folder)));
         }
         if done.gone.is_empty() && done.found.is_empty() { Err(moved_meanwhile()) } else { Ok(done) }
     }
-}
-
-fn filing_of(folders: &Folders, name: &str) -> Filing {
-    folders.named(name).role.filing()
 }
 
 pub async fn set_flag(connection: &mut Connection, locator: &Locator, flag: &str, is_set: bool) -> Result<(), Fault> {

@@ -57,9 +57,15 @@ pub struct Folders {
     pub home: String,
     /// What the name of a new folder must start with.
     pub prefix: String,
+    has_all_mail: bool,
 }
 
 impl Folders {
+    /// Whether the folder is one of Gmail's labels. Its mail is in All Mail too, and is tracked there.
+    pub fn is_label(&self, name: &str) -> bool {
+        self.has_all_mail && self.mirrored.iter().all(|folder| folder.name != name)
+    }
+
     /// `only` is the one folder to mirror, as the user wrote it.
     pub fn choose(list: &[MailboxListData], only: Option<&str>, is_gmail: bool) -> Result<Folders, Fault> {
         let is_real = |entry: &&MailboxListData| !entry.name_attributes.contains(&NameAttribute::NoSelect);
@@ -87,7 +93,7 @@ impl Folders {
         }
 
         let incoming = |name: String| Folder { name, role: Role::Incoming };
-        let (mut mirrored, mut home) = (Vec::new(), "INBOX".to_owned());
+        let (mut mirrored, mut home, mut has_all_mail) = (Vec::new(), "INBOX".to_owned(), false);
         if let Some(only) = only {
             let wanted = encode(&only.replace('/', delimiter));
             let exact = names.iter().find(|name| **name == wanted || *name == only);
@@ -102,6 +108,7 @@ impl Folders {
                 |name: &String| having(&NameAttribute::Trash).chain(having(&NameAttribute::Junk)).any(|it| it == *name);
             mirrored.extend(special.iter().filter(|folder| is_apart(&folder.name)).cloned());
             mirrored.push(incoming(all_mail));
+            has_all_mail = true;
         } else {
             let is_in_archive = |name: &&String| {
                 special.iter().all(|folder| folder.name != **name)
@@ -116,7 +123,7 @@ impl Folders {
             mirrored.push(incoming(home.clone()));
         }
         mirrored.sort_by_key(|folder| folder.role);
-        Ok(Folders { mirrored, special, home, prefix: below_inbox })
+        Ok(Folders { has_all_mail, mirrored, special, home, prefix: below_inbox })
     }
 
     pub fn incoming(&self) -> &Folder {

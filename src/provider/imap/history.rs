@@ -71,8 +71,9 @@ impl Scan for History {
         // A poll may have found the folder renumbered since.
         if let Some(cursor) = position.folders.get_mut(&page.folder).filter(|it| it.generation == page.generation) {
             cursor.unlisted_below = page.listed_from.unwrap_or(cursor.unlisted_below);
-            cursor.set_aside.retain(|uid| !page.settled.contains(uid));
-            cursor.set_aside.extend(page.set_aside);
+            let settled = Numbers::from_iter(page.settled);
+            cursor.set_aside =
+                cursor.set_aside.iter().filter(|&uid| !settled.contains(uid)).chain(page.set_aside).collect();
         }
         Ok(Some(Changes { messages: page.messages, progress: Some(position.progress()), ..Changes::default() }))
     }
@@ -89,7 +90,7 @@ struct Download {
 impl Download {
     async fn run(mut self, mailbox: Arc<Mailbox>) -> Result<(), Fault> {
         let cursors = std::mem::take(&mut self.position.folders);
-        if cursors.values().all(|cursor| cursor.is_fully_listed() && cursor.set_aside.is_empty()) {
+        if cursors.values().all(Cursor::is_done) {
             return Ok(());
         }
         let connection = &mut *mailbox.connection().await?;
@@ -114,12 +115,11 @@ impl Download {
         folder: &Folder,
         cursor: &Cursor,
     ) -> Result<(), Fault> {
-        let is_done = cursor.is_fully_listed() && cursor.set_aside.is_empty();
-        if is_done || connection.select(&folder.name, Access::Read).await?.generation != cursor.generation {
+        if cursor.is_done() || connection.select(&folder.name, Access::Read).await?.generation != cursor.generation {
             return Ok(());
         }
         let mut work = Work { download: self, mailbox, connection, folder, cursor };
-        let mut unserved = work.list(cursor.set_aside.iter().rev().copied().collect(), false).await?;
+        let mut unserved = work.list(cursor.set_aside.iter().rev().collect(), false).await?;
         if !cursor.is_fully_listed() {
             let backlog = work.connection.search(&format!("UID 1:{}", cursor.unlisted_below - 1)).await?;
             let uids = backlog.iter().rev().filter(|&uid| uid < cursor.unlisted_below).collect();
@@ -148,8 +148,9 @@ impl Work<'_> {
         for chunk in uids.chunks(UIDS_PER_LISTING) {
             let command = download::listing_command(self.connection, chunk.iter().copied().collect::<Numbers>());
             let mut entries: VecDeque<_> = download::entries(self.connection.run(&command).await?).rev().collect();
-            while !entries.is_empty() {
-                if is_backlog && self.download.allowance == 0 {
+            while let Some(entry) = entries.front() {
+                let is_history = self.download.position.is_history(self.cursor, entry.uid, entry.received_at);
+                if is_history && self.download.allowance == 0 {
                     return Ok(unserved);
                 }
                 unserved = self.send_page(download::take_page(&mut entries), is_backlog).await?.or(unserved);
@@ -173,7 +174,7 @@ impl Work<'_> {
         // Waiting for room first keeps only one page in memory besides the one that is being stored.
         let pages = self.download.pages.clone();
         let room = pages.reserve().await.map_err(Fault::malformed)?;
-        download::fetch_what_is_served(self.connection, &mut entries).await?;
+        self.mailbox.fetch_what_is_served(self.connection, (self.folder, self.cursor.generation), &mut entries).await?;
         let mut page =
             Page { listed_from: entries.last().map(|entry| entry.uid).filter(|_| is_backlog), ..self.page() };
         for Entry { uid, item, .. } in &entries {

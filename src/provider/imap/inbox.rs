@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{
-    connection::Access,
+    connection::{Access, TOO_LARGE},
     download::{self, Entry},
     filing,
     folders::Folder,
@@ -58,7 +58,7 @@ impl Mailbox {
         if message.locators.is_empty() {
             return Err(Fault::new(FaultKind::NotFound, "not_found", "it is no longer in any mirrored folder"));
         }
-        let connection = &mut *self.errand().await?;
+        let connection = &mut *self.shared_connection().await?;
         for locator in &message.locators {
             let listing = download::listing_command(connection, locator.number);
             let (status, answer) = connection.select_and_read(&locator.folder, Access::Read, &[&listing]).await?;
@@ -66,7 +66,7 @@ impl Mailbox {
             let Some(mut entry) = entry.filter(|_| status.generation == locator.generation) else { continue };
             if entry.is_too_large() {
                 let message = format_args!("it is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20);
-                return Err(Fault::new(FaultKind::Refused, "too_large", message));
+                return Err(Fault::new(FaultKind::Refused, TOO_LARGE, message));
             }
             download::fetch_bodies(connection, std::slice::from_mut(&mut entry)).await?;
             if let Some(raw) = entry.item.body.take() {

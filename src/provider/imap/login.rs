@@ -20,17 +20,19 @@ impl Key {
         Key { current: Mutex::new(key), command: account.key_command.is_some().then(|| account.key_source()) }
     }
 
-    pub fn get(&self) -> Secret {
-        self.current.lock().clone()
-    }
-
-    /// The key to try next, if `result` says that `tried` was refused and the command now prints another.
-    pub async fn renewed<T>(&self, tried: &Secret, result: Result<T, &Fault>) -> Option<Secret> {
-        let command =
-            self.command.as_ref().filter(|_| result.is_err_and(|fault| fault.kind == FaultKind::Unauthorized))?;
-        let new = command.load().await.ok().flatten().filter(|new| new != tried)?;
+    /// Runs `log_in` with the key. If that is refused and the command now prints another, it runs again with that.
+    pub async fn log_in<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        log_in: impl Fn(Secret) -> F,
+    ) -> Result<T, Fault> {
+        let tried = self.current.lock().clone();
+        let (refusal, command) = match (log_in(tried.clone()).await, &self.command) {
+            (Err(fault), Some(command)) if fault.kind == FaultKind::Unauthorized => (fault, command),
+            (result, _) => return result,
+        };
+        let new = command.load().await.ok().flatten().filter(|new| *new != tried).ok_or(refusal)?;
         *self.current.lock() = new.clone();
-        Some(new)
+        log_in(new).await
     }
 }
 

@@ -18,7 +18,7 @@ use super::{
     folders::{Folders, Role},
     login::Key,
     response::FolderStatus,
-    sender::Verifier,
+    verifier::Verifier,
     wire,
 };
 use crate::{
@@ -29,10 +29,10 @@ use crate::{
 };
 
 /// An unused connection is closed after this long, since a router may have forgotten it.
-const LONGEST_REST: Duration = Duration::from_secs(150);
-/// A connection that has rested this long may have died unnoticed, so it gets less patience.
-const DOUBTFUL_REST: Duration = Duration::from_secs(5);
-const PATIENCE_AFTER_REST: Duration = Duration::from_secs(20);
+const MAX_UNUSED: Duration = Duration::from_secs(150);
+/// A connection that was unused for this long may have died unnoticed, so it gets less patience.
+const DOUBTFUL_AFTER: Duration = Duration::from_secs(5);
+const PATIENCE_WHEN_DOUBTFUL: Duration = Duration::from_secs(20);
 /// Microsoft allows three SMTP connections.
 const SMTP_CONNECTIONS: usize = 2;
 
@@ -42,9 +42,9 @@ pub struct Mailbox {
     pub key: Key,
     pub verifier: Verifier,
     pub smtp_slots: Arc<Semaphore>,
-    resting: Mutex<Vec<(Connection, Instant)>>,
+    unused: Mutex<Vec<(Connection, Instant)>>,
     /// All work but scanning takes turns on one connection, since servers allow only about ten.
-    errands: Semaphore,
+    shared_turn: Semaphore,
     folders: Mutex<Option<Arc<Folders>>>,
     /// The status of each folder at its last census.
     pub counted: Mutex<HashMap<String, FolderStatus>>,
@@ -69,8 +69,8 @@ impl Mailbox {
             key: Key::new(account, key),
             verifier: Verifier::new(settings),
             smtp_slots: Arc::new(Semaphore::new(SMTP_CONNECTIONS)),
-            resting: Mutex::default(),
-            errands: Semaphore::new(1),
+            unused: Mutex::default(),
+            shared_turn: Semaphore::new(1),
             folders: Mutex::default(),
             counted: Mutex::default(),
             has_changes: AtomicBool::default(),
@@ -79,17 +79,12 @@ impl Mailbox {
     }
 
     pub async fn connect(&self) -> Result<Connection, Fault> {
-        let key = self.key.get();
-        let opened = Connection::open(&self.settings, &key).await;
-        match self.key.renewed(&key, opened.as_ref()).await {
-            Some(key) => Connection::open(&self.settings, &key).await,
-            None => opened,
-        }
+        self.key.log_in(|key| async move { Connection::open(&self.settings, &key).await }).await
     }
 
     /// A connection for scanning, which never waits for other work.
     pub async fn connection(&self) -> Result<Lease<'_>, Fault> {
-        let connection = match self.wake_connection() {
+        let connection = match self.take_unused() {
             Some(connection) => connection,
             None => self.connect().await?,
         };
@@ -97,25 +92,26 @@ impl Mailbox {
     }
 
     /// A connection for any other work.
-    pub async fn errand(&self) -> Result<Lease<'_>, Fault> {
-        let turn = self.errands.acquire().await.ok();
+    pub async fn shared_connection(&self) -> Result<Lease<'_>, Fault> {
+        let turn = self.shared_turn.acquire().await.ok();
         let mut lease = self.connection().await?;
         lease._turn = turn;
         Ok(lease)
     }
 
-    fn wake_connection(&self) -> Option<Connection> {
-        let mut resting = self.resting.lock();
+    fn take_unused(&self) -> Option<Connection> {
+        let mut unused = self.unused.lock();
         // A server says nothing between commands, except goodbye.
-        resting.retain_mut(|(connection, since)| since.elapsed() < LONGEST_REST && !connection.wire.is_readable());
-        let (mut connection, since) = resting.pop()?;
-        connection.wire.patience = if since.elapsed() < DOUBTFUL_REST { wire::PATIENCE } else { PATIENCE_AFTER_REST };
+        unused.retain_mut(|(connection, since)| since.elapsed() < MAX_UNUSED && !connection.wire.is_readable());
+        let (mut connection, since) = unused.pop()?;
+        connection.wire.patience =
+            if since.elapsed() < DOUBTFUL_AFTER { wire::PATIENCE } else { PATIENCE_WHEN_DOUBTFUL };
         Some(connection)
     }
 
     /// Closes the unused connections, after one has shown that the link may have changed.
     pub fn forget_connections(&self) {
-        self.resting.lock().clear();
+        self.unused.lock().clear();
     }
 
     pub async fn list_folders(&self, connection: &mut Connection) -> Result<Arc<Folders>, Fault> {
@@ -170,8 +166,8 @@ impl DerefMut for Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        match self.connection.take().filter(Connection::is_in_step) {
-            Some(connection) => self.mailbox.resting.lock().push((connection, Instant::now())),
+        match self.connection.take().filter(|connection| connection.is_in_step() && !connection.is_suspect) {
+            Some(connection) => self.mailbox.unused.lock().push((connection, Instant::now())),
             None => self.mailbox.forget_connections(),
         }
     }

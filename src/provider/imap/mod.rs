@@ -17,12 +17,12 @@ mod mailbox;
 mod position;
 mod response;
 mod scan;
-mod sender;
 mod sent;
 mod signatures;
 mod smtp;
 mod tls;
 mod transport;
+mod verifier;
 mod wire;
 
 use std::{sync::Arc, time::Duration};

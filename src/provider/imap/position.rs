@@ -1,18 +1,18 @@
 //! How far each folder has been listed. This is the checkpoint.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    mail::listing::{Checkpoint, Progress},
+    mail::{
+        listing::{Checkpoint, Progress},
+        location::Numbers,
+    },
     time::{DAY, Time},
 };
 
-/// Gmail locks an account out after 2,500 MB in a day. Any 24 hours overlap at most two of our days.
+/// Gmail locks an account out after 2,500 MB in a day. Its day may span two of ours, so ours get less than half.
 const GMAIL_HISTORY_BYTES_PER_DAY: u64 = 1000 << 20;
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -45,8 +45,8 @@ pub struct Cursor {
     pub urgent_since: Time,
     /// The backlog was there at the first listing.
     is_original: bool,
-    /// UIDs that the server has listed and then not served. The background scan tries them again.
-    pub set_aside: BTreeSet<u32>,
+    /// UIDs that polls have left to the background scan: those that the server did not serve, and moved history.
+    pub set_aside: Numbers,
 }
 
 impl Position {
@@ -74,7 +74,7 @@ impl Position {
     /// may be urgent.
     pub fn new_cursor(&self, generation: u32, backlog_end: u32, is_original: bool) -> Cursor {
         let urgent_since = self.started_at.max(self.polled_at - DAY);
-        let (next, unlisted_below, set_aside) = (backlog_end, backlog_end, BTreeSet::new());
+        let (next, unlisted_below, set_aside) = (backlog_end, backlog_end, Numbers::default());
         Cursor { generation, next, backlog_end, unlisted_below, urgent_since, is_original, set_aside }
     }
 
@@ -87,7 +87,7 @@ impl Position {
     /// Whether the server received a message before the first start. `received_at` is in whole seconds.
     pub fn is_history(&self, cursor: &Cursor, uid: u32, received_at: Time) -> bool {
         match cursor.is_original && uid < cursor.backlog_end {
-            // It is new only if it certainly came while we tried to reach the server. A date in the future is wrong.
+            // Mail that was there at the first listing is new only if it came between the start and that listing.
             true => received_at <= self.started_at || received_at > self.listed_at,
             false => received_at + SECOND <= self.started_at,
         }
@@ -116,6 +116,15 @@ impl Position {
 impl Cursor {
     pub fn is_fully_listed(&self) -> bool {
         self.unlisted_below <= 1
+    }
+
+    /// Whether the background scan has nothing to do in this folder.
+    pub fn is_done(&self) -> bool {
+        self.is_fully_listed() && self.set_aside == Numbers::default()
+    }
+
+    pub fn set_aside(&mut self, uids: impl IntoIterator<Item = u32>) {
+        self.set_aside = self.set_aside.iter().chain(uids).collect();
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 
 use super::{
-    connection::{Access, Connection, since},
+    connection::{Access, Connection, is_refusal, since},
     download::{self, Entry},
     folders::{Folder, Role},
     mailbox::Mailbox,
@@ -20,7 +20,7 @@ use crate::{
         listing::{Changes, Checkpoint},
         location::{Census, Numbers},
     },
-    provider::{Depth, Fault, FaultKind, Scan},
+    provider::{Depth, Fault, Scan},
     time::Time,
 };
 
@@ -85,7 +85,7 @@ impl Poll {
 
     /// A folder that the server refuses must not keep new mail waiting.
     fn skip(&self, folder: &Folder, fault: Fault) -> Result<(), Fault> {
-        if folder.role == Role::Incoming || fault.kind != FaultKind::Refused {
+        if folder.role == Role::Incoming || !is_refusal(&fault) {
             return Err(fault);
         }
         *self.mailbox.skipped.lock() = Some(fault);
@@ -119,7 +119,7 @@ impl Poll {
         // A server that lowers its next UID has renumbered the folder without saying so.
         let is_current =
             |it: &Cursor| it.generation == status.generation && status.next_uid.is_none_or(|uid| uid >= it.next);
-        let (cursor, is_new) = match known.filter(is_current) {
+        let (mut cursor, is_new) = match known.filter(is_current) {
             Some(cursor) => (cursor, false),
             None => (new_cursor(connection, position, status, false).await?, true),
         };
@@ -136,11 +136,17 @@ impl Poll {
         // `N:*` includes the last message even if its UID is below N.
         let is_wanted = |it: &Entry| it.uid >= cursor.next && position.is_urgent(&cursor, it.uid, it.received_at);
         let mut entries: VecDeque<_> = download::entries(answer).filter(is_wanted).collect();
+        // Much old mail that another client has moved here must not keep new mail waiting.
+        let is_old = |it: &&Entry| position.is_history(&cursor, it.uid, it.received_at);
+        let old = || entries.iter().filter(is_old);
+        let excess: Numbers = old().skip(download::page_length(old())).map(|entry| entry.uid).collect();
+        entries.retain(|entry| !excess.contains(entry.uid));
+        cursor.set_aside(excess.iter());
         for entry in &mut entries {
             entry.item.body.take_if(|guessed| guessed.len() != entry.item.size as usize);
         }
         position.folders.insert(folder.name.clone(), cursor);
-        if self.needs_census(folder, status) {
+        if self.take_census_need(folder, status) {
             self.steps().push_back(Step::Count(folder.clone()));
         }
         self.steps().push_front(Step::Download {
@@ -153,7 +159,7 @@ impl Poll {
     }
 
     /// Without CONDSTORE, a folder's status does not show that flags have changed. Then only IDLE and thorough scans do.
-    fn needs_census(&self, folder: &Folder, status: FolderStatus) -> bool {
+    fn take_census_need(&self, folder: &Folder, status: FolderStatus) -> bool {
         match self.depth {
             Depth::Latest => false,
             Depth::Poll => {
@@ -172,16 +178,12 @@ impl Poll {
         (folder, generation, is_open): (&Folder, u32, bool),
         mut page: Vec<Entry>,
     ) -> Result<Changes, Fault> {
-        if !is_open && connection.select(&folder.name, Access::Read).await?.generation != generation {
-            return Err(Fault::new(
-                FaultKind::TooEarly,
-                "renumbered",
-                format_args!("the folder {} was renumbered", folder.name),
-            ));
+        if !is_open {
+            download::reopen(connection, (folder, generation)).await?;
         }
-        download::fetch_what_is_served(connection, &mut page).await?;
+        self.mailbox.fetch_what_is_served(connection, (folder, generation), &mut page).await?;
         let Some(mut cursor) = position.folders.get(&folder.name).cloned() else { return Ok(Changes::default()) };
-        cursor.set_aside.extend(page.iter().filter(|entry| entry.item.body.is_none()).map(|entry| entry.uid));
+        cursor.set_aside(page.iter().filter(|entry| entry.item.body.is_none()).map(|entry| entry.uid));
         let is_history = |entry: &Entry| position.is_history(&cursor, entry.uid, entry.received_at);
         let messages = self.mailbox.describe_page((folder, generation), page, is_history).await;
         self.newest =

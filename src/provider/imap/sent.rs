@@ -59,7 +59,7 @@ impl Mailbox {
     }
 
     pub async fn file_in_sent(&self, id: &str, raw: &[u8]) -> Result<Relocation, Fault> {
-        let connection = &mut *self.errand().await?;
+        let connection = &mut *self.shared_connection().await?;
         let sent_at = Head::of(raw).date().unwrap_or_default();
         let mut found = self.find_in_sent(connection, id, sent_at).await?;
         let files_itself = connection.is_gmail() || self.settings.known_host().is_some_and(|host| host.files_sent_mail);
@@ -68,6 +68,8 @@ impl Mailbox {
             connection.run_with(&format!("APPEND {} (\\Seen) {{{}}}", quoted(&folder), raw.len()), raw).await?;
             found = self.find_in_sent(connection, id, sent_at).await?;
         }
+        let folders = self.folders(connection).await?;
+        found.take_if(|locator| folders.is_label(&locator.folder));
         let location = |locator| Location { locator, filing: Filing::Kept, unread: false, answered: false };
         Ok(Relocation { gone: Vec::new(), found: found.map(location).into_iter().collect() })
     }

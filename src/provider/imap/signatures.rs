@@ -6,7 +6,10 @@ use mail_auth::{
     dkim::{DkimError, Signature},
 };
 
+use sha2::{Digest, Sha256};
+
 use crate::mail::{
+    Summary,
     plain::{head, one_line},
     trust::Check,
 };
@@ -41,6 +44,22 @@ pub fn keep_acceptable(message: &mut AuthenticatedMessage, is_related: impl Fn(&
 
 pub fn covers(signature: &Signature, header: &str) -> bool {
     signature.h.iter().any(|name| name.eq_ignore_ascii_case(header))
+}
+
+/// The same for every message that carries this signature.
+pub fn hash(signature: &Signature) -> String {
+    hex::encode(
+        &Sha256::new().chain_update(signature.d.to_ascii_lowercase()).chain_update(&signature.b).finalize()[..16],
+    )
+}
+
+/// Removes the addresses of the headers that are not signed, since anyone could have added those.
+pub fn drop_unsigned_addresses(summary: &mut Summary, is_signed: impl Fn(&str) -> bool) {
+    for (name, addresses) in [("to", &mut summary.to), ("cc", &mut summary.cc), ("reply-to", &mut summary.reply_to)] {
+        if !is_signed(name) {
+            addresses.clear();
+        }
+    }
 }
 
 pub fn check_of(result: &DkimResult, signature: &Signature) -> Check {

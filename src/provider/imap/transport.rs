@@ -20,7 +20,7 @@ impl Transport for Mailbox {
     async fn begin(self: Arc<Self>, prepared: Prepared) -> Result<LastStep, Fault> {
         let (key, from) = (&prepared.idempotency_key, &self.settings.address);
         // A restored backup, or the owner's approval of a send of unknown outcome, may repeat what has gone out.
-        match self.find_sent(key, prepared.not_before).await.map_err(as_setback)? {
+        match self.find_sent(key, prepared.not_before).await.map_err(before_the_dot)? {
             Some(_) if prepared.claim.is_some() => {
                 return Err(Fault::new(FaultKind::KeyTaken, "answered_elsewhere", "a reply to it is in Sent"));
             }
@@ -34,13 +34,15 @@ impl Transport for Mailbox {
 
         let slot = self.smtp_slots.clone().acquire_owned().await.ok();
         // A daemon that cannot send must leave the message to one that can, so it claims only after the login.
-        let mut smtp = self.connect_smtp().await.map_err(as_setback)?;
+        let mut smtp = self.connect_smtp().await.map_err(before_the_dot)?;
         if let Some(claim) = &prepared.claim {
-            claim::claim(&mut *self.errand().await.map_err(as_setback)?, claim).await.map_err(as_setback)?;
+            claim::claim(&mut *self.shared_connection().await.map_err(before_the_dot)?, claim)
+                .await
+                .map_err(before_the_dot)?;
         }
         let refused = match smtp.offer(from, &recipients, &raw).await {
             Err(fault) if fault.kind == FaultKind::Refused => return Err(fault),
-            offered => offered.map_err(as_setback)?,
+            offered => offered.map_err(before_the_dot)?,
         };
         Ok(Box::pin(async move {
             smtp.finish().await?;
@@ -50,7 +52,7 @@ impl Transport for Mailbox {
     }
 
     async fn find_sent(&self, key: &str, since: Time) -> Result<Option<Submitted>, Fault> {
-        let (connection, id) = (&mut *self.errand().await?, sent::id_of(&self.settings.address, key));
+        let (connection, id) = (&mut *self.shared_connection().await?, sent::id_of(&self.settings.address, key));
         let Some(locator) = self.find_in_sent(connection, &id, since).await? else { return Ok(None) };
         let mut answer = connection.run(&format!("UID FETCH {} (UID BODY.PEEK[])", locator.number)).await?;
         let copy = answer.messages.remove(&locator.number).and_then(|item| item.body);
@@ -65,12 +67,7 @@ impl Transport for Mailbox {
 
 impl Mailbox {
     async fn connect_smtp(&self) -> Result<Smtp, Fault> {
-        let key = self.key.get();
-        let opened = Smtp::open(&self.settings, &key).await;
-        match self.key.renewed(&key, opened.as_ref()).await {
-            Some(key) => Smtp::open(&self.settings, &key).await,
-            None => opened,
-        }
+        self.key.log_in(|key| async move { Smtp::open(&self.settings, &key).await }).await
     }
 
     fn accepted(&self, id: String) -> Accepted {
@@ -86,7 +83,7 @@ impl Mailbox {
 }
 
 /// A fault before the final dot has sent nothing. Unless it is about the mail itself, the send waits.
-fn as_setback(fault: Fault) -> Fault {
+fn before_the_dot(fault: Fault) -> Fault {
     let kind = match fault.kind {
         FaultKind::Unauthorized => FaultKind::Blocked,
         kind @ (FaultKind::Blocked | FaultKind::KeyTaken | FaultKind::Claimed) => kind,

@@ -103,6 +103,69 @@ fn a_message_that_is_never_served_holds_up_no_other_and_is_reported_until_it_com
 }
 
 #[test]
+fn a_message_that_makes_the_server_hang_up_or_is_larger_than_stated_holds_up_no_other() {
+    let mut world = Scripted::running();
+    world.server.lock().tamper = Box::new(|_, answer| match answer {
+        _ if answer.contains("About Broken") => "* BYE cannot read it".to_owned(),
+        _ if answer.contains("About Swollen") => "* 2 FETCH (UID 2 BODY[] {50000000}".to_owned(),
+        _ => answer,
+    });
+    world.ask(&["Broken", "Swollen", "Fine"]);
+    assert_eq!(world.device.outcome_of("Fine"), "answered");
+    assert_eq!(world.device.all("Swollen")[0]["body_pending"], true);
+    assert!(world.device.condition("sync_failing")["message"].as_str().unwrap().contains("message 1 in INBOX"));
+}
+
+#[test]
+fn a_refusal_for_now_does_not_cost_the_sent_copy() {
+    let mut world = Scripted::running();
+    world.server.lock().folders.insert("Sent".into(), ("\\Sent", Vec::new()));
+    world.spoil("APPEND", 1, refuse);
+    world.ask(&["One"]);
+    world.expect_answers(&["One"]);
+    assert!(!world.device.log().contains("a change was refused"));
+}
+
+#[test]
+fn a_session_that_answers_bad_is_replaced() {
+    let mut world = Scripted::running();
+    let mut logins = 0;
+    world.server.lock().tamper = Box::new(move |command, answer| {
+        logins += usize::from(command.starts_with("LOGIN"));
+        if logins == 1 && command.starts_with("LIST") { "TAG BAD not connected".to_owned() } else { answer }
+    });
+    world.ask(&["One"]);
+    world.expect_answers(&["One"]);
+}
+
+#[test]
+fn much_old_mail_that_is_moved_is_mirrored_behind_new_mail() {
+    let mut world = Scripted::running();
+    world.device.kill();
+    for subject in ["Old", "Older", "Oldest"] {
+        let mut server = world.server.lock();
+        let old = server.add("INBOX", &letter(OWNER, subject, &[VOUCHED]));
+        (old.size, old.received_at) = (3 << 20, "2020-01-01T00:00:00Z".parse().unwrap());
+    }
+    world.ask(&["New"]);
+    world.device.id("Older");
+    world.expect_answers(&["New"]);
+    let commands = world.server.lock().commands.clone();
+    let download_of =
+        |uids: &str| commands.iter().position(|it| it.starts_with(&format!("UID FETCH {uids} (UID BODY")));
+    assert!(download_of("1,4").unwrap() < download_of("3").unwrap(), "{commands:#?}");
+}
+
+#[test]
+fn a_vouching_server_does_not_make_unsigned_recipients_count() {
+    let mut world = Scripted::running();
+    let signature = "DKIM-Signature: v=1; a=rsa-sha256; d=example.com; s=key; h=from:to:subject; bh=AAAA; b=AAAA";
+    world.server.deliver(&letter(OWNER, "Aimed", &[VOUCHED, signature, "To: ann@example.org", &format!("Cc: {BOT}")]));
+    world.ask(&[]);
+    assert_eq!(world.device.outcome_of("Aimed"), "held/unverified");
+}
+
+#[test]
 fn a_folder_that_cannot_be_opened_holds_up_no_mail_and_is_reported() {
     let mut world = Scripted::running();
     world.server.lock().folders.insert("Junk".into(), ("\\Junk", Vec::new()));
@@ -157,8 +220,9 @@ fn at_gmail_labels_tell_sent_mail_and_drafts_and_no_copy_is_filed() {
     {
         world.server.lock().add("All", &letter(OWNER, subject, &[VOUCHED])).labels = labels;
     }
+    world.server.lock().add("All", &letter(OWNER, "Alias", &[VOUCHED])).labels = r"\Inbox \Sent";
     world.ask(&[]);
-    world.expect_answers(&["New"]);
+    world.expect_answers(&["New", "Alias"]);
     assert_eq!(world.device.all("Mine")[0]["direction"], "outbound");
     assert!(world.device.all("Draft").is_empty() && world.server.lock().folders["Out"].1.is_empty());
 }

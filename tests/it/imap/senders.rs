@@ -73,6 +73,19 @@ fn addresses_that_the_signature_does_not_cover_get_no_answer() {
 
 #[test]
 #[ignore = "needs Dovecot"]
+fn signed_mail_that_is_sent_again_with_other_unsigned_headers_is_a_duplicate() {
+    let post = Post::running();
+    let signed = post.signer.sign(&letter(OWNER, "Pay", &[]), json!({"headers": "from to subject"}));
+    post.client().append("INBOX", "", &signed);
+    post.expect_sent(&["Re: Pay"]);
+    let first = post.id("Pay");
+    post.client().append("INBOX", "", &signed.replace("<Pay@test>", "<again@test>"));
+    let again = eventually("the replay", || post.all("Pay").into_iter().find(|message| message["id"] != *first));
+    assert_eq!(post.outcome(again["id"].as_str().unwrap()), "declined/duplicate");
+}
+
+#[test]
+#[ignore = "needs Dovecot"]
 fn a_dns_failure_delays_only_its_own_mail_and_decides_nothing() {
     let post = Post::running();
     post.dns.set("slow._domainkey.example.com", None);

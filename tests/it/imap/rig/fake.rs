@@ -17,7 +17,7 @@ pub struct Stored {
     /// Gmail's labels, as the server writes them.
     pub labels: &'static str,
     pub size: usize,
-    received_at: jiff::Timestamp,
+    pub received_at: jiff::Timestamp,
 }
 
 /// Changes the answer to a command, which has its tagged line last. An answer without one ends the connection.

@@ -46,6 +46,14 @@ struct Unresolved {
     cause: String,
 }
 
+/// What checking a message leaves behind, besides the finding.
+#[derive(Default)]
+struct Notes {
+    checks: Vec<Check>,
+    /// Hashes of the signatures that the finding rests on.
+    signatures: Vec<String>,
+}
+
 impl Verifier {
     pub fn new(settings: &Imap) -> Verifier {
         Verifier {
@@ -60,8 +68,8 @@ impl Verifier {
     /// Fails only if DNS does, so that the message is checked again later. Removes from `summary` the addresses that
     /// the proving signature does not cover, since anyone could have added those.
     pub async fn verify(&self, raw: &[u8], summary: &mut Summary) -> Result<Evidence, Fault> {
-        let mut dkim = Vec::new();
-        let finding = match self.judge(raw, summary, &mut dkim).await {
+        let mut notes = Notes::default();
+        let finding = match self.judge(raw, summary, &mut notes).await {
             Ok(finding) => finding,
             Err(unresolved) => {
                 self.awaited.lock().insert(summary.id.clone(), unresolved.name.clone());
@@ -72,8 +80,9 @@ impl Verifier {
         summary.verified_domain = domain.clone().filter(|_| !matches!(finding, Finding::Doubted(_)));
         let status = if matches!(finding, Finding::VouchedBy(_)) { "pass" } else { "unchecked" }.to_owned();
         let spf = Check { status: "unchecked".into(), ..Check::default() };
+        let Notes { checks: dkim, signatures } = notes;
         let authentication = Authentication { spf, dkim, dmarc: Dmarc { status, domain, ..Dmarc::default() } };
-        Ok(Evidence { authentication: Some(authentication), finding: Some(finding), ..Evidence::default() })
+        Ok(Evidence { authentication: Some(authentication), finding: Some(finding), signatures, ..Evidence::default() })
     }
 
     /// Fails while the lookup that the message waits for still does. That saves downloading it again in vain.
@@ -97,23 +106,27 @@ impl Verifier {
         )
     }
 
-    async fn judge(&self, raw: &[u8], summary: &mut Summary, checks: &mut Vec<Check>) -> Result<Finding, Unresolved> {
+    async fn judge(&self, raw: &[u8], summary: &mut Summary, notes: &mut Notes) -> Result<Finding, Unresolved> {
         let (head, doubted) = (Head::of(raw), |doubt| Ok(Finding::Doubted(doubt)));
         let Some(sender) = summary.sender() else { return doubted(Doubt::NoSingleSender) };
         if head.is_ambiguous() {
             return doubted(Doubt::AmbiguousHeaders);
         }
         let domain = sender.ascii_domain();
+        let is_related = |signer: &str| is_within(signer, &domain) || is_within(&domain, signer);
+        let message = head.has("dkim-signature").then(|| AuthenticatedMessage::parse(raw)).flatten();
         if let Some(server) = self.trusted_server.as_ref().filter(|server| results::vouch(&head, server, &domain)) {
+            // The server does not say which signature passed, so a header counts only if all of them cover it.
+            let all = message.iter().flat_map(|message| &message.dkim_headers).map(|header| &header.header);
+            let own: Vec<_> = all.filter(|signature| is_related(&signature.d)).collect();
+            signatures::drop_unsigned_addresses(summary, |name| own.iter().all(|signature| covers(signature, name)));
+            notes.signatures = own.into_iter().map(signatures::hash).collect();
             return Ok(Finding::VouchedBy(server.clone()));
         }
-        let Some(mut message) = head.has("dkim-signature").then(|| AuthenticatedMessage::parse(raw)).flatten() else {
-            return doubted(Doubt::Unsigned);
-        };
+        let (Some(mut message), checks) = (message, &mut notes.checks) else { return doubted(Doubt::Unsigned) };
         if !matches!(message.froms(), [only] if only.eq_ignore_ascii_case(sender.as_str())) {
             return doubted(Doubt::AmbiguousHeaders);
         }
-        let is_related = |signer: &str| is_within(signer, &domain) || is_within(&domain, signer);
         checks.extend(signatures::keep_acceptable(&mut message, is_related));
         let Some(first) = message.dkim_headers.first() else {
             let is_by_others = checks.iter().all(|check| check.aligned == Some(false));
@@ -141,12 +154,8 @@ impl Verifier {
         if results::report_failure(&head, is_related) {
             return doubted(Doubt::ReportedFailure);
         }
-        for (name, addresses) in [("to", &mut summary.to), ("cc", &mut summary.cc), ("reply-to", &mut summary.reply_to)]
-        {
-            if !proofs.iter().any(|signature| covers(signature, name)) {
-                addresses.clear();
-            }
-        }
+        signatures::drop_unsigned_addresses(summary, |name| proofs.iter().any(|signature| covers(signature, name)));
+        notes.signatures = proofs.iter().copied().map(signatures::hash).collect();
         Ok(Finding::SignedBy(proof.d.to_ascii_lowercase()))
     }
 
