@@ -232,4 +232,7 @@ pub struct Receipt {
     pub method: Option<String>,
     pub approval_expires_at: Option<Time>,
     pub scheduled_at: Option<Time>,
+    /// Recipients that the server refused. Each has a send of its own, which fails or waits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_sent_to: Vec<Address>,
 }

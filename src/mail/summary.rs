@@ -54,11 +54,11 @@ impl Summary {
         self.to.iter().chain(&self.cc)
     }
 
-    /// The well-formed addresses in To and Cc, apart from the mailbox's own.
+    /// The well-formed addresses in To and Cc, apart from the mailbox's own, with or without a `+tag`.
     pub fn others_addressed(&self, mailbox: &Address) -> Vec<Address> {
         self.recipients()
+            .filter(|recipient| !mailbox.receives_for_any([*recipient]))
             .filter_map(|recipient| Address::of(recipient).ok())
-            .filter(|address| address != mailbox)
             .collect()
     }
 

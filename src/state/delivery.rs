@@ -321,7 +321,7 @@ impl State {
             State::Ended { ending: Delivered | Observed | Automated, .. } => Status::Delivered,
             State::Ended {
                 ending:
-                    OwnMail | Duplicate | Trashed | Silent | Rejected | Dismissed | Cancelled | Stop | OwnersReply
+                    OwnMail | Duplicate | Bounce | Trashed | Silent | Rejected | Dismissed | Cancelled | Stop | OwnersReply
                     | Rerouted,
                 ..
             } => Status::Declined,

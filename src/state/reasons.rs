@@ -185,6 +185,8 @@ pub enum Ending {
     Automated,
     OwnMail,
     Duplicate,
+    /// It reports that a send failed, and that send shows the failure.
+    Bounce,
     Trashed,
     Silent,
     Rejected,
@@ -216,6 +218,7 @@ impl Reason for Ending {
             Ending::Automated => "it is automated mail, which is shown to the agent and never answered",
             Ending::OwnMail => "it is the mailbox's own mail",
             Ending::Duplicate => "it is a second copy of an earlier message",
+            Ending::Bounce => "it is a bounce, and the send that caused it shows as failed",
             Ending::Trashed => "it is in the trash",
             Ending::Silent => "the agent chose not to answer",
             Ending::Rejected => "a person rejected it",

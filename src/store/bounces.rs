@@ -8,7 +8,11 @@ use super::{
 };
 use crate::{
     mail::{Address, Outgoing, Sending, Stage, Summary, parsed::Bounce},
-    state::send::{Event, Problem, Setback, State},
+    state::{
+        delivery,
+        reasons::Ending,
+        send::{Event, Problem, Setback, State},
+    },
 };
 
 impl Tx {
@@ -37,6 +41,7 @@ impl Tx {
         let Some(copy) = self.sent_mail_with_id(notice.mailbox, &bounce.message_ids)? else { return Ok(()) };
         let Some(send) = self.send_that_went_out(copy.mailbox, &copy.summary.id)? else { return Ok(()) };
         self.record(notice.key, None, &format!("it is the bounce of {}", send.id))?;
+        self.advance_where_possible(self.deliveries(notice.key)?, delivery::Event::Skip(Ending::Bounce))?;
         let recipients: Vec<_> = send.mail.recipients().filter_map(|recipient| Address::of(recipient).ok()).collect();
         let failed: Vec<_> = recipients.iter().filter_map(|to| Some((to, bounce.reason_for(to)?))).collect();
         // A bounce may name no address, or one that the recipient's mail is passed on to.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Db, Key, Mapped, Message, Row, Topic, Tx};
 use crate::{
-    mail::{Address, notice::Code},
+    mail::{Address, notice::Code, trust::Trust},
     time::Time,
 };
 
@@ -92,9 +92,18 @@ impl Tx {
             .map(drop)
     }
 
-    /// Makes a message private if one of the `codes` in it is a notice's.
+    /// Makes a message private if one of the `codes` in it is a notice's. A restored backup has forgotten the newest
+    /// notices, so any code in the subject of our own or the owner's mail counts too.
     pub(super) fn hide_if_coded(&self, key: Key, codes: &BTreeSet<Code>) -> Result<()> {
-        if self.notices_with(codes)?.is_empty() { Ok(()) } else { self.hide(key) }
+        let is_ours_with_a_tag = |code: &Code| {
+            let sql = "SELECT 1 FROM message WHERE key = ? AND (outbound OR trust = ?) AND instr(subject, ?)";
+            self.exists(sql, (key, Trust::Owner, format!("[{code}]")))
+        };
+        let mut is_private = !self.notices_with(codes)?.is_empty();
+        for code in codes {
+            is_private |= is_ours_with_a_tag(code)?;
+        }
+        if is_private { self.hide(key) } else { Ok(()) }
     }
 
     pub(super) fn hide(&self, key: Key) -> Result<()> {

@@ -88,7 +88,7 @@ pub fn remedy_for(code: &str) -> &'static str {
         "recipient_suppressed" => "Leave that recipient out, or lift the suppression at the provider.",
         "idempotency_key_reuse" => "Use a new idempotency key for new content.",
         "unknown_outcome" => "Ask the recipient. `restante approve` sends it again, and `restante reject` drops it.",
-        "failed" | "bounced" | "rejected_at_provider" => {
+        "failed" | "refused" | "bounced" | "rejected_at_provider" => {
             "Check the address. `restante approve` sends it again, and `restante reject` dismisses it."
         }
         "internal_error" => "Run `restante doctor`.",

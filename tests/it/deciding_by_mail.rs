@@ -197,3 +197,10 @@ fn a_draft_whose_reason_for_review_changes_gets_a_new_notice() {
     decide(&world, answer(&second, "send"));
     until("the reply", || world.sandbox.sent().iter().any(|sent| sent.to == [CUSTOMER] && sent.text == "One moment."));
 }
+
+#[test]
+fn an_answer_to_a_notice_that_a_restored_backup_has_forgotten_reaches_no_agent() {
+    let world = World::answering("");
+    let (_, outcome) = world.decide(mail(OWNER, "Re: [rst-0123456789ab] Review: Re: Prices", "reject"));
+    assert_eq!((outcome.as_str(), world.agent.count()), ("unanswered/private", 0));
+}

@@ -65,6 +65,9 @@ impl Draft {
         let exit = if result["status"] == "pending_review" { Exit::HeldForReview } else { Exit::Success };
         output.show(result, |sent: Sent| {
             print::out(format_args!("{} {}", print::line(&sent.receipt.status), print::line(&sent.receipt.message_id)));
+            for recipient in &sent.receipt.not_sent_to {
+                print::note(format_args!("The server did not take it for {recipient}; see `restante pending`."));
+            }
             if let Some(reason) = &sent.queued_reason {
                 print::note(print::line(reason));
             }

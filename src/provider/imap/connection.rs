@@ -182,7 +182,7 @@ impl Connection {
             Ok((_, response)) => response,
             Err(_) if bytes.starts_with(b"+") => return Ok(Turn::Continue),
             Err(_) if answer.note_unparsed(&bytes) => return Ok(Turn::Untagged),
-            Err(_) => return Err(Fault::malformed("it is not IMAP")),
+            Err(_) => return Err(self.wire.broken("its answer is not IMAP")),
         };
         let turn = match &response {
             Response::Continue(_) => Turn::Continue,

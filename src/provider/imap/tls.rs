@@ -36,8 +36,12 @@ pub async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(
             "its certificate is not trusted ({error}). If the server is your own, and its certificate is {shown}, \
              give that as `certificate`"
         ),
-        Some(shown) => anyhow::anyhow!("its certificate is {shown}, which is not the one in `certificate`"),
-        None => anyhow::anyhow!("the TLS handshake failed ({error}); the port may want STARTTLS"),
+        Some(shown) => {
+            anyhow::anyhow!("its certificate is {shown}, which is not in `certificate`; that can list several")
+        }
+        None => anyhow::anyhow!(
+            "the TLS handshake failed ({error}); the port may want STARTTLS, which is imap:// or smtp://"
+        ),
     })
 }
 
@@ -67,6 +71,10 @@ impl ServerCertVerifier for Judge {
             None if self.pinned.contains(&shown) => Ok(ServerCertVerified::assertion()),
             None => Err(CertificateError::ApplicationVerificationFailure.into()),
         };
+        // The library calls a self-signed certificate a misused authority.
+        let is_self_signed = |error: &Error| error.to_string().contains("CaUsedAsEndEntity");
+        let verdict =
+            verdict.map_err(|it| if is_self_signed(&it) { CertificateError::UnknownIssuer.into() } else { it });
         *self.refused.lock() = verdict.is_err().then_some(shown);
         verdict
     }

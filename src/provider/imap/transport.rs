@@ -47,7 +47,9 @@ impl Transport for Mailbox {
         Ok(Box::pin(async move {
             smtp.finish().await?;
             drop(slot);
-            Ok(Submitted { accepted: self.accepted(id), copy: Some(raw), refused })
+            let mut accepted = self.accepted(id);
+            accepted.receipt.not_sent_to = refused.iter().map(|(recipient, _)| recipient.clone()).collect();
+            Ok(Submitted { accepted, copy: Some(raw), refused })
         }))
     }
 

@@ -19,6 +19,7 @@ use crate::{
 const BUFFER_BYTES: usize = 64 << 10;
 /// How long a server may be silent, unless `Wire::patience` is changed.
 pub const PATIENCE: Duration = Duration::from_mins(2);
+const GREETING_PATIENCE: Duration = Duration::from_secs(20);
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
@@ -42,7 +43,15 @@ impl Wire {
             connecting.map_err(|_| unreachable(server, "timed out"))?.map_err(|error| unreachable(server, error))?;
         stream.set_nodelay(true).map_err(|error| unreachable(server, error))?;
         let wire = Wire::over(Box::new(stream), server.clone(), false);
-        if server.starts_with_tls { wire.start_tls(pinned).await } else { Ok(wire) }
+        if server.starts_with_tls { wire.start_tls(pinned).await } else { wire.await_greeting().await }
+    }
+
+    /// A port that begins with TLS waits for us to speak, and so never greets.
+    async fn await_greeting(mut self) -> Result<Wire, Fault> {
+        match timeout(GREETING_PATIENCE, self.readable()).await {
+            Ok(()) => Ok(self),
+            Err(_) => Err(self.broken("it sends no greeting; if the port begins with TLS, write imaps:// or smtps://")),
+        }
     }
 
     fn over(stream: Box<dyn Stream>, server: Server, is_encrypted: bool) -> Wire {
@@ -96,6 +105,9 @@ impl Wire {
         match timeout(self.patience, self.stream.fill_buf()).await {
             Ok(Ok([])) => Err(unreachable(&self.server, "the server closed the connection")),
             Ok(Ok(bytes)) => Ok(bytes),
+            Ok(Err(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                Err(unreachable(&self.server, "the server closed the connection"))
+            }
             Ok(Err(error)) => Err(unreachable(&self.server, error)),
             Err(_) => Err(unreachable(&self.server, "timed out")),
         }

@@ -156,7 +156,13 @@ async fn check_account(
     };
 
     let answer = timeout(PROVIDER_DEADLINE, provider.identity()).await;
-    let answer = answer.map_err(|_| fail("provider", Code::ProviderUnreachable, &"it does not answer"))?;
+    let answer = answer.map_err(|_| {
+        fail(
+            "provider",
+            Code::ProviderUnreachable,
+            &format!("it does not answer within {} s", PROVIDER_DEADLINE.as_secs()),
+        )
+    })?;
     let identity = answer.map_err(|fault| fail("provider", fault.condition(), &fault.brief()))?;
     checks.push(Check::ok(name("provider"), format_args!("{} accepts the key", account.provider)));
     checks.extend(identity.clock.map(|theirs| check_clock(name("clock"), theirs)));

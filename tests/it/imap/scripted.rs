@@ -166,6 +166,15 @@ fn a_vouching_server_does_not_make_unsigned_recipients_count() {
 }
 
 #[test]
+fn the_mailboxs_own_tagged_address_gets_no_copy_of_a_reply() {
+    let mut world = Scripted::running();
+    world.server.deliver(&letter(OWNER, "Tagged", &[VOUCHED, &format!("To: {}", BOT.replace('@', "+shop@"))]));
+    world.ask(&[]);
+    world.expect_answers(&["Tagged"]);
+    assert_eq!(world.smtp.taken()[0].recipients, [OWNER]);
+}
+
+#[test]
 fn a_folder_that_cannot_be_opened_holds_up_no_mail_and_is_reported() {
     let mut world = Scripted::running();
     world.server.lock().folders.insert("Junk".into(), ("\\Junk", Vec::new()));

@@ -120,7 +120,8 @@ fn a_refused_recipient_is_reported_and_blocks_no_other() {
         "RCPT TO:<ann@example.org>" if std::mem::take(&mut is_greylisted) => Step::Answer("450 4.2.0 greylisted"),
         _ => Step::Accept,
     });
-    send(&post, json!({"to": [OWNER, "gone@example.org"], "cc": CUSTOMER}));
+    let sent = send(&post, json!({"to": [OWNER, "gone@example.org"], "cc": CUSTOMER}));
+    assert!(sent["queued"] == true || sent["not_sent_to"] == json!(["gone@example.org", CUSTOMER]), "{sent}");
     post.expect_sent(&["Note", "Note"]);
     let items = post.until_pending(&["failed_send"]);
     assert!(
@@ -143,7 +144,7 @@ fn a_bounce_fails_the_send_that_caused_it_for_its_recipient_alone() {
     post.ask("Bounces");
     post.expect_sent(&["Re: Bounces"]);
     post.client().append("INBOX", "", &bounce(&post.smtp.taken()[0].header("Message-ID"), OWNER));
-    let items = post.until_pending(&["failed_send", "held_mail"]);
+    let items = post.until_pending(&["failed_send"]);
     assert!(items[0].to_string().contains("550 mailbox is full"), "{items}");
     assert_eq!(post.outcome_of("Bounces"), "unanswered");
     post.ok(&["approve", items[0]["id"].as_str().unwrap()]);
