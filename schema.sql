@@ -6,7 +6,7 @@
 -- again while the provider keeps it. Nothing else can: this database is not only a cache.
 
 PRAGMA application_id = 0x72737465; -- "rste"
-PRAGMA user_version = 5;
+PRAGMA user_version = 6;
 
 CREATE TABLE mailbox (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -70,6 +70,7 @@ CREATE INDEX message_trashed ON message (mailbox) WHERE deleted_at IS NOT NULL;
 CREATE INDEX message_with_files ON message (mailbox) WHERE attachments > 0;
 CREATE INDEX message_flagged ON message (mailbox) WHERE flag IS NOT NULL;
 CREATE INDEX message_unsettled ON message (mailbox) WHERE stage IN ('in_review', 'under_way');
+CREATE INDEX message_without_token ON message (size_bytes) WHERE token IS NULL AND trust IS NOT NULL;
 CREATE INDEX message_arrival ON message (arrival) WHERE arrival IS NOT NULL;
 
 CREATE TABLE body (
@@ -225,7 +226,7 @@ CREATE TABLE outbox (
     author        TEXT NOT NULL,      -- route, agent, owner, notice
     approved      INTEGER NOT NULL DEFAULT 0,
     parent        INTEGER REFERENCES message ON DELETE SET NULL, -- the message that it answers or forwards
-    counted_for   TEXT,               -- the correspondent whose cap it counts against, if it is an automatic reply
+    counted_for   TEXT,               -- the correspondent whose cap it counts against, if it is an automatic reply or a follow-up
     created_at    INTEGER NOT NULL,
     state         TEXT NOT NULL,      -- review, queued, parked, unknown, failed; then sent or rejected
     reason        TEXT,               -- the kind of review or of rejection
@@ -244,6 +245,7 @@ CREATE TABLE outbox (
     is_reply      INTEGER NOT NULL DEFAULT 0, -- it answers `parent`; a forward and a notice do not
     was_reviewed  INTEGER NOT NULL DEFAULT 0,
     was_edited    INTEGER NOT NULL DEFAULT 0,
+    is_follow_up  INTEGER NOT NULL DEFAULT 0, -- an agent's further reply to mail that has its answer
     UNIQUE (mailbox, key)
 ) STRICT;
 CREATE INDEX outbox_open ON outbox (state, number, mailbox) WHERE state NOT IN ('sent', 'rejected');
@@ -347,6 +349,22 @@ CREATE INDEX turn_cost_at ON turn_cost (at);
 
 -- Whom each mailbox has written to.
 CREATE TABLE correspondent (
+    mailbox INTEGER NOT NULL,
+    address TEXT NOT NULL,
+    PRIMARY KEY (mailbox, address)
+) STRICT, WITHOUT ROWID;
+
+-- The texts that an agent's tools have shown it in the last day. A row outlives its message.
+CREATE TABLE shown (
+    digest  INTEGER PRIMARY KEY,      -- of the message's key and the text
+    message INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    text    TEXT NOT NULL
+) STRICT;
+CREATE INDEX shown_at ON shown (at, message);
+
+-- The correspondents to whom the mailbox has only sent replies that no person approved.
+CREATE TABLE answered_stranger (
     mailbox INTEGER NOT NULL,
     address TEXT NOT NULL,
     PRIMARY KEY (mailbox, address)

@@ -110,8 +110,3 @@ fn camel_case(value: Value) -> Value {
         other => other,
     }
 }
-
-/// A tool error's text, in the form that hosts know from e2a's MCP server.
-pub fn error_text(code: &str, retryable: bool, message: &str) -> String {
-    format!("e2a error [{code}]{}: {message}", if retryable { " (retryable)" } else { "" })
-}

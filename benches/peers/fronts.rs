@@ -11,14 +11,14 @@ use crate::{
 };
 
 /// Posts JSON over a connection that stays open.
-struct Http {
+pub struct Http {
     client: reqwest::Client,
     url: String,
     token: String,
 }
 
 impl Http {
-    fn new(url: String, token: String) -> Http {
+    pub fn new(url: String, token: String) -> Http {
         let client = restante::net::client(&url.parse().unwrap(), restante::net::Proxy::Never).unwrap();
         Http { client, url, token }
     }
@@ -34,9 +34,13 @@ impl Http {
         serde_json::from_str(text.lines().find_map(|line| line.strip_prefix("data: ")).unwrap_or(&text)).unwrap()
     }
 
-    fn call(&self, tool: &str, arguments: Value) -> Value {
+    pub fn try_call(&self, tool: &str, arguments: Value) -> Value {
         let params = json!({"name": tool, "arguments": arguments});
-        let answer = self.post(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}));
+        self.post(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))
+    }
+
+    pub fn call(&self, tool: &str, arguments: Value) -> Value {
+        let answer = self.try_call(tool, arguments);
         assert!(answer["result"].is_object() && answer["result"]["isError"] != true, "{answer}");
         answer
     }

@@ -14,18 +14,20 @@ mod rig;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
+mod tasks;
 
 use corpus::Corpus;
 
 type Section = (&'static str, fn(&Corpus));
 
-const SECTIONS: [Section; 11] = [
+const SECTIONS: [Section; 12] = [
     ("idle", listeners::idle),
     ("forward", listeners::forward),
     ("burst", listeners::burst),
     ("backlog", listeners::backlog),
     ("imap-sync", imap::first_sync),
     ("imap-new", imap::new_mail),
+    ("tasks", tasks::beside_e2a),
     ("mcp", fronts::beside_e2a),
     ("import", mirror::import),
     ("search", mirror::search),

@@ -4,6 +4,7 @@
 
 mod archive;
 mod control;
+mod help;
 mod mail;
 mod shared;
 mod start;
@@ -11,7 +12,7 @@ mod start;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::{
     archive::{export, import},
@@ -35,9 +36,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a sandbox gateway and a daemon on throw-away state; nothing is mailed
+    /// Try restante with a sandbox gateway; nothing is mailed
     Dev(dev::Args),
-    /// Check a key, store it in the keychain and add its account to the config
+    /// Add an account, and store its key in the keychain
     Login(login::Login),
     /// Remove an account's key
     Logout(login::Logout),
@@ -45,7 +46,9 @@ enum Command {
     Run(run::Flags),
     /// Have systemd or launchd keep the daemon running
     Service(service::Args),
-    /// Print or forward new mail as `e2a listen` does, with its flags, variables and config file
+    /// Print or forward new mail, as `e2a listen` does
+    ///
+    /// It takes the same flags, variables and config file.
     Listen(listen::Args),
     /// Print the entry that connects an agent host
     Connect(connect::Args),
@@ -80,11 +83,17 @@ enum Command {
     /// Close what is pending
     Reject(decide::Reject),
     /// Tell a message's whole story
-    Why { id: String },
+    Why {
+        /// The message's id, or a unique prefix of it
+        id: String,
+    },
     /// Give mail to the routes again
     Replay(routes::Replay),
     /// End the turn that is running for a message, at once
-    Cancel { id: String },
+    Cancel {
+        /// The message's id, or a unique prefix of it
+        id: String,
+    },
     /// Stop forwarding on a route, on all, or in one thread
     Pause(routes::Target),
     /// Go on after a pause, a cap or a hand-over
@@ -93,18 +102,27 @@ enum Command {
     Status,
     /// Show what came in, what became of it, and what the agent cost
     Report(control::report::Args),
-    /// Check config, keys, provider, database, service and routes; exits with 8 for warnings and 9 for failures
+    /// Check config, keys, provider, database, service and routes
+    ///
+    /// It exits with 8 for warnings and 9 for failures.
     Doctor,
     /// Open the web console, by a link that works once
     Console(console::Args),
     /// Copy the database to a new file, while the daemon runs
-    Backup { file: std::path::PathBuf },
+    Backup {
+        /// Where to write the copy; nothing may be there yet
+        file: std::path::PathBuf,
+    },
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will load the script
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main() -> ExitCode {
-    let Cli { json, command } = Cli::parse();
+    let Cli { json, command } =
+        Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
     if matches!(command, Command::Run(_) | Command::Listen(_)) {
         allocator::return_large_blocks();
     }
@@ -167,5 +185,18 @@ mod tests {
     #[test]
     fn every_command_is_well_formed() {
         <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+
+    #[test]
+    fn every_argument_has_help() {
+        let mut commands = vec![<super::Cli as clap::CommandFactory>::command()];
+        let mut blank = Vec::new();
+        while let Some(command) = commands.pop() {
+            let unexplained =
+                command.get_arguments().filter(|it| it.get_help().is_none_or(|help| help.to_string().starts_with('[')));
+            blank.extend(unexplained.map(|argument| format!("{} {}", command.get_name(), argument.get_id())));
+            commands.extend(command.get_subcommands().cloned());
+        }
+        assert!(blank.is_empty(), "{blank:?}");
     }
 }

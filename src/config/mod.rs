@@ -89,12 +89,13 @@ pub struct Sends {
     pub expire_after: Period,
     pub on_expiry: Expiry,
     /// The folders from which files may be attached by path.
+    #[serde(deserialize_with = "one_or_many")]
     pub attach_from: Vec<PathBuf>,
 }
 
 impl Default for Sends {
     fn default() -> Sends {
-        Sends { review: Review::Never, expire_after: Period(7 * DAY), on_expiry: Expiry::Reject, attach_from: vec![] }
+        Sends { review: Review::Risky, expire_after: Period(7 * DAY), on_expiry: Expiry::Reject, attach_from: vec![] }
     }
 }
 
@@ -102,6 +103,8 @@ impl Default for Sends {
 #[serde(rename_all = "kebab-case")]
 pub enum Review {
     Never,
+    /// Sends that could pass mail on to a stranger, once the agent has read a stranger's mail.
+    Risky,
     NewRecipients,
     Always,
 }
@@ -127,6 +130,7 @@ pub struct Retention {
 pub struct Notify {
     pub desktop: bool,
     /// A program and its arguments.
+    #[serde(deserialize_with = "one_or_many")]
     pub command: Vec<String>,
     pub mail: Option<Address>,
     /// The least time between two notifications.

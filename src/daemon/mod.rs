@@ -65,6 +65,7 @@ impl Daemon {
             places: places.clone(),
             http: Default::default(),
             console,
+            sightings: Default::default(),
             started_at: Time::now(),
         });
         let syncer = Syncer {

@@ -146,7 +146,7 @@ impl Work for Forwarder {
                 batch.look_again_in(wait);
                 0
             });
-            Scheduler::new(tx, &config, &endpoint, batch).begin_turns(slots)?;
+            Scheduler::new(tx, &config, self.store.waits(), &endpoint, batch).begin_turns(slots)?;
         }
         Ok(())
     }

@@ -14,7 +14,8 @@ use crate::{
     config::{Config, Route},
     queue::{Batch, Work},
     state::delivery::{Event, State, Status},
-    store::{Delivery, Key, Message, Tx},
+    store::{Delivery, Key, Message, Tx, Waits},
+    time::Time,
 };
 
 const MAX_MESSAGES_PER_TURN: u32 = 10;
@@ -26,14 +27,21 @@ pub struct Scheduler<'a, W: Work> {
     endpoint: &'a Arc<Endpoint>,
     route: &'a Arc<Route>,
     gate: Gate<'a>,
+    waits: &'a Waits,
     /// Has the running turns of all routes, and takes the turns that begin.
     batch: &'a mut Batch<W>,
 }
 
 impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W> {
-    pub fn new(tx: &'a Tx, config: &'a Config, endpoint: &'a Arc<Endpoint>, batch: &'a mut Batch<W>) -> Self {
+    pub fn new(
+        tx: &'a Tx,
+        config: &'a Config,
+        waits: &'a Waits,
+        endpoint: &'a Arc<Endpoint>,
+        batch: &'a mut Batch<W>,
+    ) -> Self {
         let route = &endpoint.route;
-        Scheduler { tx, endpoint, route, gate: Gate::new(tx, config, route), batch }
+        Scheduler { tx, endpoint, route, gate: Gate::new(tx, config, route), waits, batch }
     }
 
     /// Begins turns until the route has `slots` of them running.
@@ -47,7 +55,7 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
         while let Some(last) = page.last().cloned() {
             for delivery in page {
                 let thread = tx.thread_of(delivery.message)?;
-                if !busy_threads.insert(thread) || !self.is_due(&delivery) {
+                if !busy_threads.insert(thread) || !self.is_due(&delivery)? {
                     continue;
                 }
                 match self.begin_turn(delivery)? {
@@ -78,13 +86,15 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
         self.batch.running.iter().filter(|ticket| ticket.route.name == self.route.name)
     }
 
-    fn is_due(&mut self, delivery: &Delivery) -> bool {
+    fn is_due(&mut self, delivery: &Delivery) -> Result<bool> {
         // A delivery that was closed and replayed during its turn waits for that turn to end.
         let is_running = self.running_here().any(|ticket| ticket.messages.contains(&delivery.message));
-        match &delivery.state {
-            State::Waiting(Some(retry)) => !is_running && self.batch.is_due(retry.at),
-            _ => !is_running,
-        }
+        let due_at = match &delivery.state {
+            State::Waiting(Some(retry)) => retry.at,
+            _ if delivery.may_answer() => self.waits.reserved_until(self.tx, delivery.message)?,
+            _ => Time::EPOCH,
+        };
+        Ok(!is_running && self.batch.is_due(due_at))
     }
 
     /// A route runs one turn with large mail at a time, which bounds memory.
@@ -144,7 +154,7 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
             if next.turn != first.turn {
                 break;
             }
-            if !self.is_due(&next) || self.waits_for_large_mail(&message) {
+            if !self.is_due(&next)? || self.waits_for_large_mail(&message) {
                 return Ok(Followers::SomeBlocked);
             }
             match self.gate.admit(&next, &message, &self.batch.running)? {

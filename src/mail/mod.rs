@@ -12,6 +12,7 @@ mod outgoing;
 pub mod parsed;
 pub mod plain;
 pub mod query;
+pub mod repeat;
 pub mod results;
 pub mod stop;
 mod summary;

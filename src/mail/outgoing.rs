@@ -110,12 +110,19 @@ impl Outgoing {
         (self.html, self.text) = (markdown_to_html(&text), text);
     }
 
+    /// Gives mail without HTML the HTML form of its Markdown. A forward gets none, since that would lack the original.
+    pub fn add_html_for_markdown(&mut self) {
+        if self.html.is_none() && !matches!(self.purpose, Purpose::Forward(_)) && self.text.len() <= MAX_BODY_CHARS / 4
+        {
+            self.html = markdown_to_html(&self.text);
+        }
+    }
+
     /// Adds a signature under the usual delimiter, by which mail programs know it.
     pub fn sign(&mut self, signature: &str) {
         self.text += &signature_block(signature);
         if let Some(html) = &mut self.html {
-            let lines: Vec<_> = undelimited(signature).lines().map(ammonia::clean_text).collect();
-            *html += &format!("<p>-- <br>{}</p>\n", lines.join("<br>").replace("&#32;", " "));
+            *html += &format!("<p>-- <br>{}</p>\n", as_html(undelimited(signature)));
         }
     }
 
@@ -125,7 +132,12 @@ impl Outgoing {
 
     pub fn quote(&mut self, parent: &Summary, parsed: &ParsedMail) {
         let sender = parent.header_from.as_deref().unwrap_or("the sender");
-        self.text += &format!("\n\nOn {}, {sender} wrote:\n", date_line(parent.created_at));
+        let opening = format!("On {}, {sender} wrote:", date_line(parent.created_at));
+        if let Some(html) = &mut self.html {
+            *html +=
+                &format!("<p>{}</p><blockquote>{}</blockquote>\n", as_html(&opening), as_html(parsed.text.whole()));
+        }
+        self.text += &format!("\n\n{opening}\n");
         self.text.extend(parsed.text.whole().lines().flat_map(|line| ["> ", line, "\n"]));
     }
 
@@ -186,6 +198,10 @@ impl Outgoing {
     }
 }
 
+fn as_html(text: &str) -> String {
+    text.lines().map(ammonia::clean_text).collect::<Vec<_>>().join("<br>").replace("&#32;", " ")
+}
+
 fn signature_block(signature: &str) -> String {
     format!("\n\n-- \n{}", undelimited(signature))
 }
@@ -223,7 +239,7 @@ pub struct Accepted {
 
 /// What the provider said when it took a send. `status` is its own word, which is shown and never acted on.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Receipt {
     pub status: String,
     pub message_id: String,

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use super::Address;
 use crate::time::Time;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     #[default]
@@ -104,7 +104,7 @@ impl Stage {
 
 /// The provider's own words about sent mail. They are shown to callers; decisions go by [`Stage`].
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sending {
     pub delivery_status: Option<String>,
     pub delivery_detail: Option<String>,

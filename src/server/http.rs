@@ -80,7 +80,7 @@ async fn authorize(
     let Options { read_only, mailbox, toolsets } = options;
     match toolsets.split_terminator(',').map(|name| Toolset::from_str(name, true)).collect() {
         Ok(toolsets) => {
-            let grant = Grant::agent().narrowed(Narrowing { read_only, mailbox, toolsets, account: None });
+            let grant = Grant::agent().narrowed(Narrowing { read_only, mailbox, toolsets, ..Narrowing::default() });
             request.extensions_mut().insert(Arc::new(grant));
             next.run(request).await
         }

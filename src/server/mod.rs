@@ -5,4 +5,5 @@ pub mod http;
 mod loopback;
 pub mod mcp;
 mod metrics;
+mod roots;
 pub mod socket;

@@ -318,7 +318,7 @@ impl State {
             State::Ended { ending: Answered | AlreadyAnswered | AnsweredByTool | AnsweredByOwner, .. } => {
                 Status::Answered
             }
-            State::Ended { ending: Delivered | Observed | Automated, .. } => Status::Delivered,
+            State::Ended { ending: Delivered | Observed | Automated | Awaited, .. } => Status::Delivered,
             State::Ended {
                 ending:
                     OwnMail | Duplicate | Bounce | Trashed | Silent | Rejected | Dismissed | Cancelled | Stop | OwnersReply

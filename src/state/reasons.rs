@@ -180,6 +180,8 @@ pub enum Ending {
     AnsweredByOwner,
     /// This message is the owner's reply to someone else. The mailbox only got a copy.
     OwnersReply,
+    /// An agent waited for this answer to its own mail, and has shown that it got it.
+    Awaited,
     Delivered,
     Observed,
     Automated,
@@ -213,6 +215,7 @@ impl Reason for Ending {
             Ending::Stop => "it stopped the agent's work in its thread",
             Ending::OwnersReply => "it is the owner's reply to someone else, and needs no answer",
             Ending::Dismissed => "the owner left it unanswered",
+            Ending::Awaited => "the agent was waiting for it, and got it from `wait_for_message`",
             Ending::Delivered => "the webhook took it",
             Ending::Observed => "the route mails nothing back",
             Ending::Automated => "it is automated mail, which is shown to the agent and never answered",

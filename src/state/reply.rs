@@ -11,8 +11,10 @@ pub enum Path {
     /// The message's one automatic reply: a route's answer, or an agent's tool call that takes its place.
     /// It carries the reason if the route, or a doubt about the answer, calls for review.
     Automatic(Option<Review>),
-    /// An agent's tool call that sends an extra reply to a message, or replies to a message that no route answers.
-    Further(Option<Review>),
+    /// An agent's tool call that replies to a message that no route answers.
+    Unrouted(Option<Review>),
+    /// An agent's tool call that adds to a reply.
+    FollowUp(Option<Review>),
     /// A person approves an automatic reply that was held.
     Approval,
 }
@@ -42,7 +44,8 @@ pub fn check(path: Path, facts: Facts) -> Verdict {
         Path::Automatic(_) | Path::Approval if facts.is_answered => return Verdict::AlreadyAnswered,
         Path::Approval => return Verdict::Send,
         Path::Automatic(review) => (review, hold),
-        Path::Further(review) => (review, hold.filter(|&hold| hold == Hold::Paused)),
+        Path::FollowUp(review) => (review, facts.hold),
+        Path::Unrouted(review) => (review, hold.filter(|&hold| hold == Hold::Paused)),
     };
     if hold == Some(Hold::HandedOver) && review.as_ref().is_none_or(|review| review.kind == ReviewKind::Routine) {
         return Verdict::Hold(Review::handed_over(Hold::HandedOver.meaning()));

@@ -279,6 +279,7 @@ fn after_failure(
     strum::Display,
     EnumString,
     IntoStaticStr,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

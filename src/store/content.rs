@@ -39,19 +39,27 @@ impl Content {
         Ok(Content { compressed, codes: Code::all_in_mail(derived.raw(), derived.source.parsed()), derived })
     }
 
+    pub fn parsed(&self) -> &crate::mail::parsed::ParsedMail {
+        self.derived.source.parsed()
+    }
+
     pub fn raw(&self) -> &[u8] {
         self.derived.raw()
     }
 
     /// For mail that no provider has described. Its id comes from its bytes, so importing it again adds nothing.
-    pub fn imported(raw: Vec<u8>, mailbox: &Address) -> Result<(Summary, Content)> {
+    /// `stored_at` is the time in its mbox envelope or of its file, and dates mail that has no other time.
+    pub fn imported(raw: Vec<u8>, mailbox: &Address, stored_at: Option<Time>) -> Result<(Summary, Content)> {
         let content = Content::of(raw)?;
         let parsed = content.derived.source.parsed();
         let addresses = |parties: &[Party]| parties.iter().map(|party| party.address.clone()).collect();
+        // Mail with a date in the future would stand above all new mail.
+        let is_past = |date: &Time| *date < Time::now() + DAY;
+        let date = parsed.date.map(Time::from).filter(is_past);
+        let received = || crate::mail::parsed::Head::of(&content.derived.source.raw).received_at().filter(is_past);
         let mut summary = Summary {
             id: format!("imp_{}", hex::encode(&Sha256::digest(&content.derived.source.raw)[..10])),
-            // Mail with no date, or one in the future, would otherwise stand above all new mail.
-            created_at: parsed.date.map(Time::from).filter(|&date| date < Time::now() + DAY).unwrap_or_default(),
+            created_at: date.or_else(received).or(stored_at.filter(is_past)).unwrap_or_else(Time::now),
             header_from: parsed.from.as_ref().map(|party| party.address.clone()),
             to: addresses(&parsed.to),
             cc: addresses(&parsed.cc),
@@ -154,17 +162,7 @@ impl Tx {
         Ok((!before.has_body).then_some(key))
     }
 
-    /// Returns false if the message was there already.
-    pub fn store_imported(&self, mailbox: &Mailbox, summary: &Summary, content: &Content) -> Result<bool> {
-        if self.exists("SELECT 1 FROM message WHERE id = ? AND mailbox = ?", (&summary.id, mailbox.id))? {
-            return Ok(false);
-        }
-        let key = self.insert(mailbox.id, summary, Origin::Imported)?;
-        self.store_content(mailbox, key, summary, content, &Evidence::default(), (Trust::Unverified, None))?;
-        Ok(true)
-    }
-
-    fn store_content(
+    pub(super) fn store_content(
         &self,
         mailbox: &Mailbox,
         key: Key,

@@ -81,6 +81,10 @@ impl Selection {
 
 impl Db {
     pub fn find(&self, selection: &Selection) -> Result<Vec<Message>> {
+        self.messages(self.find_keys(selection)?)
+    }
+
+    pub fn find_keys(&self, selection: &Selection) -> Result<Vec<Key>> {
         // A waiting caller looks only at a few new messages, so each is checked against the text index in turn.
         let (text, others) = match selection.order {
             Order::Arrival(_) => (None, selection.query.all.iter().collect()),
@@ -96,7 +100,7 @@ impl Db {
             keys.dedup();
             keys.truncate(selection.limit as usize);
         }
-        self.messages(keys)
+        Ok(keys)
     }
 
     fn keys(&self, (sql, values): (String, Vec<Value>)) -> Result<Vec<Key>> {

@@ -9,7 +9,7 @@ use crate::mail::{Address, Label, Summary};
 
 /// A message matches if every field that is set does. A text matches as a substring, in upper or lower case.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RuleTest {
     pub email: Option<Address>,
     pub from: Option<String>,
@@ -27,7 +27,7 @@ impl RuleTest {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct LabelRule {
     pub rule_id: u32,
     pub label: Label,
@@ -35,7 +35,7 @@ pub struct LabelRule {
     pub test: RuleTest,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct LabelSummary {
     pub name: String,
     pub skip_inbox: bool,

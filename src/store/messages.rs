@@ -106,6 +106,12 @@ impl Message {
         recipients.into_iter().any(|recipient| Address::of(recipient).is_ok_and(|it| it.is_among(&writers)))
     }
 
+    /// The person against whose cap a reply to this message counts.
+    pub fn correspondent(&self, route: Option<&Route>) -> String {
+        let sender = || self.summary.sender().map(|sender| sender.to_string()).unwrap_or_default();
+        route.map_or_else(sender, |route| route.correspondent(&self.summary))
+    }
+
     /// Whether older mail may belong before it in its thread.
     pub fn continues_a_thread(&self) -> bool {
         self.is_reply || self.summary.conversation_id.is_some()

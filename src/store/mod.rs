@@ -18,6 +18,8 @@ mod file_texts;
 mod find;
 mod fts;
 mod grams;
+mod ids;
+mod imports;
 mod index;
 mod labels;
 mod large;
@@ -36,6 +38,7 @@ mod pending;
 mod replies;
 mod report;
 mod row;
+mod shown;
 mod source;
 mod stale_drafts;
 mod summaries;
@@ -45,6 +48,7 @@ pub mod testing;
 mod tests;
 mod threads;
 mod upkeep;
+mod waits;
 mod writer;
 
 use std::{
@@ -66,6 +70,7 @@ pub use failure::StorageState;
 pub use fetches::Fetch;
 pub use file_texts::FileText;
 pub use find::{Order, Selection, TooSlow};
+pub use ids::AmbiguousId;
 pub use index::Derived;
 pub use labels::{LabelRule, LabelSummary, RuleTest};
 pub use large::slot_if_large;
@@ -80,8 +85,10 @@ pub use pending::{Page, PendingItem, Told};
 pub use report::{DraftCounts, Fate, MailFate, ModelUse, TurnCost};
 use row::Row;
 use rusqlite::{Connection, OptionalExtension, Params};
+pub use shown::{Sighting, Writer};
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
+pub use waits::{Offer, Waits};
 
 use crate::{
     health::Health,
@@ -120,6 +127,7 @@ struct Shared {
     topics: Topics,
     monitor: failure::Monitor,
     clock: Clock,
+    waits: Waits,
 }
 
 impl Store {
@@ -137,6 +145,7 @@ impl Store {
             topics,
             monitor,
             clock,
+            waits: Waits::default(),
         })))
     }
 
@@ -146,6 +155,10 @@ impl Store {
 
     pub fn path(&self) -> &Path {
         &self.0.path
+    }
+
+    pub fn waits(&self) -> &Waits {
+        &self.0.waits
     }
 
     pub fn health(&self) -> &Health {

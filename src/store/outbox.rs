@@ -112,6 +112,7 @@ impl Db {
 impl Tx {
     pub fn queue_send(&self, mut new: NewSend) -> Result<OutboxEntry> {
         let spent_keys = self.take_over_key(new.mailbox, &new.key)?;
+        self.note_answered_strangers(&new)?;
         let files = serde_json::to_string(&new.mail.files)?;
         for file in &mut new.mail.files {
             file.data = String::new();
@@ -120,9 +121,9 @@ impl Tx {
         let state = new.review.map_or(State::Queued(Tries::default()), State::Review);
         self.run(
             "INSERT INTO outbox (id, mailbox, key, caller_key, spent_keys, digest, author, parent, counted_for,
-                                 created_at, state, mail, is_reply)
+                                 created_at, state, mail, is_reply, is_follow_up)
              VALUES (:id, :mailbox, :key, :caller_key, :spent_keys, :digest, :author, :parent, :counted_for,
-                     :created_at, :state, :mail, :is_reply)",
+                     :created_at, :state, :mail, :is_reply, :is_follow_up)",
             named_params! {
                 ":id": format!("{}{}", OutboxEntry::ID_PREFIX, random_hex::<12>()),
                 ":mailbox": new.mailbox,
@@ -137,6 +138,7 @@ impl Tx {
                 ":state": state.status(),
                 ":mail": Json(&new.mail),
                 ":is_reply": is_reply,
+                ":is_follow_up": new.is_follow_up,
             },
         )?;
         let number = self.connection.last_insert_rowid();
@@ -245,6 +247,7 @@ impl Tx {
     pub fn accept_send(&self, mailbox: &Mailbox, send: &mut OutboxEntry, accepted: Accepted) -> Result<()> {
         let stage = accepted.stage;
         self.advance_send(send, Event::Accepted(accepted))?;
+        self.note_chosen_recipients(send)?;
         let parent = send
             .parent
             .filter(|_| send.is_reply || send.author == Author::Notice)

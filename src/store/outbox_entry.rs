@@ -34,6 +34,8 @@ pub struct NewSend {
     /// The other messages of the parent's turn.
     pub also_answers: Vec<Key>,
     pub counted_for: Option<String>,
+    /// An agent's further reply to mail that has its answer.
+    pub is_follow_up: bool,
     pub review: Option<Review>,
     pub mail: Outgoing,
 }
@@ -52,6 +54,7 @@ impl NewSend {
             parent: None,
             also_answers: Vec::new(),
             counted_for: None,
+            is_follow_up: false,
             review: None,
             mail,
         })

@@ -84,8 +84,7 @@ impl Tx {
         route: Option<&Route>,
         caps: Caps,
     ) -> Result<Option<OutboxEntry>> {
-        let sender = || parent.summary.sender().map(|sender| sender.to_string()).unwrap_or_default();
-        let correspondent = route.map_or_else(sender, |route| route.correspondent(&parent.summary));
+        let correspondent = parent.correspondent(route);
         new.review = match self.check_reply(parent, Path::Automatic(new.review), caps, &correspondent)? {
             Verdict::AlreadyAnswered => return Ok(None),
             Verdict::Hold(review) => Some(review),

@@ -18,7 +18,8 @@ pub(super) const IS_QUIET: &str = "(m.automated IS 1 AND m.form_or_group IS NULL
 /// A person has dealt with it, or it needs no answer of its own.
 pub(super) fn is_closed() -> String {
     use Ending::*;
-    let endings = sql_list([Rejected, Dismissed, Cancelled, Stop, OwnersReply, AnsweredByOwner, Duplicate, OwnMail]);
+    let endings =
+        sql_list([Rejected, Dismissed, Cancelled, Stop, OwnersReply, AnsweredByOwner, Duplicate, OwnMail, Awaited]);
     format!("EXISTS (SELECT 1 FROM delivery WHERE message = m.key AND state = 'ended' AND reason IN {endings})")
 }
 /// When the first reply that has not failed left the mailbox; NULL if none has.

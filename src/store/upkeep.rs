@@ -36,6 +36,7 @@ impl Tx {
         ] {
             self.run(sql, [])?;
         }
+        self.note_shown(&[])?;
         for topic in [Topic::Fetches, Topic::Changes, Topic::Outbox, Topic::Deliveries, Topic::Index] {
             self.nudge(topic);
         }

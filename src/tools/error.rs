@@ -7,9 +7,10 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::{
+    config::Vendor,
     mail::{plain::one_line, query::QueryError},
     provider::Fault,
-    store::TooSlow,
+    store::{AmbiguousId, TooSlow},
 };
 
 const MAX_MESSAGE_CHARS: usize = 500;
@@ -30,6 +31,8 @@ pub struct ToolError {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Upstream {
+    /// The provider that answered with this error.
+    pub provider: Option<String>,
     pub status: Option<u16>,
     pub request_id: Option<String>,
     pub retry_after_seconds: Option<u64>,
@@ -42,6 +45,19 @@ impl ToolError {
     pub fn new(code: &str, message: impl Display) -> ToolError {
         let message = one_line(&format!("{message:#}")).chars().take(MAX_MESSAGE_CHARS).collect();
         ToolError { code: code.to_owned(), message, remedy: remedy_for(code).to_owned(), ..ToolError::default() }
+    }
+
+    pub fn from_provider(vendor: Vendor, fault: &Fault) -> ToolError {
+        let mut error = ToolError::from(fault);
+        error.upstream.provider = fault.status.map(|_| vendor.to_string());
+        error
+    }
+
+    /// The error as one line, in the form that hosts know from e2a's MCP server.
+    pub fn text(&self) -> String {
+        let ToolError { code, message, remedy, .. } = self;
+        let source = self.upstream.provider.as_deref().unwrap_or("restante");
+        format!("{source} error [{code}]{}: {message}. {remedy}", if self.retryable { " (retryable)" } else { "" })
     }
 
     pub fn invalid(message: impl Display) -> ToolError {
@@ -99,6 +115,7 @@ pub fn remedy_for(code: &str) -> &'static str {
 impl From<&Fault> for ToolError {
     fn from(fault: &Fault) -> ToolError {
         let upstream = Box::new(Upstream {
+            provider: None,
             status: Some(fault.status.unwrap_or(0)),
             request_id: fault.request_id.clone(),
             retry_after_seconds: fault.retry_after.map(|wait| wait.as_secs()),
@@ -112,6 +129,9 @@ impl From<anyhow::Error> for ToolError {
     fn from(error: anyhow::Error) -> ToolError {
         if let Some(fault) = error.downcast_ref::<Fault>() {
             return fault.into();
+        }
+        if error.is::<AmbiguousId>() {
+            return ToolError::new("ambiguous_id", error).remedy("Give more of the id.");
         }
         if error.is::<QueryError>() || error.is::<TooSlow>() {
             return ToolError::invalid(error);

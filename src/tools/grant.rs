@@ -29,7 +29,7 @@ impl Effect {
 pub enum Toolset {
     /// Reading, searching, waiting and sending; always on
     Mail,
-    /// Buckets and filing rules
+    /// Label settings and filing rules
     Labels,
     Drafts,
     /// The provider's record of the mailbox
@@ -63,6 +63,8 @@ pub struct Grant {
     /// The account that administration is about.
     pub account: Option<String>,
     pub toolsets: Vec<Toolset>,
+    /// A model reads the results, so each is kept small.
+    pub small_results: bool,
 }
 
 /// The limits that a client asks to have put on itself.
@@ -73,11 +75,13 @@ pub struct Narrowing {
     pub mailbox: Option<Address>,
     pub account: Option<String>,
     pub toolsets: Vec<Toolset>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub small_results: bool,
 }
 
 impl Grant {
     pub fn agent() -> Grant {
-        Grant::default()
+        Grant { small_results: true, ..Grant::default() }
     }
 
     pub fn owner() -> Grant {
@@ -88,6 +92,7 @@ impl Grant {
     pub fn narrowed(&self, narrowing: Narrowing) -> Grant {
         Grant {
             owner: self.owner,
+            small_results: self.small_results || narrowing.small_results,
             read_only: self.read_only || narrowing.read_only,
             mailbox: self.mailbox.clone().or(narrowing.mailbox),
             account: self.account.clone().or(narrowing.account),

@@ -2,12 +2,15 @@
 //! MCP, the CLI and the console all call tools through this module.
 
 mod admin;
+pub mod brief;
 mod error;
 mod grant;
 pub mod mail;
 pub mod owner;
+mod room;
 mod schema;
 mod scope;
+mod sightings;
 pub mod view;
 
 use std::sync::{Arc, LazyLock};
@@ -28,7 +31,7 @@ use crate::{
     health::Health,
     mail::Address,
     provider::Directory,
-    store::Store,
+    store::{Db, Key, Store},
     time::Time,
 };
 
@@ -55,6 +58,7 @@ pub struct Tool {
     pub idempotent: bool,
     shows_mail: bool,
     schema: Box<dyn Fn() -> Map<String, Value> + Send + Sync>,
+    result_schema: Option<fn() -> Map<String, Value>>,
     run: Box<Run>,
 }
 
@@ -81,7 +85,8 @@ impl Tool {
             destructive: false,
             idempotent: false,
             shows_mail: false,
-            schema: Box::new(schema::of::<I>),
+            schema: Box::new(schema::of_arguments::<I>),
+            result_schema: None,
             run: Box::new(run),
         }
     }
@@ -106,6 +111,14 @@ impl Tool {
     /// stale.
     fn showing_mail(self) -> Tool {
         Tool { shows_mail: true, ..self }
+    }
+
+    fn returning<O: JsonSchema>(self) -> Tool {
+        Tool { result_schema: Some(schema::of_result::<O>), ..self }
+    }
+
+    pub fn result_schema(&self) -> Option<Map<String, Value>> {
+        self.result_schema.map(|schema| schema())
     }
 
     pub fn schema(&self) -> Map<String, Value> {
@@ -134,6 +147,7 @@ pub struct Tools {
     /// Where the HTTP listener is, if there is one.
     pub http: parking_lot::Mutex<Option<std::net::SocketAddr>>,
     pub console: owner::console::Console,
+    pub sightings: sightings::Sightings,
     pub started_at: Time,
 }
 
@@ -144,6 +158,16 @@ pub struct Call {
     grant: Arc<Grant>,
     /// Fires when the caller has hung up.
     gone: CancellationToken,
+    /// The messages that the caller has named by their ids.
+    named: Arc<parking_lot::Mutex<Vec<Key>>>,
+}
+
+impl Call {
+    /// Like `Store::read`, for a query that needs the call.
+    async fn read<T: Send + 'static>(&self, query: impl FnOnce(&Call, &Db) -> Result<T> + Send + 'static) -> Result<T> {
+        let call = self.clone();
+        self.store.read(move |db| query(&call, db)).await
+    }
 }
 
 impl std::ops::Deref for Call {
@@ -181,7 +205,10 @@ impl Tools {
         let email = arguments.get("email").and_then(|email| Address::of(email.as_str()?).ok());
         let mailbox = grant.mailbox.clone().or(email);
 
-        let mut result = (tool.run)(Call { tools: self.clone(), grant, gone }, arguments).await?;
+        let call = Call { tools: self.clone(), grant, gone, named: Arc::default() };
+        let mut result = (tool.run)(call.clone(), arguments).await?;
+        call.save_sightings().await;
+        call.confirm_offers(|offer| call.named.lock().contains(&offer.message)).await;
         if tool.shows_mail {
             result["untrusted"] = UNTRUSTED.into();
             if let Some(reason) = self.staleness(mailbox.as_ref()) {

@@ -91,12 +91,13 @@ impl Scope {
         Ok(())
     }
 
-    /// Notices and the mail that carries their codes exist only for the owner.
+    /// Takes any unique prefix of an id. Notices and the mail that carries their codes exist only for the owner.
     pub fn find(&self, db: &Db, id: &str) -> Result<Named> {
-        let id = id.trim();
         let only = if self.only.is_some() { self.ids(db)?.pop() } else { None };
         let is_owner = self.call.grant.owner;
+        let id = &db.complete_id(only, id.trim(), is_owner)?;
         if let Some(message) = db.message_named(only, id)?.filter(|message| is_owner || !message.is_private) {
+            self.call.named.lock().push(message.key);
             return Ok(Named::Message(Box::new(message)));
         }
         let send = db.send_named(only, id)?.filter(|send| is_owner || send.author != Author::Notice);
@@ -113,7 +114,7 @@ impl Scope {
             Named::Unsent(send, _) => {
                 let error = ToolError::new(
                     "message_not_yet_delivered",
-                    format!("{id} has not gone out; it is {}", send.state.status()),
+                    format!("{id} has not gone out (state: {})", send.state.status()),
                 );
                 bail!(ToolError {
                     retryable: !send.state.is_dropped(),

@@ -4,10 +4,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::ToolError;
+use super::{
+    ToolError,
+    room::{Row, chars_within},
+};
 use crate::{
     mail::{
-        Address, Direction, SHOWN_CHARS, Sending, Summary, markup,
+        Address, Direction, Sending, Summary, markup,
         parsed::{self, Attachment, ParsedMail, Text},
         plain,
         trust::{Authentication, Trust},
@@ -35,7 +38,7 @@ pub fn page_size(limit: Option<u32>, default: u32) -> Result<u32, ToolError> {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Listed {
     pub id: String,
     /// The mailbox.
@@ -121,7 +124,7 @@ impl From<Message> for Listed {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Shown {
     #[serde(flatten)]
     pub listed: Listed,
@@ -140,6 +143,7 @@ pub struct Shown {
     /// Why its text cannot be read at all.
     pub unreadable: Option<String>,
     pub html: Option<String>,
+    pub html_truncated: Option<bool>,
     pub attachments: Vec<Attachment>,
     pub answered: Option<bool>,
     /// For mail that has not left this machine.
@@ -151,13 +155,28 @@ pub struct Shown {
 pub struct Excerpt {
     pub offset: usize,
     pub max_chars: usize,
+    /// A second limit, for the text and the HTML together.
+    pub max_bytes: Option<usize>,
     pub untrimmed: bool,
     pub html: bool,
 }
 
-impl Default for Excerpt {
-    fn default() -> Excerpt {
-        Excerpt { offset: 0, max_chars: SHOWN_CHARS, untrimmed: false, html: false }
+impl Excerpt {
+    /// How many characters of `text` fit into its share of `max_bytes`.
+    fn chars_that_fit(self, text: &str) -> usize {
+        self.max_bytes.map_or(usize::MAX, |bytes| chars_within(text, if self.html { bytes / 2 } else { bytes }))
+    }
+}
+
+impl Row for Listed {
+    fn texts(&self) -> Vec<&str> {
+        vec![&self.subject, self.snippet.as_deref().unwrap_or_default()]
+    }
+}
+
+impl Row for Shown {
+    fn texts(&self) -> Vec<&str> {
+        vec![&self.listed.subject, &self.text, self.html.as_deref().unwrap_or_default()]
     }
 }
 
@@ -174,9 +193,11 @@ impl Shown {
             return Ok(Shown { answered, ..Shown::new(message.into(), &parsed, parsed.text.whole(), excerpt) });
         };
         let html = excerpt.html.then(|| parsed::html(&body.raw)).flatten().map(|html| markup::sanitize(&html));
+        let fitting = html.as_deref().map(|html| plain::head(html, excerpt.chars_that_fit(html)).to_owned());
+        let (html_truncated, html) = ((fitting != html).then_some(true), fitting);
         let trimmed = db.text_for_reader(&message, body.parsed(), db.holds_parent(key)?)?;
         let shown = Shown::new(message.into(), body.parsed(), &trimmed, excerpt);
-        Ok(Shown { authentication: body.evidence.authentication, html, answered, ..shown })
+        Ok(Shown { authentication: body.evidence.authentication, html, html_truncated, answered, ..shown })
     }
 
     pub fn unsent(send: &OutboxEntry, mailbox: Address, excerpt: Excerpt) -> Shown {
@@ -187,9 +208,15 @@ impl Shown {
         }
     }
 
+    /// The word for its read state, if it is unread and has its text.
+    pub fn unread_status(&mut self) -> Option<&mut String> {
+        Some(&mut self.listed.read_status).filter(|status| *status == "unread" && self.listed.body_pending.is_none())
+    }
+
     fn new(listed: Listed, parsed: &ParsedMail, trimmed: &str, excerpt: Excerpt) -> Shown {
         let text = if excerpt.untrimmed { parsed.text.whole() } else { trimmed };
-        let window = plain::window(text, excerpt.offset, excerpt.max_chars);
+        let fitting = excerpt.chars_that_fit(&text[plain::head(text, excerpt.offset).len()..]);
+        let window = plain::window(text, excerpt.offset, excerpt.max_chars.min(fitting));
         Shown {
             received_at: listed.created_at,
             listed: Listed { snippet: None, attachment_count: None, ..listed },
@@ -204,6 +231,7 @@ impl Shown {
             malformed: parsed.flaw.as_ref().map(ToString::to_string),
             unreadable: parsed.unreadable.as_ref().map(ToString::to_string),
             html: None,
+            html_truncated: None,
             attachments: parsed.attachments.clone(),
             answered: None,
             outbox_state: None,

@@ -93,7 +93,8 @@ fn a_pause_during_a_turn_holds_every_reply_of_that_turn() {
         world.agent.request(0);
         world.ok(&if pauses_thread { vec!["pause", "--thread", &id] } else { vec!["pause"] });
         for text in ["First.", "Second."] {
-            let reply = world.mcp().call("reply_to_message", json!({"message_id": id, "text": text}));
+            let reply =
+                world.mcp().call("reply_to_message", json!({"message_id": id, "text": text, "follow_up": true}));
             assert_eq!(reply["status"], "pending_review");
         }
         world.agent.release();

@@ -53,7 +53,7 @@ fn the_agent_reads_what_a_person_would_see_in_tools_forwards_and_the_index() {
 fn a_long_text_is_cut_and_the_rest_is_reached_by_offset() {
     let world = World::running();
     let id = world.receive(mail(OWNER, "Long", &("é ".repeat(12_000) + "END")));
-    let first = world.mcp().call("get_message", json!({"message_id": id}));
+    let first = world.mcp().call("get_message", json!({"message_id": id, "max_chars": 20_000}));
     assert!(
         first["truncated"] == true
             && first["next_offset"] == 20_000

@@ -91,7 +91,7 @@ fn bad_input_gets_an_error_that_names_its_cause_and_the_session_goes_on() {
         assert!(error["retryable"] == false && !error["remedy"].as_str().unwrap().is_empty(), "{error}");
     }
     let text = mcp.request("tools/call", json!({"name": "get_message", "arguments": {"message_id": "x"}}));
-    assert!(text["result"]["content"][0]["text"].as_str().unwrap().starts_with("e2a error [not_found]: "));
+    assert!(text["result"]["content"][0]["text"].as_str().unwrap().starts_with("restante error [not_found]: "));
 }
 
 #[test]

@@ -249,7 +249,8 @@ fn a_tool_reply_beside_a_hand_overs_draft_goes_out_only_by_its_id() {
         let world = World::answering(&format!("allow = '@example.org'\nreply = '{reply_mode}'"));
         world.agent.always(Reaction::say("I will ask.\nRESTANTE_HANDOFF"));
         let (id, _) = world.decide(in_thread(CUSTOMER, &[], "Refund!"));
-        let reply = world.mcp().call("reply_to_message", json!({"message_id": id, "text": "Refunded."}));
+        let reply =
+            world.mcp().call("reply_to_message", json!({"message_id": id, "text": "Refunded.", "follow_up": true}));
         assert_eq!(reply["status"], "pending_review", "{reply_mode}");
         world.ok(&["approve", "--all"]);
         assert_eq!(each(&world.pending(), "kind"), ["answer", "held_send", "held_mail"], "{reply_mode}");

@@ -33,10 +33,10 @@ enum Format {
 pub struct Export {
     /// A new file or an empty folder
     path: PathBuf,
-    /// [default: mbox for a name that ends in .mbox, else maildir]
+    /// The format [default: mbox for a name that ends in .mbox, else maildir]
     #[arg(long)]
     format: Option<Format>,
-    /// [default: all]
+    /// Only this mailbox [default: all]
     #[arg(long, value_name = "ADDRESS")]
     mailbox: Option<Address>,
 }

@@ -41,6 +41,7 @@ pub struct Import {
 #[derive(Default)]
 struct Batch {
     messages: Vec<String>,
+    times: Vec<crate::time::Time>,
     file_bytes: u64,
 }
 
@@ -57,7 +58,7 @@ pub async fn import(Import { paths, mailbox }: Import, client: &Client, output: 
     let (batches, mut queue) = mpsc::channel(1);
     let reader = tokio::task::spawn_blocking(move || read_batches(files, &batches));
     let submit = async |batch: Batch| {
-        let mut arguments = json!({"email": mailbox});
+        let mut arguments = json!({"email": mailbox, "times": batch.times});
         arguments["messages"] = batch.messages.into();
         let result = client.call("import_messages", arguments).await?;
         progress.inc(batch.file_bytes);
@@ -100,7 +101,8 @@ fn read_batches(files: Vec<(PathBuf, u64)>, batches: &mpsc::Sender<Batch>) -> Ve
         let read = mailfile::read(path, |found, file_bytes| {
             batch.file_bytes += file_bytes;
             match found {
-                Ok(raw) => {
+                Ok((raw, stored_at)) => {
+                    batch.times.push(stored_at);
                     bytes += raw.len();
                     batch.messages.push(BASE64_STANDARD.encode(raw));
                 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::mbox::{self, without_bom};
-use crate::mail::MAX_MESSAGE_BYTES;
+use crate::{mail::MAX_MESSAGE_BYTES, time::Time};
 
 /// Every file that may hold mail at or under `path`, with its size, in the order of their names.
 pub fn find(path: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
@@ -35,8 +35,8 @@ pub fn find(path: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
     Ok(found)
 }
 
-/// One message, or the reason why part of a file was skipped.
-pub type Found = Result<Vec<u8>, &'static str>;
+/// One message with the time of its envelope or its file, or the reason why part of a file was skipped.
+pub type Found = Result<(Vec<u8>, Time), &'static str>;
 
 pub const NOT_MAIL: &str = "it is not mail";
 const TOO_LARGE: &str = "a message is over the limit of 40 MiB";
@@ -44,20 +44,26 @@ const TOO_LARGE: &str = "a message is over the limit of 40 MiB";
 /// Calls `each` with every message of a file, and with how many of the file's bytes it took up.
 pub fn read(path: &Path, mut each: impl FnMut(Found, u64) -> io::Result<()>) -> io::Result<()> {
     let mut file = BufReader::with_capacity(64 << 10, File::open(path)?);
+    let file_time =
+        jiff::Timestamp::try_from(file.get_ref().metadata()?.modified()?).map_or_else(|_| Time::now(), Time::from);
     let in_maildir = path.parent().and_then(Path::file_name).is_some_and(|folder| folder == "cur" || folder == "new");
     let is_single = in_maildir || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("eml"));
     if !is_single && mbox::is_mbox(file.fill_buf()?) {
-        let within_limit = |raw: Vec<u8>| if raw.len() > MAX_MESSAGE_BYTES { Err(TOO_LARGE) } else { Ok(raw) };
-        return mbox::read(file, |raw, size| each(within_limit(raw), size));
+        return mbox::read(file, |raw, time, size| {
+            each(
+                if raw.len() > MAX_MESSAGE_BYTES { Err(TOO_LARGE) } else { Ok((raw, time.unwrap_or(file_time))) },
+                size,
+            )
+        });
     }
     let mut raw = Vec::new();
     let size = file.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut raw)? as u64;
-    raw.drain(..raw.len() - without_envelope(&raw).len());
+    let envelope: Vec<_> = raw.drain(..raw.len() - without_envelope(&raw).len()).collect();
     if size > MAX_MESSAGE_BYTES as u64 {
         return each(Err(TOO_LARGE), size);
     }
     let is_mail = !raw.is_empty() && (is_single || starts_with_header(&raw));
-    each(if is_mail { Ok(raw) } else { Err(NOT_MAIL) }, size)
+    each(if is_mail { Ok((raw, mbox::time_in(&envelope).unwrap_or(file_time))) } else { Err(NOT_MAIL) }, size)
 }
 
 /// Strips the `From ` envelope line that a message keeps when it is cut out of an mbox.

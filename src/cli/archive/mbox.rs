@@ -9,6 +9,8 @@ use std::{
     io::{self, BufRead, Read, Write},
 };
 
+use jiff::{civil, tz::TimeZone};
+
 use crate::{mail::MAX_MESSAGE_BYTES, time::Time};
 
 /// How far past a `From ` line the reader looks for header fields.
@@ -38,15 +40,16 @@ pub fn is_mbox(start: &[u8]) -> bool {
     (first_line.starts_with(b"From ") || is_lone_from(first_line)) && field_name(first_line).is_none()
 }
 
-/// Calls `each` with every message, and with the number of bytes that were read for it. A message over the size limit
+/// Calls `each` with every message, the time in its envelope, and the number of bytes that were read for it. A message over the size limit
 /// is cut off somewhere past that limit.
-pub fn read(file: impl BufRead, mut each: impl FnMut(Vec<u8>, u64) -> io::Result<()>) -> io::Result<()> {
+pub fn read(file: impl BufRead, mut each: impl FnMut(Vec<u8>, Option<Time>, u64) -> io::Result<()>) -> io::Result<()> {
     let mut lines = Lines { file, peeked: VecDeque::new() };
     let (mut line, mut message, mut bytes_read) = (Vec::new(), Vec::new(), 0);
     while lines.read_into(&mut line)? && without_bom(&line).trim_ascii().is_empty() {}
     // Writers do not quote a lone `From`, so it separates only in a file that starts with one.
     let splits_at_lone_from = is_lone_from(without_bom(&line));
     bytes_read += line.len() as u64;
+    let mut time = time_in(&line);
     loop {
         let is_at_end = !lines.read_into(&mut line)?;
         bytes_read += line.len() as u64;
@@ -63,12 +66,36 @@ pub fn read(file: impl BufRead, mut each: impl FnMut(Vec<u8>, u64) -> io::Result
             message.truncate(message.len() - final_blank_line(&message));
         }
         if !message.is_empty() {
-            each(std::mem::take(&mut message), std::mem::take(&mut bytes_read))?;
+            each(std::mem::take(&mut message), time, std::mem::take(&mut bytes_read))?;
         }
+        time = time_in(&line);
         if is_at_end {
             return Ok(());
         }
     }
+}
+
+/// The time in an envelope line, as in `Mon Dec  7 10:00:00 2026`, `7 Dec 2026 10:00` or `2026-12-07`. Writers disagree
+/// on its zone, so it is taken as UTC.
+pub fn time_in(envelope: &[u8]) -> Option<Time> {
+    let line = String::from_utf8_lossy(envelope);
+    let words: Vec<_> = line.split_whitespace().skip(2).collect();
+    let number = |digits| {
+        words
+            .iter()
+            .find(|word| word.len() == digits && !word.starts_with(['+', '-']) && word.parse::<i16>().is_ok())?
+            .parse::<i16>()
+            .ok()
+    };
+    let spelled = || {
+        let month = MONTHS.iter().position(|month| is_in(month, &words))?;
+        let date = civil::Date::new(number(4)?, month as i8 + 1, number(1).or(number(2))? as i8).ok()?;
+        let time = words.iter().find(|word| is_time(word)).and_then(|word| word.parse().ok());
+        Some(date.to_datetime(time.unwrap_or_default()))
+    };
+    let iso =
+        || words.iter().filter(|word| word.contains('-')).find_map(|word| word.trim_end_matches('Z').parse().ok());
+    Some(spelled().or_else(iso)?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp().into())
 }
 
 /// Appends one message. A message without a final line break gains one, since the format cannot express its absence.
@@ -229,7 +256,7 @@ mod tests {
     fn messages(mbox: &str) -> Vec<String> {
         assert!(is_mbox(mbox.as_bytes()), "{mbox:?}");
         let mut found = Vec::new();
-        let keep = |raw, _| {
+        let keep = |raw, _, _| {
             found.push(String::from_utf8(raw).unwrap());
             Ok(())
         };
@@ -262,6 +289,20 @@ mod tests {
                 assert_eq!(messages(&mbox), [message.as_str(); 3], "{mbox:?}");
             }
         }
+    }
+
+    #[test]
+    fn an_envelope_gives_its_time_in_any_usual_form() {
+        for date in [
+            "Mon Dec  7 10:00:00 2026",
+            "Mon Dec 07 10:00:00 +0000 2026",
+            "Mon, 7 Dec 2026 10:00:00 +0000",
+            "2026-12-07T10:00:00Z",
+        ] {
+            let time = time_in(format!("From a@example.org {date}\n").as_bytes());
+            assert_eq!(time.unwrap().timestamp().to_string(), "2026-12-07T10:00:00Z", "{date}");
+        }
+        assert_eq!(time_in(b"From MAILER-DAEMON\n"), None);
     }
 
     #[test]

@@ -11,13 +11,15 @@ use crate::{
         exit::{Exit, usage},
         print::{self, BOLD, DIM, Output, PLAIN, YELLOW},
     },
-    mail::Address,
+    mail::{Address, plain},
     tools::owner::{
         control::Done,
         deciding::Decided,
         pending::{Item, Pending},
     },
 };
+
+const PREVIEW_CHARS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct List {
@@ -27,34 +29,47 @@ pub struct List {
 }
 
 pub async fn pending(List { limit }: List, client: &Client, output: Output) -> Result<Exit> {
-    output.show(client.call("list_pending", json!({"limit": limit})).await?, |Pending { pending, warnings, .. }| {
-        for warning in &warnings {
-            print::note(format_args!("{YELLOW}note:{YELLOW:#} {}", print::line(warning)));
-        }
-        if pending.is_empty() {
-            return print::note("Nothing waits for you.");
-        }
-        let rows = pending.into_iter().map(|item| {
-            let party =
-                if item.text.is_some() { format!("to {}", item.to.join(", ")) } else { item.from.unwrap_or_default() };
-            [
-                (DIM, item.id),
-                (YELLOW, item.kind.to_string()),
-                (PLAIN, party),
-                (BOLD, item.subject),
-                (PLAIN, item.detail),
-            ]
-        });
-        print::table(rows);
-        if std::io::stdout().is_terminal() {
-            print::note(format_args!("\n{DIM}Next: restante show ID, why ID, approve ID, or reject ID.{DIM:#}"));
-        }
-    })
+    output.show(
+        client.call("list_pending", json!({"limit": limit})).await?,
+        |Pending { mut pending, warnings, .. }| {
+            for warning in &warnings {
+                print::note(format_args!("{YELLOW}note:{YELLOW:#} {}", print::line(warning)));
+            }
+            if pending.is_empty() {
+                return print::note("Nothing waits for you.");
+            }
+            print::short_ids(pending.iter_mut().map(|item| &mut item.id));
+            let preview = |name, text: Option<String>| {
+                text.map(|it| format!("{name}: {}", plain::head(it.trim(), PREVIEW_CHARS))).unwrap_or_default()
+            };
+            let rows = pending.into_iter().map(|item| {
+                let party = if item.text.is_some() {
+                    format!("to {}", item.to.join(", "))
+                } else {
+                    item.from.unwrap_or_default()
+                };
+                [
+                    (DIM, item.id),
+                    (YELLOW, item.kind.to_string()),
+                    (PLAIN, party),
+                    (BOLD, item.subject),
+                    (PLAIN, item.detail),
+                    (DIM, preview("Mail", item.question)),
+                    (DIM, preview("Draft", item.text)),
+                ]
+            });
+            print::list(rows, 4);
+            if std::io::stdout().is_terminal() {
+                print::note(format_args!("\n{DIM}Next: restante show ID, why ID, approve ID, or reject ID.{DIM:#}"));
+            }
+        },
+    )
 }
 
 /// Which pending items a decision applies to.
 #[derive(clap::Args)]
 struct Selection {
+    /// Ids from `restante pending`, or unique prefixes of them
     ids: Vec<String>,
     /// Everything that is held or parked here
     #[arg(long)]

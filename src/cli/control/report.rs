@@ -70,11 +70,16 @@ fn print_drafts(
 fn print_model(
     &ModelUse { turns, failed_turns, seconds, input_tokens, output_tokens, turns_without_tokens }: &ModelUse,
 ) {
-    print::out(format_args!("\n{BOLD}Model{BOLD:#}: {turns} turns ({failed_turns} failed) in {}", length(seconds)));
+    print::out(format_args!(
+        "\n{BOLD}Model{BOLD:#}: {} ({failed_turns} failed) in {}",
+        count_of_turns(turns),
+        length(seconds)
+    ));
     if turns > turns_without_tokens {
         let reporting = turns - turns_without_tokens;
         print::out(format_args!(
-            "{input_tokens} tokens in and {output_tokens} out, in the {reporting} turns that reported them"
+            "{input_tokens} tokens in and {output_tokens} out, in the {} that reported them",
+            count_of_turns(reporting)
         ));
     }
 }
@@ -97,4 +102,9 @@ fn length(seconds: f64) -> String {
         ..6000.0 => format!("{:.0} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),
     }
+}
+
+fn count_of_turns(count: impl std::fmt::Display) -> String {
+    let count = count.to_string();
+    format!("{count} {}", if count == "1" { "turn" } else { "turns" })
 }

@@ -16,6 +16,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Replay {
+    /// The message's id, or a unique prefix of it
     #[arg(required_unless_present_any = ["since", "parked"], conflicts_with_all = ["since", "parked"])]
     id: Option<String>,
     /// All mail from this time on: 2h, 3d, or a date

@@ -15,6 +15,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct CallTool {
+    /// The tool's name
     tool: Option<String>,
     /// A JSON object, or - for standard input
     #[arg(default_value = "{}", value_name = "JSON")]
@@ -31,7 +32,7 @@ pub async fn call(CallTool { tool, arguments, account }: CallTool, places: &Plac
         let row = |tool: &rmcp::model::Tool| {
             [(BOLD, tool.name.to_string()), (PLAIN, tool.description.as_deref().unwrap_or_default().into())]
         };
-        return output.show(json!({"tools": tools}), |_: Value| print::table(tools.iter().map(row)));
+        return output.show(json!({"tools": tools}), |_: Value| print::list(tools.iter().map(row), 2));
     };
     let text = if arguments == "-" { std::io::read_to_string(std::io::stdin())? } else { arguments };
     let arguments: serde_json::Map<_, _> = serde_json::from_str(&text)

@@ -35,6 +35,7 @@ pub struct Inbox {
     /// The trash
     #[arg(long)]
     trash: bool,
+    /// Only mail with this label; repeat it to require several
     #[arg(long)]
     label: Vec<String>,
     #[command(flatten)]
@@ -43,8 +44,10 @@ pub struct Inbox {
 
 #[derive(clap::Args)]
 struct Page {
+    /// How many messages to show
     #[arg(long, short = 'n', default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
+    /// Only this mailbox
     #[arg(long, value_name = "ADDRESS")]
     mailbox: Option<Address>,
 }
@@ -53,7 +56,7 @@ impl Page {
     /// Calls `tool` page by page until `limit` messages are found, and returns them as one result.
     async fn collect(self, client: &Client, tool: &str, mut arguments: Value) -> Result<Value> {
         let (limit, mut messages) = (self.limit as usize, Vec::new());
-        arguments["email"] = json!(self.mailbox);
+        (arguments["email"], arguments["skip_total"]) = (json!(self.mailbox), true.into());
         // Loading the time zone takes as long as the call, so load it into jiff's cache in parallel.
         std::thread::spawn(jiff::tz::TimeZone::system);
         loop {
@@ -81,7 +84,7 @@ pub async fn inbox(args: Inbox, client: &Client, output: Output) -> Result<Exit>
 
 #[derive(clap::Args)]
 pub struct Search {
-    /// Words, "a phrase", prefix*, OR, -word, from:, to:, subject:, label:, is:, has:attachment, before:, after:
+    /// Words, "a phrase", prefix*, OR, -word, from:, to:, subject:, label:, is:, has:attachment, newer_than:7d, before:, after:
     ///
     /// Put a query with -word in quotes, or after --.
     #[arg(required = true)]
@@ -98,7 +101,8 @@ pub async fn search(args: Search, client: &Client, output: Output) -> Result<Exi
     output.show(args.page.collect(client, "search_messages", arguments).await?, |found| print_list(found, true))
 }
 
-fn print_list(Messages { messages, .. }: Messages, with_snippets: bool) {
+fn print_list(Messages { mut messages, .. }: Messages, with_snippets: bool) {
+    print::short_ids(messages.iter_mut().map(|message| &mut message.id));
     if messages.is_empty() {
         return print::note("No mail.");
     }
@@ -110,7 +114,7 @@ fn print_list(Messages { messages, .. }: Messages, with_snippets: bool) {
         };
         [
             (DIM, message.id),
-            (PLAIN, print::when(message.created_at)),
+            (PLAIN, print::when_in_list(message.created_at)),
             (BOLD, if is_unread { "new" } else { "" }.into()),
             (trust_style(message.trust), message.trust.to_string()),
             (PLAIN, party),
@@ -120,9 +124,9 @@ fn print_list(Messages { messages, .. }: Messages, with_snippets: bool) {
     };
     let rows = messages.into_iter().map(row);
     if with_snippets {
-        print::table(rows)
+        print::list(rows, 6)
     } else {
-        print::table(rows.map(|[a, b, c, d, e, subject, _]| [a, b, c, d, e, subject]))
+        print::list(rows.map(|[a, b, c, d, e, subject, _]| [a, b, c, d, e, subject]), 6)
     }
 }
 
@@ -136,6 +140,7 @@ fn trust_style(trust: Trust) -> anstyle::Style {
 
 #[derive(clap::Args)]
 pub struct Show {
+    /// The message's id, or a unique prefix of it
     id: String,
     /// Keep the quoted history
     #[arg(long)]
@@ -146,6 +151,7 @@ pub struct Show {
     /// Start at this character of a very long text
     #[arg(long, default_value_t = 0)]
     offset: usize,
+    /// Show at most this many characters
     #[arg(long, default_value_t = crate::mail::SHOWN_CHARS)]
     max_chars: usize,
 }
@@ -242,6 +248,7 @@ pub struct Wait {
     /// Continue from the cursor of an earlier result
     #[arg(long)]
     cursor: Option<String>,
+    /// Only this mailbox
     #[arg(long, value_name = "ADDRESS")]
     mailbox: Option<Address>,
 }
@@ -263,9 +270,20 @@ pub async fn wait(args: Wait, client: &Client, output: Output) -> Result<Exit> {
             WaitStatus::SendFailed => Exit::SendFailed,
             WaitStatus::Received => Exit::Success,
         };
-        output.show(result, |waited: Waited| {
-            waited.message.map_or_else(|| print::note("Nothing came."), print_message)
-        })?;
+        let confirmation = json!({"cursor": result["cursor"], "timeout_seconds": 0, "peek": true});
+        output.show(result, print_waited)?;
+        // The cursor tells the daemon that the message has been shown. Without that, it is only offered again.
+        let _ = client.call("wait_for_message", confirmation).await;
         return Ok(exit);
+    }
+}
+
+fn print_waited(Waited { message, newer, guessed, .. }: Waited) {
+    message.map_or_else(|| print::note("Nothing came."), print_message);
+    if guessed.is_some() {
+        print::note("Only its sender and subject suggest that it is the answer.");
+    }
+    for later in newer.unwrap_or_default() {
+        print::note(format_args!("Later mail matches too: {}", print::line(&later.id)));
     }
 }

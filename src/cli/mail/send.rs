@@ -23,10 +23,13 @@ struct Draft {
     /// The text; read from standard input if left out
     #[arg(long, visible_alias = "body", allow_hyphen_values = true)]
     text: Option<String>,
+    /// Also send it to these addresses
     #[arg(long, value_name = "ADDRESS")]
     cc: Vec<String>,
+    /// Also send it to these addresses, unseen by the others
     #[arg(long, value_name = "ADDRESS")]
     bcc: Vec<String>,
+    /// Attach this file; repeat it for more
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
     /// Send no earlier than this: a time, or a delay such as 2h
@@ -55,6 +58,7 @@ impl Draft {
             ("cc", split_recipients(self.cc).into()),
             ("bcc", split_recipients(self.bcc).into()),
             ("attachments", self.attach.iter().map(|path| attachment(path)).collect::<Result<_>>()?),
+            ("plain_text", true.into()),
             ("send_at", json!(self.send_at)),
             ("idempotency_key", json!(self.idempotency_key)),
             ("email", json!(self.mailbox)),
@@ -97,8 +101,10 @@ fn attachment(path: &std::path::Path) -> Result<Value> {
 
 #[derive(clap::Args)]
 pub struct SendMail {
+    /// The recipients, separated by commas
     #[arg(long, required = true, value_name = "ADDRESS")]
     to: Vec<String>,
+    /// The subject line
     #[arg(long, allow_hyphen_values = true)]
     subject: String,
     #[command(flatten)]
@@ -113,6 +119,7 @@ pub async fn send(args: SendMail, client: &Client, output: Output) -> Result<Exi
 
 #[derive(clap::Args)]
 pub struct Reply {
+    /// The id of the message to answer, or a unique prefix of it
     id: String,
     /// Copy in everyone who got the message
     #[arg(long)]

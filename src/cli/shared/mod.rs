@@ -5,4 +5,5 @@ pub mod client;
 pub mod exit;
 pub mod print;
 pub mod report;
+mod table;
 pub mod when;

@@ -1,20 +1,16 @@
 //! Printing: aligned and coloured on a terminal, plain in a pipe. Text from mail passes through `line` or `text`,
 //! so it cannot carry control sequences.
 
-use std::{
-    borrow::Cow,
-    fmt::{Display, Write},
-    io::IsTerminal,
-};
+use std::{borrow::Cow, fmt::Display, io::IsTerminal};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::exit::Exit;
+pub use super::table::{list, short_ids, table};
 pub use crate::mail::plain::{one_line as line, printable as text};
 use crate::time::Time;
 
@@ -24,8 +20,6 @@ pub const DIM: Style = Style::new().dimmed();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
-
-const WIDEST_COLUMN: usize = 44;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -74,6 +68,16 @@ pub fn when(time: Time) -> String {
     TimeZone::system().to_datetime(time.timestamp()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
+/// Like `when`, but on a terminal it gives either the year or the time of day.
+pub fn when_in_list(time: Time) -> String {
+    let whole = when(time);
+    match (std::io::stdout().is_terminal(), time.age() < 300 * crate::time::DAY) {
+        (false, _) => whole,
+        (true, true) => whole[5..].to_owned(),
+        (true, false) => whole[..10].to_owned(),
+    }
+}
+
 pub fn ago(time: Time) -> String {
     match time.age().as_secs() {
         seconds @ ..120 => format!("{seconds} s ago"),
@@ -81,42 +85,4 @@ pub fn ago(time: Time) -> String {
         seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
         seconds => format!("{} days ago", seconds / 86_400),
     }
-}
-
-/// Prints rows of cells: aligned in columns on a terminal, and separated by tabs in a pipe.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [(Style, String); N]>) {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|(style, cell)| (style, line(&cell).into_owned()))).collect();
-    let mut page = String::new();
-    if !std::io::stdout().is_terminal() {
-        page.extend(rows.into_iter().map(|row| row.map(|(_, cell)| cell).join("\t") + "\n"));
-        return anstream::print!("{page}");
-    }
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0).min(WIDEST_COLUMN)
-    });
-    for row in &rows {
-        for (column, (style, cell)) in row.iter().enumerate() {
-            let _ = match widths[column] {
-                _ if column == N - 1 => writeln!(page, "{style}{cell}{style:#}"),
-                0 => Ok(()),
-                width => write!(page, "{style}{}{style:#}  ", fit(cell, width)),
-            };
-        }
-    }
-    anstream::print!("{page}");
-}
-
-/// Pads or truncates `cell` to exactly `width` columns.
-fn fit(cell: &str, width: usize) -> String {
-    let mut fitted = cell.to_owned();
-    if cell.width() > width {
-        let mut used = 1;
-        let fits = |c: &char| {
-            used += c.width().unwrap_or(0);
-            used <= width
-        };
-        fitted = cell.chars().take_while(fits).chain(['…']).collect();
-    }
-    let padding = " ".repeat(width.saturating_sub(fitted.width()));
-    fitted + &padding
 }

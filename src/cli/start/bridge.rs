@@ -2,7 +2,7 @@
 //! with the agent host, so the session survives a restart of the daemon. The bridge needs no environment but `HOME`,
 //! and never reads a key.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rmcp::{RoleServer, ServiceExt, model, service::RequestContext};
@@ -46,6 +46,7 @@ struct Bridge {
     /// The home whose service is started when the daemon is down. `None` under `--socket`, since that daemon is not
     /// ours to start.
     home: Option<Places>,
+    data: PathBuf,
 }
 
 impl Bridge {
@@ -64,9 +65,13 @@ pub async fn run(args: Args, places: &Places) -> Result<Exit> {
         true => (socket.unwrap_or_else(|| places.control_socket()), Grant::owner()),
         false => (socket.or_else(configured).unwrap_or_else(|| places.mcp_socket()), Grant::agent()),
     };
-    let narrowing = Narrowing { read_only, mailbox, account, toolsets };
-    let bridge =
-        Bridge { grant: socket_grant.narrowed(narrowing.clone()), client: Client::new(socket, narrowing), home };
+    let narrowing = Narrowing { read_only, mailbox, account, toolsets, small_results: admin };
+    let bridge = Bridge {
+        grant: socket_grant.narrowed(narrowing.clone()),
+        client: Client::new(socket, narrowing),
+        home,
+        data: places.data.clone(),
+    };
     // It is not an error if the host disconnects before its first request.
     if let Ok(session) = Handler(bridge).serve(rmcp::transport::stdio()).await {
         session.waiting().await?;
@@ -75,6 +80,10 @@ pub async fn run(args: Args, places: &Places) -> Result<Exit> {
 }
 
 impl Backend for Bridge {
+    fn reads_files_except(&self) -> Option<&Path> {
+        Some(&self.data)
+    }
+
     async fn tools(&self, _: &RequestContext<RoleServer>) -> Vec<model::Tool> {
         let known =
             || tools::catalog().iter().filter(|tool| self.grant.check(tool).is_ok()).map(mcp::describe).collect();

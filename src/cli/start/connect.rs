@@ -26,6 +26,7 @@ use crate::{
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
+    /// The program that runs your agent
     host: Host,
     #[command(flatten)]
     bridge: bridge::Args,
@@ -38,6 +39,8 @@ enum Host {
     Codex,
     Cursor,
     Openclaw,
+    /// The OpenAI Agents SDK for Python
+    OpenaiAgents,
     /// Any client of Streamable HTTP
     Http,
 }
@@ -56,11 +59,13 @@ pub async fn run(Args { host, bridge }: Args, places: &Places, output: Output) -
     let entry = match host {
         Host::Codex => json!({"mcp_servers": servers}),
         Host::Openclaw => json!({"mcp": {"servers": servers}}),
+        Host::OpenaiAgents => server.clone(),
         _ => json!({"mcpServers": servers}),
     };
     let text = if host == Host::Codex { toml::to_string(&entry)? } else { format!("{entry:#}") };
     print::note(advice(host, &server));
     output.show(entry, |_: Value| print::out(text.trim_end()))?;
+    advice_for_headless_runs(host).into_iter().for_each(print::note);
     if bridge.socket.is_none() {
         offer_service(places).await?;
     }
@@ -77,8 +82,23 @@ fn advice(host: Host, server: &Value) -> String {
         Host::Codex => "Add this to ~/.codex/config.toml:".into(),
         Host::Cursor => "Add this to ~/.cursor/mcp.json:".into(),
         Host::Openclaw => "Add this to OpenClaw's config:".into(),
+        Host::OpenaiAgents => "Give this to MCPServerStdio as `params`:".into(),
         Host::Http => "Give your client this URL and header. The token reads and sends mail, so keep it secret:".into(),
     }
+}
+
+fn advice_for_headless_runs(host: Host) -> Option<&'static str> {
+    Some(match host {
+        Host::ClaudeCode => "`claude -p` denies these tools unless you add: --allowedTools mcp__restante",
+        Host::Codex => {
+            "`codex exec` cancels sends unless the entry also has: default_tools_approval_mode = \"approve\""
+        }
+        Host::OpenaiAgents | Host::Http => {
+            "The OpenAI Agents SDK gives up on a call after 5 s. For wait_for_message, also give its server: \
+             client_session_timeout_seconds=60"
+        }
+        Host::ClaudeDesktop | Host::Cursor | Host::Openclaw => return None,
+    })
 }
 
 fn over_stdio(bridge: &bridge::Args, places: &Places) -> Result<Value> {

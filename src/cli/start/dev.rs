@@ -56,10 +56,13 @@ struct Deliver {
     /// A .eml file, or - for standard input
     #[arg(conflicts_with_all = ["from", "subject", "text"], required_unless_present = "text")]
     file: Option<PathBuf>,
+    /// The sender
     #[arg(long, default_value = OWNER)]
     from: String,
+    /// The subject line
     #[arg(long, default_value = "Hello")]
     subject: String,
+    /// The text, in place of a file
     #[arg(long)]
     text: Option<String>,
     /// The verdict that the gateway gives it

@@ -51,6 +51,10 @@ impl<'a> Head<'a> {
         self.headers.date().map(Time::from)
     }
 
+    pub fn received_at(&self) -> Option<Time> {
+        self.headers.received_at().map(Time::from)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.headers.has(name)
     }

@@ -106,7 +106,15 @@ impl<'a> Headers<'a> {
     }
 
     pub fn date(&self) -> Option<Timestamp> {
-        let value = self.get("date")?;
+        Headers::time_in(&self.get("date")?)
+    }
+
+    /// When the last server received the message, by the topmost `Received`.
+    pub fn received_at(&self) -> Option<Timestamp> {
+        Headers::time_in(self.get("received")?.rsplit_once(';')?.1.trim())
+    }
+
+    fn time_in(value: &str) -> Option<Timestamp> {
         // A date that names no zone is taken as UTC.
         let line = format!("{value} +0000\n");
         match MessageStream::new(line.as_bytes()).parse_date().as_datetime().filter(|date| date.is_valid()) {

@@ -33,7 +33,7 @@ pub use head::Head;
 pub(super) use html::visible_html;
 use jiff::Timestamp;
 use mime::{Buffers, Part};
-pub use phrases::is_reply_subject;
+pub use phrases::{bare_subject, is_reply_subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use text::{Context, Parent, Text};

@@ -85,6 +85,13 @@ pub enum QueryError {
     TooDeep,
     #[error("{0:?} is not a date; write 2026-03-31 or 2026-03-31T09:00:00Z")]
     BadDate(String),
+    #[error("{0:?} is not an age; write 12h, 7d, 2w, 3m (months) or 1y")]
+    BadAge(String),
+    #[error(
+        "the operator {0}: is not supported; use from:, to:, subject:, filename:, label:, is:, has:, before:, after:, \
+         newer_than: or older_than:, or put it in quotes to search for it as text"
+    )]
+    Unsupported(String),
     #[error("the prefix {0:?} is too short; give at least {min} letters before the *", min = search::MIN_PREFIX)]
     ShortPrefix(String),
     #[error("unknown value {value:?} for {operator}:; use {known}")]

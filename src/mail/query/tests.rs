@@ -29,14 +29,18 @@ fn show(clause: &Clause) -> String {
 fn search_syntax() {
     for (text, expected) in [
         ("", ""),
-        ("Crème brûlée", "creme & brulee"),
+        ("Crème brûlée", "(creme | cremes) & (brulee | brulees)"),
+        (
+            r#"copies classes day bus "invoice" from:sales"#,
+            "(copies | copie | copy) & (classes | classe | class) & (day | days) & (bus | buses) & invoice & From:sales",
+        ),
         (r#""long ladder" “side gate” conf*"#, "long ladder & side gate & conf*"),
         (r#""roof surv"* 東京*"#, "roof surv* & 東 京"),
         ("a b OR c -d", "a & (b | c) & !d"),
         ("-(a OR b) AND NOT c", "!(a | b) & !c"),
         ("(a b) OR c", "((a & b) | c)"),
         (r#"From:ann@example.com cc: bo subject:"a b""#, "From:ann example com & To:bo & Subject:a b"),
-        ("from:(ann OR bo) -filename:pdf", "(From:ann | From:bo) & !Filename:pdf"),
+        ("from:(ann OR bo) -filename:mp3", "(From:ann | From:bo) & !Filename:mp3"),
         ("label:E2A:Held -is:read is:sent has:attachment", "Label(e2a:held) & Unread & !Inbound & HasAttachment"),
         ("after:2026/3/1 before:2026-03-02T10:00:00Z", "After(2026-02-28T22:00:00Z) & Before(2026-03-02T10:00:00Z)"),
     ] {
@@ -48,10 +52,10 @@ fn search_syntax() {
 fn anything_else_is_text() {
     for (text, expected) in [
         ("C++ a@b.com", "c & a b com"),
-        ("http://x re:foo to:", "http x & re foo & to"),
-        (r#"5" pipe "open"#, "5 & pipe & open"),
-        ("OR this - that & --flag :) OR", "this & that & flag"),
-        ("(unclosed NEAR(a, b", "unclosed & near & (a & b)"),
+        ("http://x re:foo size: to:", "http x & re foo & (size | sizes) & to"),
+        (r#"5" up "on"#, "5 & up & on"),
+        ("OR it - so & --go :) OR", "it & so & go"),
+        ("(x NEAR(a, b", "x & (near | nears) & (a & b)"),
         (r#"" * ?! -"#, "Nothing"),
         ("from:@", "Nothing"),
     ] {

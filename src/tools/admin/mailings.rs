@@ -142,6 +142,6 @@ async fn template_test(call: Call, TemplateTest { template_id, to, from, data }:
 impl Call {
     fn queue_from(&self, tx: &Tx, from: Option<Address>, mail: Outgoing, key: Option<String>) -> Result<OutboxEntry> {
         let scope = self.scope(from)?;
-        self.queue(tx, &scope, &scope.one(tx)?, None, mail, key)
+        self.queue(tx, &scope, &scope.one(tx)?, None, mail, crate::tools::mail::submit::Repeats::keyed(key))
     }
 }

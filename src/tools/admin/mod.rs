@@ -75,6 +75,7 @@ fn tool(operation: &'static Operation) -> Tool {
         idempotent: operation.effect != admin::Effect::Write,
         shows_mail: operation.shows_mail,
         schema: Box::new(move || operation.schema()),
+        result_schema: None,
         run: Box::new(move |call, arguments| run(operation, call, arguments).boxed()),
     }
 }
@@ -120,7 +121,8 @@ impl Tools {
     ) -> Result<Value> {
         let request = operation.request(arguments).map_err(ToolError::invalid)?;
         let provider = self.provider(account).await?;
-        Ok(provider.administration().ok_or_else(|| unsupported(operation.name))?.administer(request).await?)
+        let result = provider.administration().ok_or_else(|| unsupported(operation.name))?.administer(request).await;
+        Ok(result.map_err(|fault| ToolError::from_provider(account.provider, &fault))?)
     }
 
     /// Adds a new mailbox to those that are mirrored, and returns whether that worked. It cannot if the environment

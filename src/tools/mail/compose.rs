@@ -22,9 +22,11 @@ use crate::{
 pub struct Attach {
     filename: Option<String>,
     content_type: Option<String>,
-    /// Base64.
+    /// The content, if it is text.
+    text: Option<String>,
+    /// Or the content in base64.
     data: Option<String>,
-    /// In place of data; only from folders that the owner has allowed.
+    /// Or a file in your project folder, or in one that the owner has allowed.
     path: Option<PathBuf>,
 }
 
@@ -33,7 +35,11 @@ pub struct Attach {
 pub struct Common {
     /// The mailbox, where there are several.
     pub email: Option<Address>,
+    /// Made from the text if left out.
     html: Option<String>,
+    /// The text is not Markdown. The command line sends it as it is.
+    #[schemars(skip)]
+    plain_text: bool,
     #[serde(deserialize_with = "one_or_many")]
     cc: Vec<String>,
     #[serde(deserialize_with = "one_or_many")]
@@ -45,7 +51,7 @@ pub struct Common {
     reply_to: Vec<String>,
     /// Repeating a call with the same key sends nothing twice.
     pub idempotency_key: Option<String>,
-    /// Send no earlier than this.
+    /// Schedule it for this time. delete_message cancels it.
     send_at: Option<Time>,
 }
 
@@ -58,6 +64,9 @@ impl Common {
         mail.reply_to = self.reply_to.into_iter().filter(|address| !address.is_empty()).collect();
         mail.conversation_id = self.conversation_id.filter(|id| !id.is_empty());
         mail.send_at = self.send_at;
+        if !self.plain_text {
+            mail.add_html_for_markdown();
+        }
         Ok(())
     }
 }
@@ -82,18 +91,31 @@ pub async fn files(call: &Call, attachments: Vec<Attach>) -> Result<Vec<File>> {
 
 impl Attach {
     fn into_file(self, folders: &[PathBuf], room: usize) -> Result<File> {
-        let from_path = || Some(self.path.as_ref()?.file_name()?.to_string_lossy().into_owned());
-        let filename =
-            self.filename.or_else(from_path).ok_or_else(|| ToolError::invalid("an attachment needs a `filename`"))?;
-        let content_type =
-            self.content_type.unwrap_or_else(|| mime_guess::from_path(&filename).first_or_octet_stream().to_string());
-        match (self.data, self.path) {
-            (Some(mut data), None) => {
-                data.retain(|c| !c.is_ascii_whitespace());
-                Ok(File { filename, content_type, data })
+        // Some hosts fill in an empty string where they have no value.
+        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
+        let path = self.path.filter(|path| !path.as_os_str().is_empty());
+        let from_path = || Some(path.as_ref()?.file_name()?.to_string_lossy().into_owned());
+        let filename = given(self.filename)
+            .or_else(from_path)
+            .ok_or_else(|| ToolError::invalid("an attachment needs a `filename`"))?;
+        let (guess, content_type) = (mime_guess::from_path(&filename), given(self.content_type));
+        let of_bytes = content_type.clone().unwrap_or_else(|| guess.first_or_octet_stream().to_string());
+        let is_empty_file = self.text.is_some() || self.data.is_some();
+        match (given(self.text), given(self.data), path) {
+            (Some(text), None, None) => {
+                let mut content_type = content_type.unwrap_or_else(|| guess.first_or_text_plain().to_string());
+                if !text.is_ascii() && content_type.starts_with("text/") && !content_type.contains(';') {
+                    content_type += "; charset=utf-8";
+                }
+                Ok(File::new(filename, content_type, text.as_bytes()))
             }
-            (None, Some(path)) => Ok(File::new(filename, content_type, &read_allowed(&path, folders, room)?)),
-            _ => bail!(ToolError::invalid("an attachment needs `data` or `path`, and not both")),
+            (None, Some(mut data), None) => {
+                data.retain(|c| !c.is_ascii_whitespace());
+                Ok(File { filename, content_type: of_bytes, data })
+            }
+            (None, None, Some(path)) => Ok(File::new(filename, of_bytes, &read_allowed(&path, folders, room)?)),
+            (None, None, None) if is_empty_file => Ok(File::new(filename, of_bytes, b"")),
+            _ => bail!(ToolError::invalid("an attachment needs exactly one of `text`, `data` and `path`")),
         }
     }
 }
@@ -108,9 +130,10 @@ fn read_allowed(path: &Path, folders: &[PathBuf], room: usize) -> Result<Vec<u8>
             "forbidden",
             format!("{} is not a file in a folder that may be attached from", path.display()),
         );
-        bail!(
-            error.remedy("Give an absolute path in a folder that `attach_from` names under [sends], or send `data`.")
-        );
+        bail!(error.remedy(
+            "Give the content as `text`, or as `data` in base64. A path works only in the host's project folders, \
+             hidden files excepted, and in those that `attach_from` names under [sends]."
+        ));
     };
     let mut bytes = Vec::new();
     let read = fs::File::open(real).and_then(|file| file.take(room as u64 + 1).read_to_end(&mut bytes));

@@ -9,6 +9,7 @@ use super::{
     compose::{self, Attach},
     filing::Deleted,
     sending::Sent,
+    submit::Repeats,
 };
 use crate::{
     mail::{Address, Outgoing, Purpose},
@@ -20,17 +21,21 @@ use crate::{
 
 pub(super) fn tools() -> Vec<Tool> {
     let tools = [
-        Tool::new("create_draft", Effect::Change, create, "Save a draft on this machine. It may be incomplete."),
-        Tool::new("update_draft", Effect::Change, update, "Replace the parts of a draft that are given.").idempotent(),
-        Tool::new("list_drafts", Effect::Read, list, "List drafts, last changed first."),
-        Tool::new("get_draft", Effect::Read, get, "Read a draft."),
-        Tool::new("delete_draft", Effect::Change, delete, "Discard a draft.").destructive(),
+        Tool::new("create_draft", Effect::Change, create, "Save a draft on this machine. It may be incomplete.")
+            .returning::<Shown>(),
+        Tool::new("update_draft", Effect::Change, update, "Replace the parts of a draft that are given.")
+            .returning::<Shown>()
+            .idempotent(),
+        Tool::new("list_drafts", Effect::Read, list, "List drafts, last changed first.").returning::<Drafts>(),
+        Tool::new("get_draft", Effect::Read, get, "Read a draft.").returning::<Shown>(),
+        Tool::new("delete_draft", Effect::Change, delete, "Discard a draft.").returning::<Deleted>().destructive(),
         Tool::new(
             "send_draft",
             Effect::Send,
             send,
             "Send a draft and remove it. Repeating the call sends nothing twice.",
         )
+        .returning::<Sent>()
         .idempotent(),
     ];
     tools.map(|tool| tool.in_set(Toolset::Drafts)).into()
@@ -70,7 +75,7 @@ impl Parts {
 }
 
 #[skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Shown {
     draft_id: String,
     email: Address,
@@ -115,9 +120,11 @@ struct Create {
 
 async fn create(call: Call, Create { email, in_reply_to, parts }: Create) -> Result<Shown> {
     let scope = call.scope(email)?;
-    let start = call.store.read(move |db| match in_reply_to {
+    let start = call.read(move |call, db| match in_reply_to {
         Some(id) => {
-            scope.message(db, &id).map(|parent| (parent.mailbox, Outgoing::reply(&parent.summary, String::new())))
+            let parent = scope.message(db, &id)?;
+            call.shows(parent.key, [parent.summary.subject.as_str()]);
+            Ok((parent.mailbox, Outgoing::reply(&parent.summary, String::new())))
         }
         None => Ok((scope.one(db)?.id, Outgoing::default())),
     });
@@ -150,7 +157,7 @@ struct List {
 }
 
 #[skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Drafts {
     drafts: Vec<Shown>,
     next_cursor: Option<String>,
@@ -159,10 +166,12 @@ struct Drafts {
 async fn list(call: Call, input: List) -> Result<Drafts> {
     let (scope, limit) = (call.scope(input.email)?, view::page_size(input.limit, 25)?);
     let before = Time(view::read_cursor(input.cursor.as_deref())?.unwrap_or(i64::MAX));
+    let mut room = call.room();
     let read = call.store.read(move |db| {
         let ids = db.draft_ids(&scope.ids(db)?, before, limit + 1)?;
         let page = ids.iter().take(limit as usize).map(|id| Shown::of(db, find(db, &scope, id)?));
-        let drafts: Vec<_> = page.collect::<Result<_>>()?;
+        let drafts: Vec<_> =
+            page.take_while(|draft| draft.as_ref().map_or(true, |it| room.takes(it))).collect::<Result<_>>()?;
         let next_cursor =
             drafts.last().filter(|_| ids.len() > drafts.len()).map(|last| view::cursor(last.updated_at.0));
         Ok(Drafts { drafts, next_cursor })
@@ -190,7 +199,16 @@ async fn delete(call: Call, One { draft_id }: One) -> Result<Deleted> {
     write.await
 }
 
-async fn send(call: Call, One { draft_id }: One) -> Result<Sent> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SendDraft {
+    draft_id: String,
+    /// Send a reply although its message has an answer.
+    #[serde(default)]
+    follow_up: bool,
+}
+
+async fn send(call: Call, SendDraft { draft_id, follow_up }: SendDraft) -> Result<Sent> {
     let scope = call.scope(None)?;
     let submit = call.submit(move |call, tx| {
         // The draft's id is its send's key.
@@ -199,10 +217,18 @@ async fn send(call: Call, One { draft_id }: One) -> Result<Sent> {
                 return Ok(sent);
             }
         }
-        let Draft { id, mailbox, mail, .. } = find(tx, &scope, &draft_id)?;
+        let Draft { id, mailbox, mut mail, .. } = find(tx, &scope, &draft_id)?;
+        mail.add_html_for_markdown();
         let parent = if let Purpose::Reply(parent) = &mail.purpose { Some(scope.message(tx, parent)?) } else { None };
         tx.delete_draft(&id)?;
-        call.queue(tx, &scope, &tx.mailbox(mailbox)?, parent.as_ref(), mail, Some(id))
+        call.queue(
+            tx,
+            &scope,
+            &tx.mailbox(mailbox)?,
+            parent.as_ref(),
+            mail,
+            Repeats { key: Some(id), is_follow_up: follow_up },
+        )
     });
     submit.await
 }

@@ -1,18 +1,23 @@
-//! Labels, read state and the trash, one message at a time. A change is made in the mirror at once, and at the provider
-//! later.
+//! Labels, read state and the trash. A change is made in the mirror at once, and at the provider later.
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
+use super::which::{Ids, Which};
 use crate::{
-    mail::{Address, Change, Label},
+    mail::{Change, Label},
     state::{
         InvalidTransition,
         send::{Event, Rejection, State},
     },
     store::{Message, OutboxEntry, Tx},
-    tools::{Call, Effect, Tool, ToolError, scope::Named, view::Listed},
+    tools::{
+        Call, Effect, Tool, ToolError,
+        scope::{Named, Scope},
+        view::Listed,
+    },
 };
 
 const LABELS_PER_CALL: usize = 50;
@@ -20,18 +25,29 @@ const LABELS_PER_MESSAGE: usize = 100;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
-        Tool::new("update_message_labels", Effect::Change, relabel, "Add and remove labels (a-z, 0-9, ':', '_', '-').")
-            .idempotent(),
-        Tool::new("mark_message", Effect::Change, mark, "Mark a message read or unread.").idempotent(),
+        Tool::new(
+            "update_message_labels",
+            Effect::Change,
+            relabel,
+            "Add and remove labels on one message or many. A label is any word of a-z, 0-9, ':', '_', '-'.",
+        )
+        .idempotent()
+        .returning::<Changed<Labelled>>(),
+        Tool::new("mark_message", Effect::Change, mark, "Mark one message or many read or unread.")
+            .idempotent()
+            .returning::<Changed<Marked>>(),
         Tool::new(
             "delete_message",
             Effect::Change,
             delete,
-            "Move a message to the trash, or cancel one that is still queued.",
+            "Move one message or many to the trash. With the id of a scheduled or queued send, this cancels it.",
         )
         .destructive()
-        .idempotent(),
-        Tool::new("restore_message", Effect::Change, restore, "Bring a message back from the trash.").showing_mail(),
+        .idempotent()
+        .returning::<Changed<Deleted>>(),
+        Tool::new("restore_message", Effect::Change, restore, "Bring one message or many back from the trash.")
+            .showing_mail()
+            .returning::<Changed<Listed>>(),
     ]
 }
 
@@ -45,41 +61,72 @@ impl Call {
     }
 
     /// Applies the change that `choose` picks for a message, and returns the message as it then is.
-    async fn change_named(
+    fn change_named(
         &self,
-        email: Option<Address>,
-        id: String,
-        choose: impl FnOnce(&Message) -> Result<Change> + Send + 'static,
+        tx: &Tx,
+        scope: &Scope,
+        id: &str,
+        choose: impl Fn(&Message) -> Result<Change>,
     ) -> Result<Message> {
-        let (call, scope) = (self.clone(), self.scope(email)?);
-        let write = self.store.write(move |tx| {
-            let message = scope.message(tx, &id)?;
-            call.change(tx, &message, &choose(&message)?)?;
-            tx.message(message.key)
+        let message = scope.message(tx, id)?;
+        self.change(tx, &message, &choose(&message)?)?;
+        tx.message(message.key)
+    }
+
+    /// Runs `change` for each id. If it fails for one, nothing changes.
+    async fn change_each<T: Send + 'static>(
+        &self,
+        which: Which,
+        change: impl Fn(&Call, &Tx, &Scope, &str) -> Result<T> + Send + 'static,
+    ) -> Result<Changed<T>> {
+        let (call, ids, scope) = (self.clone(), which.ids()?, self.scope(which.email)?);
+        let write = self.store.write(move |tx| match ids {
+            Ids::One(id) => Ok(Changed { one: Some(change(&call, tx, &scope, &id)?), count: None }),
+            Ids::Many(ids) => {
+                for id in &ids {
+                    change(&call, tx, &scope, id).map_err(|error| {
+                        let error = ToolError::from(error);
+                        ToolError {
+                            message: format!("nothing was changed, because of {id:.100?}: {}", error.message),
+                            ..error
+                        }
+                    })?;
+                }
+                Ok(Changed { one: None, count: Some(ids.len()) })
+            }
         });
         write.await
     }
 }
 
+/// The result for `message_id`, or the number of messages for `message_ids`.
+#[skip_serializing_none]
+#[derive(Serialize, JsonSchema)]
+struct Changed<T> {
+    #[serde(flatten)]
+    one: Option<T>,
+    count: Option<usize>,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Relabel {
-    message_id: String,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    which: Which,
     #[serde(default)]
     add_labels: Vec<Label>,
     #[serde(default)]
     remove_labels: Vec<Label>,
-    email: Option<Address>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Labelled {
     message_id: String,
     labels: Vec<String>,
 }
 
-async fn relabel(call: Call, input: Relabel) -> Result<Labelled> {
-    let Relabel { message_id, add_labels: add, remove_labels: remove, email } = input;
+async fn relabel(call: Call, input: Relabel) -> Result<Changed<Labelled>> {
+    let Relabel { which, add_labels: add, remove_labels: remove } = input;
     if add.len().max(remove.len()) > LABELS_PER_CALL {
         bail!(ToolError::invalid(format!("a call adds or removes at most {LABELS_PER_CALL} labels")));
     }
@@ -93,55 +140,59 @@ async fn relabel(call: Call, input: Relabel) -> Result<Labelled> {
         if message.labels().len() + add.len() > LABELS_PER_MESSAGE + remove.len() {
             bail!(ToolError::invalid(format!("a message has at most {LABELS_PER_MESSAGE} labels")));
         }
-        Ok(Change::Labels { add, remove })
+        Ok(Change::Labels { add: add.clone(), remove: remove.clone() })
     };
-    let summary = call.change_named(email, message_id, choose).await?.summary;
-    Ok(Labelled { message_id: summary.id, labels: summary.labels.unwrap_or_default() })
+    let relabel = call.change_each(which, move |call, tx, scope, id| {
+        let summary = call.change_named(tx, scope, id, &choose)?.summary;
+        Ok(Labelled { message_id: summary.id, labels: summary.labels.unwrap_or_default() })
+    });
+    relabel.await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Mark {
-    message_id: String,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    which: Which,
     /// False marks it unread.
     read: bool,
-    email: Option<Address>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Marked {
     message_id: String,
     read_status: String,
 }
 
-async fn mark(call: Call, input: Mark) -> Result<Marked> {
-    let listed =
-        Listed::from(call.change_named(input.email, input.message_id, move |_| Ok(Change::Read(input.read))).await?);
-    Ok(Marked { message_id: listed.id, read_status: listed.read_status })
+async fn mark(call: Call, input: Mark) -> Result<Changed<Marked>> {
+    let mark = call.change_each(input.which, move |call, tx, scope, id| {
+        let listed = Listed::from(call.change_named(tx, scope, id, |_| Ok(Change::Read(input.read)))?);
+        Ok(Marked { message_id: listed.id, read_status: listed.read_status })
+    });
+    mark.await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Delete {
-    message_id: String,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    which: Which,
     /// Must be true.
     confirm: bool,
-    email: Option<Address>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(super) struct Deleted {
     pub deleted: bool,
     pub id: String,
 }
 
-async fn delete(call: Call, input: Delete) -> Result<Deleted> {
+async fn delete(call: Call, input: Delete) -> Result<Changed<Deleted>> {
     if !input.confirm {
         bail!(ToolError::invalid("deleting needs `confirm: true`"));
     }
-    let (scope, store, id) = (call.scope(input.email)?, call.store.clone(), input.message_id);
-    let write = store.write(move |tx| {
-        match scope.find(tx, &id)? {
+    let write = call.change_each(input.which, |call, tx, scope, id| {
+        match scope.find(tx, id)? {
             Named::Message(message) if message.summary.deleted_at.is_some() => {}
             Named::Message(message) => call.change(tx, &message, &Change::Trash)?,
             // What waits for the owner is theirs to decide, and what may have left cannot be called back.
@@ -151,7 +202,7 @@ async fn delete(call: Call, input: Delete) -> Result<Deleted> {
             Named::Unsent(send, _) if matches!(send.state, State::Rejected(_)) => {}
             Named::Unsent(send, _) => withdraw(tx, *send, Rejection::Cancelled)?,
         }
-        Ok(Deleted { deleted: true, id })
+        Ok(Deleted { deleted: true, id: id.to_owned() })
     });
     write.await
 }
@@ -173,16 +224,20 @@ pub(in crate::tools) fn withdraw(tx: &Tx, mut send: OutboxEntry, why: Rejection)
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Restore {
-    message_id: String,
-    email: Option<Address>,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    which: Which,
 }
 
-async fn restore(call: Call, input: Restore) -> Result<Listed> {
+async fn restore(call: Call, input: Restore) -> Result<Changed<Listed>> {
     let choose = |message: &Message| match message.summary.deleted_at {
         Some(_) => Ok(Change::Restore),
         None => {
             bail!(ToolError::new("not_in_trash", "that message is not in the trash").remedy("There is nothing to do."))
         }
     };
-    Ok(call.change_named(input.email, input.message_id, choose).await?.into())
+    let restore = call.change_each(input.which, move |call, tx, scope, id| {
+        let message = call.change_named(tx, scope, id, choose)?;
+        Ok(call.noted(message.key, Listed::from(message)))
+    });
+    restore.await
 }

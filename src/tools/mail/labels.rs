@@ -15,23 +15,34 @@ const MAX_RULES: usize = 500;
 
 pub(super) fn tools() -> Vec<Tool> {
     let tools = [
-        Tool::new("list_labels", Effect::Read, list, "List the labels, with their counts, and the filing rules."),
+        Tool::new("list_labels", Effect::Read, list, "List the labels, with their counts, and the filing rules.")
+            .returning::<Labels>(),
         Tool::new(
             "create_label",
             Effect::Change,
             create,
-            "Set a label up, or change it. With `skip_inbox` it is a bucket: its mail is listed only by label or search.",
+            "Set a label up, or change it. With `skip_inbox`, its mail is listed only by label or search.",
         )
+        .returning::<Create>()
         .idempotent(),
-        Tool::new("delete_label", Effect::Change, delete, "Remove a label from all mail, with its rules. The mail stays.")
-            .destructive(),
+        Tool::new(
+            "delete_label",
+            Effect::Change,
+            delete,
+            "Remove a label from all mail, with its rules. The mail stays.",
+        )
+        .returning::<Deleted>()
+        .destructive(),
         Tool::new(
             "create_label_rule",
             Effect::Change,
             create_rule,
             "Label mail as it arrives, when every condition that is given holds. Texts match as parts, in any case.",
-        ),
-        Tool::new("delete_label_rule", Effect::Change, delete_rule, "Remove a rule. Mail keeps its labels.").destructive(),
+        )
+        .returning::<Created>(),
+        Tool::new("delete_label_rule", Effect::Change, delete_rule, "Remove a rule. Mail keeps its labels.")
+            .returning::<Deleted>()
+            .destructive(),
     ];
     tools.map(|tool| tool.in_set(Toolset::Labels)).into()
 }
@@ -52,7 +63,7 @@ impl Call {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Labels {
     labels: Vec<LabelSummary>,
     rules: Vec<LabelRule>,
@@ -111,14 +122,14 @@ struct CreateRule {
     from: Option<String>,
     to: Option<String>,
     subject: Option<String>,
-    /// Make the label a bucket.
+    /// Keep mail with this label out of the inbox.
     skip_inbox: Option<bool>,
     /// Also label the mail that is already here.
     #[serde(default)]
     apply_to_existing: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Created {
     #[serde(flatten)]
     rule: LabelRule,

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::threads;
 use crate::{
@@ -15,12 +16,16 @@ use crate::{
     time::Time,
     tools::{
         Call, Effect, Tool, ToolError,
+        brief::{Brief, Either},
         view::{self, Listed},
     },
 };
 
 const MAX_LABELS: usize = 50;
 const MAX_PART_BYTES: usize = 200;
+/// Counting takes time for each match, so it stops at these numbers.
+const MOST_COUNTED: u32 = 1000;
+const MOST_COUNTED_FOR_BRIEF: u32 = 100_000;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -28,24 +33,58 @@ pub(super) fn tools() -> Vec<Tool> {
             "list_messages",
             Effect::Read,
             list,
-            "List mail from the local mirror, newest first. By default: unread inbound mail that is in no bucket.",
+            "List mail, newest first, without marking it read. By default: the unread mail in the inbox. `total` counts \
+             all matches. A page may hold fewer than `limit`; pass `next_cursor` as `cursor` for more.",
         )
-        .showing_mail(),
+        .showing_mail().returning::<Messages>(),
         Tool::new(
             "search_messages",
             Effect::Read,
             search,
-            "Search subjects, text, addresses and attachment names of all mail, offline too. Returns snippets.",
+            "Search all mail, read or not, by its subject, text, addresses and attachments. Returns snippets.",
         )
-        .showing_mail(),
+        .showing_mail().returning::<Messages>(),
     ]
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Messages {
-    pub messages: Vec<Listed>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Messages<T = Listed> {
+    pub messages: Vec<T>,
     pub next_cursor: Option<String>,
+    /// The matches on all pages.
+    pub total: Option<u32>,
+    /// Stands in place of `total` if there are too many to count.
+    pub total_at_least: Option<u32>,
+}
+
+/// The arguments that say how much a listing returns.
+#[derive(Deserialize, JsonSchema)]
+struct Paging {
+    /// Small rows: id, sender, subject, time. Use it for more than a few messages.
+    #[serde(default)]
+    brief: bool,
+    cursor: Option<String>,
+    /// 1 to 100; default 25 in a list, 20 in a search, and 100 with brief.
+    limit: Option<u32>,
+    /// For the command line, which shows no total.
+    #[serde(default)]
+    #[schemars(skip)]
+    skip_total: bool,
+    /// Rows without anything that a sender wrote, for the list of MCP resources.
+    #[serde(default)]
+    #[schemars(skip)]
+    ids_only: bool,
+}
+
+impl Paging {
+    fn cursor(&self) -> Result<Option<i64>, ToolError> {
+        view::read_cursor(self.cursor.as_deref())
+    }
+
+    fn limit(&self, default: u32) -> Result<u32, ToolError> {
+        view::page_size(self.limit, if self.brief { 100 } else { default })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -82,10 +121,11 @@ struct List {
     /// Part of the sender's address.
     from_: Option<String>,
     subject_contains: Option<String>,
+    /// Only this thread.
     conversation_id: Option<String>,
     since: Option<Time>,
     until: Option<Time>,
-    /// All must match.
+    /// All must match. Also finds mail whose label keeps it out of the inbox.
     #[serde(default)]
     labels: Vec<Label>,
     /// List the trash.
@@ -93,9 +133,8 @@ struct List {
     deleted: bool,
     /// An expression over label, from, subject and created, with AND, OR, NOT.
     filter: Option<String>,
-    cursor: Option<String>,
-    /// 1 to 100; default 25.
-    limit: Option<u32>,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    paging: Paging,
 }
 
 impl List {
@@ -134,19 +173,19 @@ impl List {
     }
 }
 
-async fn list(call: Call, input: List) -> Result<Messages> {
+async fn list(call: Call, input: List) -> Result<Messages<Either<Listed>>> {
     let (scope, clauses) = (call.scope(input.email.clone())?, input.clauses()?);
-    let (after, limit) = (view::read_cursor(input.cursor.as_deref())?.map(Key), view::page_size(input.limit, 25)?);
+    let (after, limit) = (input.paging.cursor()?.map(Key), input.paging.limit(25)?);
     let order = if input.sort == Some(Sort::Asc) { Order::Oldest(after) } else { Order::Newest(after) };
     let asks_for_filed = !input.labels.is_empty() || input.filter.is_some() || input.conversation_id.is_some();
     let inbox_only = !asks_for_filed && !input.deleted && input.direction.is_none_or(|d| d == Directions::Inbound);
-    let read = call.store.read(move |db| {
+    let read = call.read(move |call, db| {
         let mut selection = Selection { inbox_only, ..Selection::new(scope.ids(db)?, clauses, order, limit) };
         if let Some(id) = &input.conversation_id {
             selection.thread = threads::named(db, &scope, id)?;
             selection.query.all.extend(selection.thread.is_none().then_some(Clause::Term(Term::Nothing)));
         }
-        page(db, selection, |message| Ok(message.into()))
+        page(call, db, selection, &input.paging, None)
     });
     read.await
 }
@@ -162,33 +201,29 @@ enum Ranking {
 #[serde(deny_unknown_fields)]
 struct Search {
     /// Words, "a phrase", prefix*, OR, -word, from:, to:, subject:, label:, is:unread, is:sent, has:attachment,
-    /// before:2027-01-31, after:.
+    /// filename:, newer_than:7d, older_than:, before:2027-01-31, after:.
     query: String,
     /// The mailbox; all if left out.
     email: Option<Address>,
     sort: Option<Ranking>,
-    cursor: Option<String>,
-    /// 1 to 100; default 20.
-    limit: Option<u32>,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    paging: Paging,
 }
 
 pub(in crate::tools) fn parse_query(text: &str) -> Result<Query> {
     Ok(query::search(text, &TimeZone::system())?)
 }
 
-async fn search(call: Call, input: Search) -> Result<Messages> {
+async fn search(call: Call, input: Search) -> Result<Messages<Either<Listed>>> {
     let (scope, query) = (call.scope(input.email)?, parse_query(&input.query)?);
-    let (cursor, limit) = (view::read_cursor(input.cursor.as_deref())?, view::page_size(input.limit, 20)?);
+    let (cursor, limit) = (input.paging.cursor()?, input.paging.limit(20)?);
     let order = match input.sort {
         Some(Ranking::Relevance) => Order::Relevance { skip: cursor.unwrap_or(0).try_into().unwrap_or(u32::MAX / 2) },
         _ => Order::Newest(cursor.map(Key)),
     };
-    let read = call.store.read(move |db| {
+    let read = call.read(move |call, db| {
         let selection = Selection::new(scope.ids(db)?, query.all.clone(), order, limit);
-        page(db, selection, |mut message| {
-            message.preview = snippet(db, &query, &message)?.unwrap_or(message.preview);
-            Ok(message.into())
-        })
+        page(call, db, selection, &input.paging, Some(&query))
     });
     read.await
 }
@@ -211,14 +246,51 @@ fn seeks_in_text(clauses: &[Clause]) -> bool {
     })
 }
 
-fn page(db: &Db, selection: Selection, show: impl Fn(Message) -> Result<Listed>) -> Result<Messages> {
-    let (order, limit) = (selection.order, selection.limit);
-    let mut found = db.find(&Selection { limit: limit + 1, ..selection })?;
-    let has_more = found.len() > limit as usize;
-    found.truncate(limit as usize);
-    let next_cursor = found.last().filter(|_| has_more).map(|last| match order {
-        Order::Relevance { skip } => view::cursor(i64::from(skip) + i64::from(limit)),
-        _ => view::cursor(last.key.0),
+/// `search` is the query whose matches the snippets show.
+fn page(
+    call: &Call,
+    db: &Db,
+    selection: Selection,
+    paging: &Paging,
+    search: Option<&Query>,
+) -> Result<Messages<Either<Listed>>> {
+    let found = db.find(&Selection { limit: selection.limit + 1, ..selection.clone() })?;
+    let is_all_unread = selection.query.all.contains(&Clause::Term(Term::Unread));
+    let row = |mut message: Message| {
+        if let Some(query) = search {
+            message.preview = snippet(db, query, &message)?.unwrap_or(message.preview);
+        }
+        if !paging.brief {
+            return Ok(Either::Full(message.into()));
+        }
+        let email = (selection.mailboxes.len() > 1).then(|| message.address.clone());
+        let brief = if search.is_some() { Brief::with_snippet(message) } else { Brief::of(message.into()) };
+        Ok(Either::Brief(Brief { email, read_status: brief.read_status.filter(|_| !is_all_unread), ..brief }))
+    };
+    let bare = |Message { key, address, summary, .. }| {
+        (
+            key,
+            Either::Brief(Brief {
+                id: summary.id,
+                email: Some(address),
+                created_at: Some(summary.created_at),
+                ..Brief::default()
+            }),
+        )
+    };
+    let (found_count, wanted) = (found.len(), found.into_iter().take(selection.limit as usize));
+    let rows = if paging.ids_only { wanted.map(bare).collect() } else { call.rows(wanted, row)? };
+    let next_cursor = rows.last().filter(|_| rows.len() < found_count).map(|(last, _)| match selection.order {
+        Order::Relevance { skip } => view::cursor(i64::from(skip) + rows.len() as i64),
+        _ => view::cursor(last.0),
     });
-    Ok(Messages { messages: found.into_iter().map(show).collect::<Result<_>>()?, next_cursor })
+
+    let most = if paging.brief { MOST_COUNTED_FOR_BRIEF } else { MOST_COUNTED };
+    let count = match paging.cursor()? {
+        _ if paging.skip_total => None,
+        None if found_count <= selection.limit as usize => Some(found_count as u32),
+        _ => Some(db.find_keys(&Selection { order: Order::Newest(None), limit: most, ..selection })?.len() as u32),
+    };
+    let (total, total_at_least) = (count.filter(|&count| count < most), count.filter(|&count| count == most));
+    Ok(Messages { messages: rows.into_iter().map(|(_, row)| row).collect(), next_cursor, total, total_at_least })
 }

@@ -7,10 +7,13 @@ mod labels;
 pub mod listing;
 pub mod reading;
 mod replying;
+mod review;
 pub mod sending;
 pub(super) mod submit;
 pub mod threads;
 pub mod waiting;
+mod watch;
+mod which;
 mod whoami;
 
 use super::Tool;

@@ -4,16 +4,20 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::which::{Ids, Which};
 use crate::{
     extract::{FileText, Files, MAX_TEXT_BYTES},
-    mail::{Address, Change, File, SHOWN_CHARS, parsed::Attachment, plain, with_cut_marked},
+    mail::{Address, Change, File, parsed::Attachment, plain, with_cut_marked},
     store::{Body, Db, Key, Message, Topic},
     tools::{
         Call, Effect, Tool, ToolError,
+        brief::Either,
+        room::{self, Row},
         scope::{Named, Scope},
         view::{Excerpt, Shown},
     },
@@ -22,8 +26,6 @@ use crate::{
 /// How long a caller waits for a body that has not been fetched yet.
 const BODY_WAIT: Duration = Duration::from_secs(10);
 const MAX_CHARS: usize = 1_000_000;
-/// The default length of a page of an attachment's text. It is in bytes, so that a page in any script stays small.
-const PAGE_BYTES: usize = 16_000;
 const INLINE_BYTES: u64 = 256 << 10;
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -32,10 +34,10 @@ pub(super) fn tools() -> Vec<Tool> {
             "get_message",
             Effect::Read,
             get_message,
-            "Read one message as a person would see it, without hidden text or quoted history, and mark it read. \
-             `trust` says whether its sender is proven.",
+            "Read a message's text and its list of attachments, and mark it read. Hidden text and quoted history are \
+             left out. With `message_ids` it reads several, and `remaining_ids` has those that did not fit.",
         )
-        .showing_mail(),
+        .showing_mail().returning::<Read<Shown>>(),
         Tool::new(
             "get_attachment",
             Effect::Read,
@@ -43,19 +45,22 @@ pub(super) fn tools() -> Vec<Tool> {
             "Read an attachment: the `text` of a PDF, docx, xlsx, pptx, CSV, HTML or text file, or a `text_note` on why \
              there is none. Also gives its local `path`, or with `inline` its base64 `data` (up to 256 KiB).",
         )
-        .showing_mail(),
+        .showing_mail().returning::<ShownFile>(),
     ]
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct GetMessage {
-    message_id: String,
-    email: Option<Address>,
+    #[serde(flatten, deserialize_with = "crate::tools::named")]
+    which: Which,
+    /// Only sender, subject, time and text.
+    #[serde(default)]
+    brief: bool,
     /// Where to go on in a long text, from `next_offset`.
     #[serde(default)]
     offset: usize,
-    /// Default 20000.
+    /// Default: what fits in 16 KB.
     max_chars: Option<usize>,
     /// Keep the quoted history.
     #[serde(default)]
@@ -68,23 +73,55 @@ struct GetMessage {
     peek: bool,
 }
 
-async fn get_message(call: Call, input: GetMessage) -> Result<Shown> {
-    let max_chars = checked(input.max_chars)?.unwrap_or(SHOWN_CHARS);
-    let excerpt = Excerpt { offset: input.offset, max_chars, untrimmed: input.untrimmed, html: input.include_html };
-    let (scope, id) = (call.scope(input.email)?, input.message_id);
-    let show = move |db: &Db| match scope.find(db, &id)? {
-        Named::Message(message) => Ok((Some(message.key), Shown::of(db, *message, excerpt)?)),
-        Named::Unsent(send, mailbox) => Ok((None, Shown::unsent(&send, mailbox.address, excerpt))),
+#[skip_serializing_none]
+#[derive(Serialize, JsonSchema)]
+struct Read<T> {
+    #[serde(flatten)]
+    one: Option<T>,
+    messages: Option<Vec<T>>,
+    /// The ids of the messages that did not fit into this result.
+    remaining_ids: Option<Vec<String>>,
+}
+
+async fn get_message(call: Call, input: GetMessage) -> Result<Read<Either<Shown>>> {
+    let mut excerpt =
+        Excerpt { offset: input.offset, untrimmed: input.untrimmed, html: input.include_html, ..call.excerpt() };
+    if let Some(max_chars) = checked(input.max_chars)? {
+        (excerpt.max_chars, excerpt.max_bytes) = (max_chars, None);
+    }
+    let (is_one, mut ids) = match input.which.ids()? {
+        Ids::One(id) => (true, vec![id]),
+        Ids::Many(ids) => (false, ids),
     };
-    let (key, mut shown) = call.store.read(show.clone()).await?;
-    let Some(key) = key else { return Ok(shown) };
-    if shown.listed.body_pending.is_some() && call.await_body(key, &shown.listed.email).await? {
-        (_, shown) = call.store.read(show).await?;
+    let (scope, wanted) = (call.scope(input.which.email)?, ids.clone());
+    let show = move |call: &Call, db: &Db| {
+        let (mut room, mut rows, mut unfetched) = (call.room(), Vec::new(), Vec::new());
+        for id in &wanted {
+            let (key, shown) = match scope.find(db, id)? {
+                Named::Message(message) => (Some(message.key), Shown::of(db, *message, excerpt)?),
+                Named::Unsent(send, mailbox) => (None, Shown::unsent(&send, mailbox.address, excerpt)),
+            };
+            unfetched.extend(key.zip(shown.listed.body_pending.map(|_| shown.listed.email.clone())));
+            let row = Either::new(shown, input.brief);
+            if !room.takes(&row) {
+                break;
+            }
+            rows.push((key, row));
+        }
+        Ok((rows, unfetched))
+    };
+    let (mut rows, unfetched) = call.read(show.clone()).await?;
+    let fetches = unfetched.iter().map(|(key, mailbox)| call.await_body(*key, mailbox));
+    if try_join_all(fetches).await?.contains(&true) {
+        (rows, _) = call.read(show).await?;
     }
+    rows.iter().for_each(|(key, row)| key.iter().for_each(|&key| call.shows(key, row.texts())));
     if !input.peek {
-        call.mark_read([(key, &mut shown)]).await;
+        call.mark_read(rows.iter_mut().filter_map(|(key, row)| key.zip(row.unread_status()))).await;
     }
-    Ok(shown)
+    let remaining_ids = Some(ids.split_off(rows.len())).filter(|ids| !ids.is_empty());
+    let mut rows: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
+    Ok(Read { one: rows.pop_if(|_| is_one), messages: (!is_one).then_some(rows), remaining_ids })
 }
 
 fn checked(max_chars: Option<usize>) -> Result<Option<usize>, ToolError> {
@@ -138,13 +175,10 @@ impl Call {
         Ok((message.key.0, Files::of(&body.raw).await))
     }
 
-    /// Marks the shown messages as read, unless the caller is read-only. A failed write is ignored, so that mail can
-    /// still be read on a full disk.
-    pub(in crate::tools) async fn mark_read<'a>(&self, shown: impl IntoIterator<Item = (Key, &'a mut Shown)>) {
-        let is_newly_read = |(_, shown): &(Key, &mut Shown)| {
-            shown.listed.read_status == "unread" && shown.listed.body_pending.is_none()
-        };
-        let (keys, shown): (Vec<_>, Vec<_>) = shown.into_iter().filter(is_newly_read).unzip();
+    /// Marks these messages as read, and updates the word for that in their rows, unless the caller is read-only. A
+    /// failed write is ignored, so that mail can still be read on a full disk.
+    pub(in crate::tools) async fn mark_read<'a>(&self, unread: impl IntoIterator<Item = (Key, &'a mut String)>) {
+        let (keys, statuses): (Vec<_>, Vec<_>) = unread.into_iter().unzip();
         if keys.is_empty() || self.grant.read_only {
             return;
         }
@@ -153,7 +187,7 @@ impl Call {
             keys.into_iter().try_for_each(|key| call.change(tx, &tx.message(key)?, &Change::Read(true)))
         });
         if mark.await.is_ok() {
-            shown.into_iter().for_each(|shown| shown.listed.read_status = "read".into());
+            statuses.into_iter().for_each(|status| *status = "read".into());
         }
     }
 }
@@ -162,7 +196,7 @@ impl Call {
 #[serde(deny_unknown_fields)]
 struct GetAttachment {
     message_id: String,
-    /// From 0.
+    /// Its `index` in get_message's `attachments`, from 0.
     attachment_index: usize,
     #[serde(default)]
     inline: bool,
@@ -179,7 +213,7 @@ struct GetAttachment {
 }
 
 #[skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct ShownFile {
     #[serde(flatten)]
     attachment: Attachment,
@@ -192,7 +226,7 @@ struct ShownFile {
 }
 
 #[skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct TextPage {
     text: String,
     truncated: bool,
@@ -216,7 +250,7 @@ async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
         let error = ToolError::new("attachment_too_large", format!("it is {} bytes, over 256 KiB", bytes.len()));
         bail!(error.remedy("Leave `inline` out to get its path and text."));
     };
-    if input.file_only {
+    if input.file_only && call.grant.owner {
         return Ok(ShownFile { attachment, path, data, page: None, text_note: None });
     }
     let (page, text_note) = match files.text(index).await {
@@ -229,6 +263,12 @@ async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
         }
         FileText::NotText => (None, None),
     };
+    if folder_number >= 0 {
+        call.shows(
+            Key(folder_number),
+            attachment.filename.as_deref().into_iter().chain(page.as_ref().map(|page| &*page.text)),
+        );
+    }
     Ok(ShownFile { attachment, path, data, page, text_note })
 }
 
@@ -244,7 +284,7 @@ fn note_on(text: &str, is_cut: bool) -> Option<String> {
 impl TextPage {
     fn of(text: &str, offset: usize, max_chars: Option<usize>, hidden_text_removed: bool) -> TextPage {
         let rest = &text[plain::head(text, offset).len()..];
-        let max_chars = max_chars.unwrap_or_else(|| rest[..rest.floor_char_boundary(PAGE_BYTES)].chars().count());
+        let max_chars = max_chars.unwrap_or_else(|| room::chars_within(rest, room::TEXT_BYTES));
         let window = plain::window(text, offset, max_chars);
         TextPage {
             text: with_cut_marked(&window),

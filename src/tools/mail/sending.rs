@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
-use super::compose::Common;
+use super::{compose::Common, submit::Repeats};
 use crate::{
     config::one_or_many,
     mail::{File, Outgoing, Receipt, Template, parsed},
@@ -20,21 +20,26 @@ pub(super) fn tools() -> Vec<Tool> {
             "send_message",
             Effect::Send,
             send,
-            "Send new mail; offline, it is queued. Every `status` (accepted, sent, scheduled, pending_review) is \
-             success: do not send it again.",
-        ),
+            "Send new mail; to answer a message, use reply_to_message. Every `status` (accepted, sent, scheduled, \
+             pending_review) is final for you: do not send it again. pending_review means that it goes out only if \
+             the owner approves.",
+        )
+        .returning::<Sent>(),
         Tool::new(
             "reply_to_message",
             Effect::Send,
             reply,
-            "Reply in the thread. If the message is being forwarded to you, this replaces the automatic reply.",
-        ),
-        Tool::new("forward_message", Effect::Send, forward, "Forward a message with its attachments."),
+            "Answer a message in its thread; `status` is as for send_message. If you were given this message to \
+             answer, this is the answer, and your final text is not mailed. A second reply needs `follow_up`.",
+        )
+        .returning::<Sent>(),
+        Tool::new("forward_message", Effect::Send, forward, "Forward a message with its attachments.")
+            .returning::<Sent>(),
     ]
 }
 
 #[skip_serializing_none]
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Sent {
     #[serde(flatten)]
     pub receipt: Receipt,
@@ -51,6 +56,7 @@ struct SendMessage {
     #[serde(deserialize_with = "one_or_many")]
     to: Vec<String>,
     subject: Option<String>,
+    /// Plain text or Markdown.
     text: Option<String>,
     /// A provider template, in place of subject and text.
     template_id: Option<String>,
@@ -70,16 +76,20 @@ async fn send(call: Call, input: SendMessage) -> Result<Sent> {
     let (subject, text) = (subject.unwrap_or_default(), text.unwrap_or_default());
     let mut mail = Outgoing { to, subject, text, template, ..Outgoing::default() };
     common.fill(&call, &mut mail).await?;
-    call.submit(move |call, tx| call.queue(tx, &scope, &scope.one(tx)?, None, mail, key)).await
+    call.submit(move |call, tx| call.queue(tx, &scope, &scope.one(tx)?, None, mail, Repeats::keyed(key))).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Reply {
     message_id: String,
+    /// Plain text or Markdown.
     text: String,
     #[serde(default)]
     reply_all: bool,
+    /// Send it although the message has an answer.
+    #[serde(default)]
+    follow_up: bool,
     /// Quote the message below the text.
     #[serde(default)]
     quote_history: bool,
@@ -91,6 +101,7 @@ async fn reply(call: Call, input: Reply) -> Result<Sent> {
     let (scope, key) = (call.scope(input.common.email.clone())?, input.common.idempotency_key.clone());
     let (finder, id) = (scope.clone(), input.message_id.clone());
     let parent = call.store.read(move |db| finder.message(db, &id)).await?;
+    let repeats = Repeats { key, is_follow_up: input.follow_up };
     let mut mail = Outgoing::reply(&parent.summary, input.text);
     input.common.fill(&call, &mut mail).await?;
     if input.reply_all {
@@ -100,7 +111,8 @@ async fn reply(call: Call, input: Reply) -> Result<Sent> {
         let (_, body) = call.whole_message(&scope, &input.message_id).await?;
         mail.quote(&parent.summary, &tokio::task::spawn_blocking(move || body.parsed().clone()).await?);
     }
-    call.submit(move |call, tx| call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, Some(&parent), mail, key)).await
+    call.submit(move |call, tx| call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, Some(&parent), mail, repeats))
+        .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -137,7 +149,7 @@ async fn forward(call: Call, input: Forward) -> Result<Sent> {
         mail = enclose.await?;
     }
     let queue = move |call: &Call, tx: &Tx| {
-        call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, by_provider.then_some(&parent), mail, key)
+        call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, by_provider.then_some(&parent), mail, Repeats::keyed(key))
     };
     call.submit(queue).await
 }

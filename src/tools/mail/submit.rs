@@ -6,18 +6,32 @@ use anyhow::{Result, bail};
 
 use super::{replying, sending::Sent};
 use crate::{
-    config::Review as ReviewRule,
-    mail::{Address, Outgoing, Purpose, Receipt},
-    state::send::{Review, State, Tries},
+    mail::{Outgoing, Purpose, Receipt},
+    state::send::{State, Tries},
     store::{Author, Mailbox, Message, NewSend, OutboxEntry, Topic, Tx},
     tools::{Call, ToolError, scope::Scope},
 };
 
 /// How long a call waits for the provider's own result.
 const MOMENT: Duration = Duration::from_secs(2);
-/// An MCP host that loses a call's result repeats the call. An identical reply within this time counts as a repeat.
+/// An MCP host that loses a call's result repeats the call. An identical follow-up within this time counts as a repeat.
 const REPEAT: Duration = Duration::from_mins(10);
 const MAX_KEY_BYTES: usize = 190;
+
+/// What the caller says about mail that it may have sent before.
+#[derive(Default)]
+pub(in crate::tools) struct Repeats {
+    /// A second call with this key sends nothing.
+    pub key: Option<String>,
+    /// The reply is meant although its message has an answer.
+    pub is_follow_up: bool,
+}
+
+impl Repeats {
+    pub fn keyed(key: Option<String>) -> Repeats {
+        Repeats { key, is_follow_up: false }
+    }
+}
 
 impl Call {
     /// Queues a send, and returns the provider's result if it comes within a moment.
@@ -48,7 +62,7 @@ impl Call {
         mailbox: &Mailbox,
         parent: Option<&Message>,
         mut mail: Outgoing,
-        key: Option<String>,
+        repeats: Repeats,
     ) -> Result<OutboxEntry> {
         scope.check_can_send(mailbox)?;
         if let Some(parent) = parent.filter(|_| matches!(mail.purpose, Purpose::Reply(_)))
@@ -60,47 +74,30 @@ impl Call {
         mail.check().map_err(ToolError::invalid)?;
         let parent_is_answered = !matches!(mail.purpose, Purpose::Forward(_));
         let mut new = NewSend::new(mailbox.id, if self.grant.owner { Author::Owner } else { Author::Agent }, mail)?;
-        (new.parent, new.caller_key) = (parent.map(|parent| parent.key), key.filter(|key| !key.is_empty()));
-        if let Some(earlier) = repeated(tx, &new)? {
+        (new.parent, new.caller_key) = (parent.map(|parent| parent.key), repeats.key.filter(|key| !key.is_empty()));
+        let adopted = if parent.is_none() { replying::adopt(tx, &mut new)? } else { None };
+        let (parent, may_follow_up) = (parent.or(adopted.as_ref()), repeats.is_follow_up || adopted.is_some());
+        if let Some(earlier) = repeated(tx, &new, may_follow_up)? {
             return Ok(earlier);
         }
-        if parent.is_some_and(|parent| parent.summary.deleted_at.is_some()) {
+        if adopted.is_none() && parent.is_some_and(|parent| parent.summary.deleted_at.is_some()) {
             bail!(ToolError::in_trash());
         }
         new.key = new.caller_key.clone().unwrap_or(new.key);
-        new.review = self.review(tx, mailbox, &new.mail)?.map(Review::routine);
+        new.review = self.review(tx, mailbox, parent, &new.mail)?;
         match parent {
-            Some(parent) if parent_is_answered => replying::queue_reply(tx, &self.config(), parent, new),
-            Some(_) => tx.queue_send(new),
-            None => replying::queue_new_mail(tx, &self.config(), new),
+            Some(parent) if parent_is_answered => replying::queue_reply(tx, &self.config(), parent, new, may_follow_up),
+            _ => tx.queue_send(new),
         }
-    }
-
-    /// Why a person must see this send first, if they must.
-    fn review(&self, tx: &Tx, mailbox: &Mailbox, mail: &Outgoing) -> Result<Option<String>> {
-        match self.config().sends.review {
-            _ if self.grant.owner => {}
-            ReviewRule::Never => {}
-            ReviewRule::Always => return Ok(Some("every send of an agent's is reviewed".into())),
-            ReviewRule::NewRecipients => {
-                for recipient in mail.recipients() {
-                    let address = Address::of(recipient)?;
-                    let is_ours = address == mailbox.address || mailbox.owner.as_ref() == Some(&address);
-                    if !is_ours && !tx.has_written_to(mailbox.id, &address)? {
-                        return Ok(Some(format!("{address} is a new recipient")));
-                    }
-                }
-            }
-        }
-        Ok(None)
     }
 }
 
 /// The send that an earlier, identical call queued.
-fn repeated(tx: &Tx, new: &NewSend) -> Result<Option<OutboxEntry>> {
+fn repeated(tx: &Tx, new: &NewSend, may_follow_up: bool) -> Result<Option<OutboxEntry>> {
     let Some(key) = &new.caller_key else {
-        let is_same =
-            |it: &OutboxEntry| it.digest == new.digest && !it.state.is_dropped() && tx.now() < it.created_at + REPEAT;
+        let may_be_meant_again = may_follow_up || new.author == Author::Owner;
+        let is_recent = |it: &OutboxEntry| !may_be_meant_again || tx.now() < it.created_at + REPEAT;
+        let is_same = |it: &OutboxEntry| it.digest == new.digest && !it.state.is_dropped() && is_recent(it);
         return Ok(new.parent.map(|parent| tx.replies(parent)).transpose()?.into_iter().flatten().find(is_same));
     };
     if key.len() > MAX_KEY_BYTES || !key.chars().all(|c| c.is_ascii_graphic()) || key.starts_with(NewSend::KEY_PREFIX) {
@@ -120,6 +117,12 @@ fn repeated(tx: &Tx, new: &NewSend) -> Result<Option<OutboxEntry>> {
 
 pub(in crate::tools) fn outcome(send: OutboxEntry, is_online: bool) -> Result<Sent> {
     let detail = send.state.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+    let release = match send.state {
+        State::Review(_) => {
+            format!(". Do not send it again. The owner releases it with `restante approve {}`", send.id)
+        }
+        _ => String::new(),
+    };
     let (status, waiting_for) = match send.state {
         State::Failed { .. } | State::Rejected(_) | State::Unknown => {
             let mut error =
@@ -139,6 +142,6 @@ pub(in crate::tools) fn outcome(send: OutboxEntry, is_online: bool) -> Result<Se
         scheduled_at: send.mail.send_at,
         ..Receipt::default()
     };
-    let queued_reason = Some(format!("it is stored here and waits for {waiting_for}{detail}"));
+    let queued_reason = Some(format!("it is stored here and waits for {waiting_for}{detail}{release}"));
     Ok(Sent { receipt, local_id: send.id, queued: Some(true), queued_reason })
 }

@@ -1,18 +1,20 @@
 //! `get_thread`, and e2a's conversation tools, which here are about the same real threads.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    mail::Address,
+    mail::{Address, parsed::bare_subject},
     store::{Db, Key, Message},
     time::Time,
     tools::{
         Call, Effect, Tool, ToolError,
+        brief::Either,
+        room::Row,
         scope::Scope,
         view::{self, Excerpt, Listed, Shown},
     },
@@ -28,20 +30,33 @@ pub(super) fn tools() -> Vec<Tool> {
             "get_thread",
             Effect::Read,
             get_thread,
-            "Read a whole thread, both directions, oldest first, with each message's text, and mark it read. \
-             Give `message_id` or `thread_id`. `next_cursor` leads to earlier messages.",
+            "Read a thread (a message and all replies, yours too), oldest first, with texts, and mark it read. Give \
+             `thread_id` or any `message_id` in it. A long thread gives its end; `next_cursor` leads further back.",
         )
-        .showing_mail(),
-        Tool::new("list_conversations", Effect::Read, list, "List threads, by their latest message, newest first.")
-            .showing_mail(),
-        Tool::new("get_conversation", Effect::Read, get, "A thread's participants, labels and messages, without text.")
-            .showing_mail(),
+        .showing_mail()
+        .returning::<Thread>(),
+        Tool::new(
+            "list_conversations",
+            Effect::Read,
+            list,
+            "List threads, latest activity first, one row for each. A conversation is a thread.",
+        )
+        .showing_mail()
+        .returning::<Conversations>(),
+        Tool::new(
+            "get_conversation",
+            Effect::Read,
+            get,
+            "A thread's participants, labels and message list. To read its texts, use get_thread.",
+        )
+        .showing_mail()
+        .returning::<Whole>(),
     ]
 }
 
 /// The thread that a thread id or a provider's conversation id names.
 pub(in crate::tools) fn named(db: &Db, scope: &Scope, id: &str) -> Result<Option<Key>> {
-    if let Some(key) = Key::of_thread_id(id) {
+    if let Some(key) = db.complete_thread_id(id)? {
         // The id stays good when its thread is merged into another.
         let member = db
             .message_if_kept(key)?
@@ -60,47 +75,69 @@ struct GetThread {
     thread_id: Option<String>,
     email: Option<Address>,
     cursor: Option<String>,
-    /// 1 to 100; default 20.
+    /// 1 to 100; default 20, or 100 with brief.
     limit: Option<u32>,
+    /// Only sender, time and text of each message. Use it unless you need headers.
+    #[serde(default)]
+    brief: bool,
     /// Leave it unread.
     #[serde(default)]
     peek: bool,
 }
 
 #[skip_serializing_none]
-#[derive(Serialize, Deserialize)]
-pub struct Thread {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Thread<T = Shown> {
     pub thread_id: String,
-    pub messages: Vec<Shown>,
+    /// With `brief`: the subject of all messages that give none.
+    pub subject: Option<String>,
+    pub messages: Vec<T>,
     pub next_cursor: Option<String>,
 }
 
-async fn get_thread(call: Call, input: GetThread) -> Result<Thread> {
+async fn get_thread(call: Call, input: GetThread) -> Result<Thread<Either<Shown>>> {
     let scope = call.scope(input.email)?;
-    let (before, limit) = (view::read_cursor(input.cursor.as_deref())?.map(Key), view::page_size(input.limit, 20)?);
-    let id =
-        input.message_id.or(input.thread_id).ok_or_else(|| ToolError::invalid("give `message_id` or `thread_id`"))?;
-    let read = call.store.read(move |db| {
+    let (before, limit) = (
+        view::read_cursor(input.cursor.as_deref())?.map(Key),
+        view::page_size(input.limit, if input.brief { 100 } else { 20 })?,
+    );
+    let id = input
+        .message_id
+        .filter(|id| !id.is_empty())
+        .or(input.thread_id)
+        .ok_or_else(|| ToolError::invalid("give `message_id` or `thread_id`"))?;
+    let read = call.read(move |call, db| {
         let thread =
             named(db, &scope, &id)?.map_or_else(|| scope.message(db, &id).map(|message| message.thread), Ok)?;
-        let messages = db.thread(thread, before, limit)?;
-        let oldest = messages.iter().map(|message| message.key).min();
+        let mut messages = db.thread(thread, before, limit)?;
+        let subject = messages.first().map(|first| first.summary.subject.clone()).filter(|_| input.brief);
+        let in_order: Vec<_> = messages.iter().map(|message| message.key).collect();
+        messages.sort_by_key(|message| Reverse(message.key));
+        let mut rows = call.rows(messages, |message| {
+            let mut row =
+                Either::new(Shown::of(db, message, Excerpt { max_chars: TURN_CHARS, ..call.excerpt() })?, input.brief);
+            if let Either::Brief(brief) = &mut row {
+                brief.subject.take_if(|its| subject.as_deref().map(bare_subject) == Some(bare_subject(its)));
+            }
+            Ok(row)
+        })?;
+        let oldest = rows.last().map(|(key, _)| *key);
         let has_more = oldest.is_some() && !db.thread(thread, oldest, 1)?.is_empty();
-        let excerpt = Excerpt { max_chars: TURN_CHARS, ..Excerpt::default() };
-        let show = |message: Message| Ok((message.key, Shown::of(db, message, excerpt)?));
-        let (keys, messages) = messages.into_iter().map(show).collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let next_cursor = oldest.filter(|_| has_more).map(|key| view::cursor(key.0));
-        Ok((keys, Thread { thread_id: thread.thread_id(), messages, next_cursor }))
+        rows.sort_by_key(|(key, _)| in_order.iter().position(|other| other == key));
+        let (keys, messages): (Vec<_>, _) = rows.into_iter().unzip();
+        Ok((keys, Thread { thread_id: thread.thread_id(), subject, messages, next_cursor }))
     });
     let (keys, mut thread) = read.await?;
     if !input.peek {
-        call.mark_read(keys.into_iter().zip(&mut thread.messages)).await;
+        let rows = keys.into_iter().zip(&mut thread.messages);
+        call.mark_read(rows.filter_map(|(key, row)| Some((key, row.unread_status()?)))).await;
     }
     Ok(thread)
 }
 
 #[skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Conversation {
     /// The provider's, where it has one for any message of the thread.
     id: String,
@@ -114,6 +151,12 @@ struct Conversation {
     has_unread: bool,
     latest_subject: String,
     latest_from: Option<String>,
+}
+
+impl Row for Conversation {
+    fn texts(&self) -> Vec<&str> {
+        vec![&self.latest_subject]
+    }
 }
 
 /// A thread's live messages and what they add up to; `None` if all are in the trash.
@@ -151,7 +194,7 @@ struct List {
 }
 
 #[skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Conversations {
     conversations: Vec<Conversation>,
     next_cursor: Option<String>,
@@ -160,15 +203,13 @@ struct Conversations {
 async fn list(call: Call, input: List) -> Result<Conversations> {
     let scope = call.scope(input.email)?;
     let (before, limit) = (view::read_cursor(input.cursor.as_deref())?.map(Key), view::page_size(input.limit, 25)?);
-    let read = call.store.read(move |db| {
-        let mut heads = db.thread_heads(&scope.ids(db)?, (input.since, input.until), before, limit + 1)?;
-        let has_more = heads.len() > limit as usize;
-        heads.truncate(limit as usize);
-        let found = heads.iter().filter_map(|head| conversation(db, head.thread).transpose());
-        Ok(Conversations {
-            conversations: found.map(|found| Ok(found?.0)).collect::<Result<_>>()?,
-            next_cursor: heads.last().filter(|_| has_more).map(|head| view::cursor(head.key.0)),
-        })
+    let read = call.read(move |call, db| {
+        let heads = db.thread_heads(&scope.ids(db)?, (input.since, input.until), before, limit + 1)?;
+        let (head_count, wanted) = (heads.len(), heads.into_iter().take(limit as usize));
+        let rows =
+            call.rows(wanted, |head| Ok(conversation(db, head.thread)?.context("a thread's head is live")?.0))?;
+        let next_cursor = rows.last().filter(|_| rows.len() < head_count).map(|(head, _)| view::cursor(head.0));
+        Ok(Conversations { conversations: rows.into_iter().map(|(_, row)| row).collect(), next_cursor })
     });
     read.await
 }
@@ -176,31 +217,39 @@ async fn list(call: Call, input: List) -> Result<Conversations> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Get {
+    /// Or a thread_id.
     conversation_id: String,
+    cursor: Option<String>,
     email: Option<Address>,
 }
 
-#[derive(Serialize)]
+#[skip_serializing_none]
+#[derive(Serialize, JsonSchema)]
 struct Whole {
     #[serde(flatten)]
     conversation: Conversation,
     participants: BTreeSet<Address>,
     labels: BTreeSet<String>,
     messages: Vec<Listed>,
+    /// Leads to earlier messages.
+    next_cursor: Option<String>,
 }
 
 async fn get(call: Call, input: Get) -> Result<Whole> {
     let (scope, id) = (call.scope(input.email)?, input.conversation_id);
-    let read = call.store.read(move |db| {
+    let before = view::read_cursor(input.cursor.as_deref())?.unwrap_or(i64::MAX);
+    let read = call.read(move |call, db| {
         let found = named(db, &scope, &id)?.map(|thread| conversation(db, thread)).transpose()?.flatten();
         let (conversation, messages) = found.ok_or_else(|| ToolError::not_found("conversation", &id))?;
         let parties = messages.iter().flat_map(|m| m.summary.header_from.iter().chain(m.summary.recipients()));
-        Ok(Whole {
-            conversation,
-            participants: parties.filter_map(|party| Address::of(party).ok()).collect(),
-            labels: messages.iter().flat_map(Message::labels).cloned().collect(),
-            messages: messages.into_iter().map(Listed::from).collect(),
-        })
+        let participants = parties.filter_map(|party| Address::of(party).ok()).collect();
+        let labels = messages.iter().flat_map(Message::labels).cloned().collect();
+        let mut earlier: Vec<_> = messages.into_iter().filter(|message| message.key.0 < before).collect();
+        earlier.sort_by_key(|message| Reverse(message.key));
+        let (count, rows) = (earlier.len(), call.rows(earlier, |message| Ok(Listed::from(message)))?);
+        let next_cursor = rows.last().filter(|_| rows.len() < count).map(|(oldest, _)| view::cursor(oldest.0));
+        let messages = rows.into_iter().rev().map(|(_, row)| row).collect();
+        Ok(Whole { conversation, participants, labels, messages, next_cursor })
     });
     read.await
 }

@@ -6,21 +6,27 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
-use tokio::sync::Semaphore;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep_until},
+};
 
-use super::listing::parse_query;
+use super::{
+    listing::parse_query,
+    watch::{Found, Match, Watch},
+};
 use crate::{
     mail::{
         Address,
         query::{Clause, Term},
     },
-    state::send::State,
-    store::{Db, Key, Order, Selection, Topic},
+    state::{delivery::Event, reasons::Ending},
+    store::{Delivery, Offer, Topic},
     time::{HOUR, Time},
     tools::{
         Call, Effect, Tool, ToolError,
-        scope::{Named, Scope},
-        view::{self, Excerpt, Shown},
+        brief::Brief,
+        view::{self, Shown},
     },
 };
 
@@ -30,6 +36,10 @@ const DEFAULT_SECONDS: f64 = 45.0;
 const MAX_SECONDS: f64 = 3600.0;
 /// Unread mail this recent counts as having come just before the call.
 const JUST_BEFORE: Duration = Duration::from_mins(10);
+/// A wait looks for new mail this long before it repeats an offer. The least patient host gives up after 5 s.
+const BEFORE_REPEATING: Duration = Duration::from_secs(2);
+/// Ends a cursor that came with a message. A client that passes such a cursor has got that message.
+const WITH_MAIL: char = 'm';
 const MAX_WAITERS: usize = 200;
 
 static WAITERS: Semaphore = Semaphore::const_new(MAX_WAITERS);
@@ -40,11 +50,13 @@ pub(super) fn tools() -> Vec<Tool> {
             NAME,
             Effect::Read,
             wait,
-            "Wait for matching mail, such as a sign-in code or an answer, and return it the moment it lands, marked \
-             read. Unread mail from the last 10 minutes counts. `status` is received, timeout or send_failed; \
-             pass `cursor` to the next call to miss nothing.",
+            "Wait for matching mail, such as a sign-in code or an answer, and return it as it lands, marked read. \
+             Unread mail of the last 10 minutes counts, oldest first; `newer` lists later matches, such as a fresher \
+             code. `status` is received, timeout or send_failed. Pass `cursor` to the next wait, so that nothing is \
+             missed or returned twice.",
         )
-        .showing_mail(),
+        .showing_mail()
+        .returning::<Waited>(),
     ]
 }
 
@@ -53,7 +65,7 @@ pub(super) fn tools() -> Vec<Tool> {
 struct Wait {
     /// As in search_messages.
     query: Option<String>,
-    /// Wait for an answer to this sent message, or for its bounce.
+    /// The id of mail that you sent: wait for its answer, or its bounce.
     in_reply_to: Option<String>,
     /// Count unread mail from this time on.
     since: Option<Time>,
@@ -66,7 +78,7 @@ struct Wait {
     peek: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitStatus {
     Received,
@@ -76,27 +88,25 @@ pub enum WaitStatus {
 }
 
 #[skip_serializing_none]
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Waited {
     pub status: WaitStatus,
     pub message: Option<Shown>,
+    /// Later mail that matches too.
+    pub newer: Option<Vec<Brief>>,
+    /// The message is taken for the answer only because of its sender and subject.
+    pub guessed: Option<bool>,
+    /// An earlier wait returned this message, and its result may not have arrived.
+    pub returned_before: Option<bool>,
+    pub note: Option<String>,
     pub cursor: String,
 }
 
-#[derive(Clone)]
-struct Watch {
-    scope: Scope,
-    wanted: Vec<Clause>,
-    /// An extra filter, applied only to mail that arrived before the call.
-    wanted_if_earlier: Vec<Clause>,
-    in_reply_to: Option<String>,
-    /// All that arrived up to here has been looked at.
-    after: Time,
-}
-
-enum Found {
-    Mail(Key, Box<Shown>),
-    Failure(Box<Shown>),
+impl Waited {
+    fn new(status: WaitStatus, message: Option<Shown>, watch: &Watch) -> Waited {
+        let cursor = view::cursor(watch.after.0);
+        Waited { status, message, newer: None, guessed: None, returned_before: None, note: None, cursor }
+    }
 }
 
 async fn wait(call: Call, input: Wait) -> Result<Waited> {
@@ -107,79 +117,113 @@ async fn wait(call: Call, input: Wait) -> Result<Waited> {
     let busy = |_| ToolError::new("too_many_waiters", format!("{MAX_WAITERS} calls are waiting already")).retryable();
     let _slot = WAITERS.try_acquire().map_err(busy)?;
     let _waiting = call.directory.wait(input.in_reply_to.is_some());
-    let (peek, mut watch) = (input.peek, Watch::new(&call, input)?);
+    let (consumes, mut watch) = (!input.peek && !call.grant.read_only, new_watch(&call, &input)?);
+    if input.cursor.is_some_and(|cursor| cursor.ends_with(WITH_MAIL)) {
+        call.confirm_offers(|offer| offer.arrival == watch.start).await;
+    }
 
-    let mut news = call.store.watch(Topic::Mail);
-    let mut deadline = std::pin::pin!(tokio::time::sleep(Duration::from_secs_f64(seconds)));
-    let (status, message) = loop {
+    let (mut news, began_at) = (call.store.watch(Topic::Mail), call.store.now());
+    let deadline = Instant::now() + Duration::from_secs_f64(seconds);
+    let repeats_from = deadline.min(Instant::now() + BEFORE_REPEATING);
+    let (mut has_waited, mut awaited) = (false, None);
+    loop {
+        let (now, mut offers) = (Instant::now(), call.store.waits().maybe_lost(call.store.now()));
+        offers.retain(|offer| now >= repeats_from || offer.at >= began_at);
         let found;
-        (found, watch) = call.store.read(move |db| Ok((watch.look(db)?, watch))).await?;
-        match found {
-            Some(Found::Mail(key, mut shown)) => {
-                call.mark_read((!peek).then_some((key, &mut *shown))).await;
-                break (WaitStatus::Received, Some(*shown));
+        (found, watch) = call.store.read(move |db| Ok((watch.look(db, &offers)?, watch))).await?;
+        let failed = match found {
+            Found::Mail(found) => return call.hand_over(*found, &watch, consumes, has_waited).await,
+            Found::Unsent(send, mailbox) => Some(Shown::unsent(&send, mailbox, call.excerpt())),
+            Found::Undelivered(sent) => Some(call.read(move |call, db| call.show(db, *sent, call.excerpt())).await?),
+            Found::Nothing { sent } => {
+                awaited =
+                    awaited.or_else(|| sent.filter(|_| consumes).map(|it| call.store.waits().await_answer(it.key)));
+                None
             }
-            Some(Found::Failure(send)) => break (WaitStatus::SendFailed, Some(*send)),
-            None => {}
+        };
+        if failed.is_some() {
+            return Ok(Waited::new(WaitStatus::SendFailed, failed, &watch));
+        }
+        if now >= deadline {
+            return Ok(Waited::new(WaitStatus::Timeout, None, &watch));
         }
         tokio::select! {
             biased;
             // Mail must not be marked read for a caller who has left.
-            () = call.gone.cancelled() => break (WaitStatus::Timeout, None),
-            () = &mut deadline => break (WaitStatus::Timeout, None),
+            () = call.gone.cancelled() => return Ok(Waited::new(WaitStatus::Timeout, None, &watch)),
+            () = sleep_until(if now < repeats_from { repeats_from } else { deadline }) => {}
             _ = news.changed() => {}
         }
-    };
-    Ok(Waited { status, message, cursor: view::cursor(watch.after.0) })
+        has_waited = true;
+    }
 }
 
-impl Watch {
-    fn new(call: &Call, input: Wait) -> Result<Watch> {
-        let from = |time: Time| Clause::Term(Term::After(time.timestamp()));
-        let mut wanted = input.query.as_deref().map(parse_query).transpose()?.unwrap_or_default().all;
-        wanted.extend(input.since.map(from));
-        let mut wanted_if_earlier = vec![Clause::Term(Term::Unread)];
-        let after = match (view::read_cursor(input.cursor.as_deref())?, input.since) {
-            (Some(cursor), _) => Time(cursor),
-            // Arrival is by our clock, and `since` by the provider's.
-            (None, Some(since)) => (since - HOUR).max(Time::EPOCH),
-            (None, None) if input.in_reply_to.is_some() => Time::EPOCH,
-            (None, None) => {
-                wanted_if_earlier.push(from(Time::now() - JUST_BEFORE));
-                Time::now() - JUST_BEFORE
-            }
-        };
-        Ok(Watch { scope: call.scope(input.email)?, wanted, wanted_if_earlier, in_reply_to: input.in_reply_to, after })
+fn new_watch(call: &Call, input: &Wait) -> Result<Watch> {
+    let from = |time: Time| Clause::Term(Term::After(time.timestamp()));
+    let mut wanted = input.query.as_deref().map(parse_query).transpose()?.unwrap_or_default().all;
+    wanted.extend(input.since.map(from));
+    let mut wanted_if_earlier = vec![Clause::Term(Term::Unread)];
+    let cursor = view::read_cursor(input.cursor.as_deref().map(|cursor| cursor.trim_end_matches(WITH_MAIL)))?;
+    let in_reply_to = input.in_reply_to.clone().filter(|id| !id.is_empty());
+    let start = match (cursor, input.since) {
+        (Some(cursor), _) => Time(cursor),
+        // Arrival is by our clock, and `since` by the provider's.
+        (None, Some(since)) => (since - HOUR).max(Time::EPOCH),
+        (None, None) if in_reply_to.is_some() => Time::EPOCH,
+        (None, None) => {
+            wanted_if_earlier.push(from(Time::now() - JUST_BEFORE));
+            Time::now() - JUST_BEFORE
+        }
+    };
+    Ok(Watch { scope: call.scope(input.email.clone())?, wanted, wanted_if_earlier, in_reply_to, start, after: start })
+}
+
+impl Call {
+    async fn hand_over(&self, found: Match, watch: &Watch, consumes: bool, has_waited: bool) -> Result<Waited> {
+        let Match { message, is_guess, is_repeat, newer } = found;
+        let (key, is_answer) = (message.key, watch.in_reply_to.is_some());
+        let mut shown = self.read(move |call, db| call.show(db, message, call.excerpt())).await?;
+        if consumes {
+            let (at, is_to_owner, may_be_lost) = (self.store.now(), self.grant.owner, has_waited && !is_repeat);
+            self.store.waits().offer(Offer {
+                message: key,
+                arrival: watch.after,
+                at,
+                is_to_owner,
+                is_answer,
+                may_be_lost,
+            });
+            self.mark_read(shown.unread_status().map(|status| (key, status))).await;
+        }
+        let notes = [
+            (is_repeat, "An earlier wait returned this too. If you have used it, wait again with `cursor`."),
+            (is_guess, "Only its sender and subject suggest that it is the answer."),
+            (!newer.is_empty(), "Later mail matches too; see `newer`."),
+            (is_answer && consumes, "To confirm that you have it, reply to it or pass its id to mark_message."),
+        ];
+        let note = notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| *note).collect::<Vec<_>>().join(" ");
+        let newer: Vec<_> = newer.into_iter().map(|it| self.noted(it.key, Brief::with_snippet(it))).collect();
+        let mut waited = Waited::new(WaitStatus::Received, Some(shown), watch);
+        waited.cursor.push(WITH_MAIL);
+        Ok(Waited {
+            newer: Some(newer).filter(|newer| !newer.is_empty()),
+            guessed: is_guess.then_some(true),
+            returned_before: is_repeat.then_some(true),
+            note: Some(note).filter(|note| !note.is_empty()),
+            ..waited
+        })
     }
 
-    fn look(&mut self, db: &Db) -> Result<Option<Found>> {
-        let clauses = [&self.wanted[..], &self.wanted_if_earlier].concat();
-        let mut selection = Selection::new(self.scope.ids(db)?, clauses, Order::Arrival(self.after), 1);
-        if let Some(id) = &self.in_reply_to {
-            let sent = match self.scope.find(db, id)? {
-                Named::Message(sent) => *sent,
-                Named::Unsent(send, mailbox) => {
-                    let is_over = send.state.is_dropped() || send.state == State::Unknown;
-                    return Ok(is_over
-                        .then(|| Found::Failure(Box::new(Shown::unsent(&send, mailbox.address, Excerpt::default())))));
-                }
-            };
-            if sent.summary.has_failed() {
-                return Ok(Some(Found::Failure(Box::new(Shown::of(db, sent, Excerpt::default())?))));
-            }
-            selection.thread = Some(sent.thread);
-            selection.query.all.push(Clause::Term(Term::After(Time(sent.summary.created_at.0 + 1).timestamp())));
+    /// Notes that the client has these offered messages. Those that answer its own mail then get no turn on a route.
+    pub(in crate::tools) async fn confirm_offers(&self, has_got: impl Fn(&Offer) -> bool) {
+        let is_confirmed = |it: &Offer| !self.grant.read_only && it.is_to_owner == self.grant.owner && has_got(it);
+        for offer in self.store.waits().take_offers(is_confirmed).into_iter().filter(|offer| offer.is_answer) {
+            let close = self.store.write(move |tx| {
+                let deliveries = tx.deliveries(offer.message)?.into_iter().filter(Delivery::may_answer);
+                tx.advance_where_possible(deliveries, Event::Skip(Ending::Awaited))
+            });
+            // If this fails, the route gets the mail, which loses nothing.
+            let _ = close.await;
         }
-        if let Some(message) = db.find(&selection)?.pop() {
-            self.after = message.arrival.unwrap_or(self.after);
-            return Ok(Some(Found::Mail(message.key, Box::new(Shown::of(db, message, Excerpt::default())?))));
-        }
-        // An answer may join its thread only later, when the listing shows the conversation of what we sent.
-        if self.in_reply_to.is_none() {
-            self.after = db.last_arrival()?;
-            // What lands from now on goes to every waiter, whichever of them marks it read first.
-            self.wanted_if_earlier.clear();
-        }
-        Ok(None)
     }
 }

@@ -14,10 +14,13 @@ use crate::{
 };
 
 pub(super) fn tools() -> Vec<Tool> {
-    vec![Tool::new("whoami", Effect::Read, whoami, "The account, and the mailboxes that you can use. Works offline.")]
+    vec![
+        Tool::new("whoami", Effect::Read, whoami, "The account, and the mailboxes that you can use. Works offline.")
+            .returning::<Identity>(),
+    ]
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Identity {
     /// The provider's own description, where one account is in question and has been reached.
     #[serde(flatten)]
@@ -26,7 +29,7 @@ struct Identity {
 }
 
 #[skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Usable {
     email: Address,
     owner: Option<Address>,

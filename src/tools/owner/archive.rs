@@ -50,6 +50,9 @@ struct Import {
     email: Option<Address>,
     /// Each in base64.
     messages: Vec<String>,
+    /// For each message, the time to give it if its headers have none.
+    #[serde(default)]
+    times: Vec<Time>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -58,7 +61,7 @@ pub struct Imported {
     pub already_there: usize,
 }
 
-async fn import(call: Call, Import { email, messages }: Import) -> Result<Imported> {
+async fn import(call: Call, Import { email, messages, times }: Import) -> Result<Imported> {
     let mailbox = match email {
         Some(address) => address,
         None => {
@@ -68,15 +71,15 @@ async fn import(call: Call, Import { email, messages }: Import) -> Result<Import
     };
     let (total, address) = (messages.len(), mailbox.clone());
     let parse = tokio::task::spawn_blocking(move || {
-        let parse = |encoded: String| {
+        let parse = |(index, encoded): (usize, String)| {
             let raw =
                 BASE64_STANDARD.decode(encoded).map_err(|_| ToolError::invalid("a message is not valid base64"))?;
             if raw.len() > MAX_MESSAGE_BYTES {
                 bail!(ToolError::invalid(format!("a message is over the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)));
             }
-            Content::imported(raw, &address)
+            Content::imported(raw, &address, times.get(index).copied())
         };
-        let mut parsed = messages.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+        let mut parsed = messages.into_iter().enumerate().map(parse).collect::<Result<Vec<_>>>()?;
         // FTS5 flushes whenever a row id is lower than the one before, so store the oldest first.
         parsed.sort_by_key(|(summary, _)| summary.created_at);
         anyhow::Ok(parsed)

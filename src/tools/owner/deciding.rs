@@ -35,8 +35,8 @@ pub(super) fn tools() -> Vec<Tool> {
 struct Choice {
     #[serde(default)]
     ids: Vec<String>,
-    /// Everything that is held or parked here. Approving skips what must be looked at and named: failed and unknown
-    /// sends, doubtful answers, hand-overs, and forged, unreadable or unanswered mail.
+    /// Everything that is held or parked here. `approve` alone skips what must be looked at and named: failed and unknown
+    /// sends, risky sends, doubtful answers, hand-overs, and forged, unreadable or unanswered mail.
     #[serde(default)]
     all: bool,
     /// Everything from this address or @domain.
@@ -96,12 +96,15 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
     let (scope, mut seen) = (call.scope(choice.email.clone())?, HashSet::new());
     let ids: Vec<_> = choice.ids.iter().map(|id| id.trim().to_owned()).filter(|id| seen.insert(id.clone())).collect();
     let finder = scope.clone();
-    let find = move |db: &Db| ids.into_iter().map(|id| Ok((find(db, &finder, &id)?, id))).collect::<Result<Vec<_>>>();
+    let find = move |db: &Db| {
+        let whole = ids.iter().map(|id| db.complete_id(None, id, true));
+        whole.map(|id| id.and_then(|id| Ok((find(db, &finder, &id)?, id)))).collect::<Result<Vec<_>>>()
+    };
     let (mut local, mut remote) = (Vec::new(), Vec::new());
     for (target, id) in call.store.read(find).await? {
         match target {
             Some(target) => local.push((target, id)),
-            None => remote.push((provider_holding(&call, &id).await?, id)),
+            None => remote.push(provider_holding(&call, &id).await?),
         }
     }
     if !remote.is_empty() && matches!(decision, Decision::Approve { text: Some(_), .. }) {
@@ -161,11 +164,14 @@ fn find(db: &Db, scope: &Scope, id: &str) -> Result<Option<Target>> {
     Ok(waiting.pop().or(messages.first()).map(|message| Target::Mail { key: message.key, route: None }))
 }
 
-async fn provider_holding(call: &Call, id: &str) -> Result<Arc<Session>> {
+/// The account whose review queue has this id or prefix, and the whole id.
+async fn provider_holding(call: &Call, id: &str) -> Result<(Arc<Session>, String)> {
     for session in call.directory.sessions().into_iter().filter(|session| session.identity.administers) {
         let Some(queue) = session.provider.review_queue() else { continue };
-        if queue.reviews().await?.iter().any(|review| review.summary.id == id) {
-            return Ok(session);
+        let held = queue.reviews().await?.into_iter().map(|review| review.summary.id);
+        let named: Vec<_> = held.filter(|whole| !id.is_empty() && whole.starts_with(id)).collect();
+        if !named.is_empty() {
+            return Ok((session, crate::store::AmbiguousId::check(id, named)?));
         }
     }
     bail!(

@@ -70,6 +70,8 @@ pub struct Item {
     /// Of a send: everyone who would get it, Cc and Bcc included.
     pub to: Vec<String>,
     pub subject: String,
+    /// The beginning of the mail that waits, or of the mail that the send answers.
+    pub question: Option<String>,
     pub trust: Option<Trust>,
     pub route: Option<String>,
     pub reason: String,
@@ -114,6 +116,7 @@ impl Item {
             from,
             to,
             subject,
+            question: None,
             trust,
             route,
             reason,
@@ -154,6 +157,7 @@ impl Item {
     fn of_mail(kind: Kind, message: Message, reason: &dyn Reason, detail: Option<&str>) -> Item {
         Item {
             trust: Some(message.trust),
+            question: Some(message.preview).filter(|preview| !preview.is_empty()),
             thread_id: Some(message.thread.thread_id()),
             answer_goes_to: third_parties(&message.summary),
             remedy: reason.remedy(&message.summary.id),
@@ -206,6 +210,7 @@ impl Item {
             attachments: unless_empty(files),
             thread_id: parent.as_ref().map(|parent| parent.thread.thread_id()),
             answer_goes_to: parent.as_ref().filter(|_| send.is_reply).and_then(|parent| third_parties(&parent.summary)),
+            question: parent.as_ref().filter(|_| send.is_reply).map(|parent| parent.preview.clone()),
             in_reply_to: parent.map(|parent| parent.summary.id),
             extras: Extras {
                 cc: unless_empty(send.mail.cc),
@@ -320,6 +325,7 @@ async fn list(call: Call, input: List) -> Result<Pending> {
 
 /// All that waits about the message or the send with this id.
 fn about(db: &Db, id: &str) -> Result<Vec<PendingItem>> {
+    let id = &db.complete_id(None, id, true)?;
     let send = db.send_named(None, id)?.filter(|send| send.state.waits_for_a_person());
     let mut waiting = Vec::from_iter(send.map(|send| PendingItem::Send(send.into())));
     for message in db.messages_named(id)? {

@@ -17,7 +17,7 @@ use crate::{
     tools::{
         Call, Effect, Tool,
         scope::Named,
-        view::{Excerpt, Listed, Shown},
+        view::{Listed, Shown},
     },
 };
 
@@ -68,10 +68,10 @@ pub struct SendOutcome {
 
 async fn explain(call: Call, Explain { message_id }: Explain) -> Result<Story> {
     let scope = call.scope(None)?;
-    let read = call.store.read(move |db| match scope.find(db, &message_id)? {
+    let read = call.read(move |call, db| match scope.find(db, &message_id)? {
         Named::Message(message) => story(db, *message),
         Named::Unsent(send, mailbox) => Ok(Story {
-            message: Shown::unsent(&send, mailbox.address, Excerpt::default()).listed,
+            message: Shown::unsent(&send, mailbox.address, call.excerpt()).listed,
             verdict: "it is the mailbox's own mail, and has not gone out".into(),
             timeline: vec![Event { at: send.created_at, route: None, what: "put in the outbox".into() }],
             deliveries: Vec::new(),

@@ -34,10 +34,14 @@ impl Mcp {
         }
     }
 
-    pub fn stdio(mut command: Command) -> Mcp {
+    pub fn stdio(command: Command) -> Mcp {
+        Mcp::stdio_ungreeted(command).greeted()
+    }
+
+    pub fn stdio_ungreeted(mut command: Command) -> Mcp {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
-        Mcp { input: Box::new(input), output: Box::new(output), last_id: 0, _process: Some(Process(child)) }.greeted()
+        Mcp { input: Box::new(input), output: Box::new(output), last_id: 0, _process: Some(Process(child)) }
     }
 
     fn greeted(mut self) -> Mcp {

@@ -23,7 +23,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn run(home: &Home, args: &[&str]) -> Terminal {
-        let pty = openpty(None, None).unwrap();
+        let pty = openpty(&nix::pty::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         let side = || pty.slave.try_clone().unwrap();
         // A hidden prompt opens /dev/tty, so this must be the controlling terminal.
         let mut command = Command::new("/usr/bin/setsid");

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use url::Url;
 
+use super::new_inbox::NewInbox;
 use crate::{
     cli::{
         shared::{ask, exit::usage, print},
@@ -26,13 +27,34 @@ pub struct Flags {
     /// An inbox to mirror, or '*' for all; asked for if the key sees several
     #[arg(long, value_name = "ADDRESS", value_delimiter = ',')]
     mailbox: Vec<Pattern>,
+    /// Create this inbox, and mirror it; offered if the account has none
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "mailbox")]
+    create: Option<Address>,
+    /// The name that recipients see for the new inbox
+    #[arg(long, value_name = "NAME", requires = "create")]
+    display_name: Option<String>,
 }
 
 /// Asks for what is missing, and checks the key with the provider.
-pub async fn check(flags: Flags, choice: &Choice, config: &Config) -> Result<(Account, Secret, Identity)> {
+pub async fn check(mut flags: Flags, choice: &Choice, config: &Config) -> Result<(Account, Secret, Identity)> {
     let (offered, key) = offered_account(&flags, choice, config)?;
     offered.check().map_err(|error| usage(format_args!("{error} (here: --allow-http)")))?;
-    let identity = provider::open(&offered, key.clone())?.identity().await.context("the key could not be checked")?;
+    let provider = provider::open(&offered, key.clone())?;
+    let mut identity = provider.identity().await.context("the key could not be checked")?;
+    let wanted = match flags.create.take() {
+        Some(address) => Some(NewInbox { address, name: flags.display_name.take() }),
+        None if identity.mailboxes.is_empty() && identity.administers && flags.mailbox != [Pattern::Anyone] => {
+            NewInbox::ask()?
+        }
+        None => None,
+    };
+    if let Some(new) = wanted {
+        if !identity.mailboxes.contains(&new.address) {
+            new.create(offered.provider, &*provider).await?;
+            identity.mailboxes.push(new.address.clone());
+        }
+        flags.mailbox = vec![Pattern::Exact(new.address)];
+    }
     // A key for other inboxes gets a new account.
     let earlier = choice.earlier(config, |known| {
         (known.provider, &known.url) == (offered.provider, &offered.url)
@@ -82,7 +104,11 @@ fn choose_mailboxes([flags, earlier, found]: [Vec<Pattern>; 3], identity: &Ident
     let list = || seen.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
     let is_seen = |choice: &Pattern| seen.iter().any(|mailbox| choice.matches(mailbox));
     if seen.is_empty() {
-        let none = || usage("the key sees no inbox yet; make one, or pass --mailbox '*' to mirror all that come");
+        let none = || {
+            usage(
+                "the key sees no inbox yet; create one with --create ADDRESS, or pass --mailbox '*' to mirror all that come",
+            )
+        };
         return Some(flags).filter(|flags| *flags == [Pattern::Anyone]).ok_or_else(none);
     }
     if let Some(unseen) = flags.iter().find(|choice| !is_seen(choice)) {

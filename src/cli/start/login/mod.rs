@@ -2,6 +2,7 @@
 
 mod gateway;
 mod imap;
+mod new_inbox;
 
 use std::path::PathBuf;
 

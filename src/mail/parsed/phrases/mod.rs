@@ -109,6 +109,17 @@ pub fn is_reply_subject(subject: &str) -> bool {
     prefix(subject).is_some_and(|prefix| REPLY_PREFIXES.has(&prefix))
 }
 
+/// A subject in lower case, without its reply prefixes and with single spaces.
+pub fn bare_subject(subject: &str) -> String {
+    let subject = subject.to_lowercase();
+    let is_prefix = |text: &str| is_reply_subject(&format!("{}:", text.trim_end()));
+    let mut rest = subject.trim();
+    while let Some((_, shorter)) = rest.split_once([':', '：']).filter(|(prefix, _)| is_prefix(prefix)) {
+        rest = shorter.trim_start();
+    }
+    rest.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 pub fn is_forward_subject(subject: &str) -> bool {
     subject.ends_with("(fwd)") || prefix(subject).is_some_and(|prefix| FORWARD_PREFIXES.has(&prefix))
 }

@@ -82,7 +82,7 @@ async fn open(call: Call, Open { port }: Open) -> Result<Link> {
     let Grant { read_only, mailbox, account, toolsets, .. } = Grant::clone(&call.grant);
     let is_http_listener = *call.http.lock() == Some(address);
     let (key, expires_at) = call.console.links.issue(Access {
-        limits: Narrowing { read_only, mailbox, account, toolsets },
+        limits: Narrowing { read_only, mailbox, account, toolsets, small_results: false },
         port: (!is_http_listener).then_some(address.port()),
     });
     // The key is in the fragment, which a browser sends to no server.

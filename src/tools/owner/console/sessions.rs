@@ -113,7 +113,11 @@ impl Sessions {
     /// Returns the browser that was signed out, or `None` if no session has this id.
     pub async fn revoke(&self, id: &str) -> Result<Option<Browser>> {
         let mut revoked = None;
-        self.current.send_modify(|sessions| revoked = sessions.extract_if(.., |it| it.browser.id == id).next());
+        self.current.send_modify(|sessions| {
+            let mut named =
+                (0..sessions.len()).filter(|&index| !id.is_empty() && sessions[index].browser.id.starts_with(id));
+            revoked = named.next().filter(|_| named.next().is_none()).map(|index| sessions.remove(index));
+        });
         self.save().await.context(NOT_SAVED)?;
         Ok(revoked.map(|session| session.browser))
     }

@@ -1,0 +1,112 @@
+//! The command line as a person meets it: short ids, rows that fit, help, and a first inbox.
+
+use restante::sandbox::Options;
+use serde_json::json;
+
+use crate::support::*;
+
+/// The lines that a command prints on a terminal of 80 columns, without their colours.
+fn on_a_terminal(world: &World, args: &[&str], last_words: &str) -> Vec<String> {
+    let terminal = Terminal::run(world, args);
+    terminal.until_shown(last_words);
+    let lines: Vec<_> =
+        anstream::adapter::strip_str(&terminal.screen()).to_string().lines().map(str::to_owned).collect();
+    assert!(lines.iter().all(|line| line.chars().count() <= 80), "{lines:#?}");
+    lines
+}
+
+#[test]
+fn lists_fit_the_terminal_and_their_short_ids_work_in_every_command() {
+    let world = World::reviewing("");
+    world.agent.always(Reaction::say(&"Shipping takes five days. ".repeat(9)));
+    let sender = "a.very.long.name.of.a.customer@example.org";
+    let (id, _) = world.decide(mail(sender, &"A long subject ".repeat(9), &"When will it come? ".repeat(9)));
+    let short = on_a_terminal(&world, &["inbox"], "A long")[0].split(' ').next().unwrap().to_owned();
+    assert!(short.len() == 12 && id.starts_with(&short) && world.ok(&["inbox"]).starts_with(&id));
+    on_a_terminal(&world, &["search", "come"], "When will");
+    let thread = world.json(&["show", &short])["thread_id"].as_str().unwrap().to_owned();
+    for command in [["thread", &short], ["thread", &thread[..9]], ["why", &short]] {
+        assert!(world.json(&command).to_string().contains(&id), "{command:?}");
+    }
+
+    let pending = on_a_terminal(&world, &["pending"], "Next:");
+    assert!(pending[2].starts_with("  Mail: When will") && pending[3].starts_with("  Draft: Shipping"), "{pending:#?}");
+    world.ok(&["approve", pending[0].split(' ').next().unwrap()]);
+    world.sent(1);
+    let ambiguous = world.run(&["show", "msg_"]);
+    assert!(ambiguous.code != 0 && ambiguous.err.contains("several ids start with"), "{ambiguous:?}");
+}
+
+#[test]
+fn help_groups_the_commands_and_connect_tells_what_a_headless_run_needs() {
+    let world = World::new();
+    let help = on_a_terminal(&world, &["--help"], "restante dev").join("\n");
+    assert!(help.contains("Read and send:\n  inbox") && help.contains("Decide:\n  pending"), "{help}");
+    for (host, words) in
+        [("claude-code", "--allowedTools"), ("codex", "approval_mode"), ("openai-agents", "timeout_seconds")]
+    {
+        assert!(world.run(&["connect", host]).err.contains(words), "{host}");
+    }
+}
+
+#[test]
+fn login_creates_the_first_inbox() {
+    let world = World::with(Options { mailboxes: Vec::new(), ..Options::default() }).logged_out();
+    assert!(world.log_in(&[]).err.contains("--create ADDRESS"));
+    let mut terminal = Terminal::run(&world, &["login", "--url", &world.sandbox.url(), "--key-file", "key"]);
+    terminal.until_hidden();
+    terminal.answer("API key (hidden)", &world.sandbox.account_key());
+    terminal.answer("Create one?", "");
+    terminal.answer("Its address", "shop@sandbox.test");
+    terminal.answer("recipients see", "The Shop");
+    terminal.until_shown("mirrors shop@sandbox.test.");
+    assert_eq!(terminal.process.exit_code(), Some(0));
+    assert!(
+        world.log_in(&["--create", "b@sandbox.test", "--display-name", "B"]).out.contains("mirrors b@sandbox.test.")
+    );
+}
+
+#[test]
+fn an_export_imported_into_its_own_mailbox_adds_nothing_and_undated_mail_gets_a_time() {
+    let world = World::running();
+    world.receive(raw_mail(OWNER, &[], "No final line break"));
+    let sent = world.mcp().call("send_message", json!({"to": OWNER, "subject": "Hi", "text": "x"}));
+    world.until_mirrored(sent["message_id"].as_str().unwrap());
+    for name in ["all.mbox", "Maildir"] {
+        world.ok(&["export", name]);
+        assert_eq!(world.ok(&["import", name]).trim(), "0 imported, 2 already there, 0 skipped");
+    }
+    let mbox = "From a Mon Dec  7 10:00:00 2020\nSubject: Undated\n\nOne\n\n\
+                From a Mon Dec  7 10:00:00 2020\nReceived: by x; 1 Feb 2019 08:00:00 +0000\nSubject: Undated\n\nTwo\n";
+    world.ok(&["import", &world.write("old.mbox", mbox)]);
+    let found = world.json(&["search", "undated"]);
+    let days: Vec<_> = each(&found["messages"], "created_at").into_iter().map(|time| &time[..13]).collect();
+    assert_eq!(days, ["2020-12-07T10", "2019-02-01T08"]);
+}
+
+#[test]
+fn search_finds_plurals_and_ages_and_names_an_operator_that_it_lacks() {
+    let world = World::running();
+    world.receive(mail(OWNER, "Invoices", "For two companies, one box."));
+    let count = |query: &str| world.mcp().call("search_messages", json!({"query": query}))["total"].take();
+    for query in ["invoice", "subject:invoice", "company boxes", "newer_than:1h", "-older_than:2w"] {
+        assert_eq!(count(query), 1, "{query}");
+    }
+    for query in ["\"invoice\"", "-invoice", "older_than:7d", "\"larger:5M\""] {
+        assert_eq!(count(query), 0, "{query}");
+    }
+    for (query, cause) in [("larger:5M", "larger: is not supported"), ("newer_than:soon", "is not an age")] {
+        assert!(world.run(&["search", query]).err.contains(cause), "{query}");
+    }
+}
+
+#[test]
+fn every_list_in_the_config_may_be_one_string() {
+    let mut world = World::answering("");
+    world.stop();
+    let route = "mailbox = '*'\nfrom = '*'\nallow = '*'\nanswer_automated = 'form@example.org'";
+    let rest = "[sends]\nattach_from = '/srv'\n[notify]\ncommand = 'true'\n[console]\nhosts = 'mail.example.org'";
+    world.configure(&(world.route("agent", "/v1/responses", route) + rest));
+    world.start();
+    assert_eq!(world.conditions(), [""; 0]);
+}
