@@ -19,9 +19,12 @@ use crate::{
 const UNREAD: usize = 200;
 const THREAD: usize = 40;
 
+/// From a tool and its arguments to the text of its result.
+type Call<'a> = dyn FnMut(&str, &Value) -> String + 'a;
+
 /// A client that counts its calls, and the bytes of their arguments and results.
 struct Meter<'a> {
-    call: Box<dyn FnMut(&str, &Value) -> String + 'a>,
+    call: Box<Call<'a>>,
     calls: usize,
     bytes: usize,
 }
