@@ -27,6 +27,17 @@ impl Attachments {
         let _ = std::fs::remove_dir_all(self.folder(message));
     }
 
+    /// The messages that have saved files, oldest first, each with the size of those.
+    pub fn sizes(&self) -> Vec<(i64, u64)> {
+        let entries = |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let size = |folder: &Path| entries(folder).filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+        let mut sizes: Vec<_> = entries(&self.0)
+            .filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, size(&it.path()))))
+            .collect();
+        sizes.sort();
+        sizes
+    }
+
     pub fn folder(&self, message: i64) -> PathBuf {
         self.0.join(message.to_string())
     }

@@ -29,6 +29,16 @@ pub fn write_private(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Whether `path` is in a temporary folder that systemd has replaced for this process, so that nobody else sees it.
+pub fn is_private_to_service(path: &Path) -> bool {
+    let mounts = std::fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    mounts.lines().any(|mount| match mount.split(' ').collect::<Vec<_>>()[..] {
+        [_, _, _, source, mount_point, ..] => source.contains("/systemd-private-") && folder.starts_with(mount_point),
+        _ => false,
+    })
+}
+
 /// Reads a text file as UTF-8, or in the encoding that its byte-order mark names.
 pub fn read_text(path: &Path) -> std::io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())

@@ -6,6 +6,7 @@ mod corpus;
 mod fronts;
 mod imap;
 mod listeners;
+mod load;
 mod measure;
 mod mirror;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
@@ -20,11 +21,12 @@ use corpus::Corpus;
 
 type Section = (&'static str, fn(&Corpus));
 
-const SECTIONS: [Section; 12] = [
+const SECTIONS: [Section; 13] = [
     ("idle", listeners::idle),
     ("forward", listeners::forward),
     ("burst", listeners::burst),
     ("backlog", listeners::backlog),
+    ("load", load::all),
     ("imap-sync", imap::first_sync),
     ("imap-new", imap::new_mail),
     ("tasks", tasks::beside_e2a),

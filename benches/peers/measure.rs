@@ -3,7 +3,7 @@
 use std::{
     fs,
     process::{Command, Stdio},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use crate::support::Process;
@@ -53,10 +53,21 @@ pub fn megabytes(process: &Process, field: &str) -> f64 {
     number_in(&fs::read_to_string(format!("/proc/{}/status", process.0.id())).unwrap(), field) * 1024.0 / 1e6
 }
 
+#[cfg(not(target_os = "linux"))]
+pub fn cpu_milliseconds(_: &Process) -> f64 {
+    panic!("the benchmark needs Linux")
+}
+
+/// What a process has had written to disks.
+pub fn megabytes_written(process: &Process) -> f64 {
+    number_in(&fs::read_to_string(format!("/proc/{}/io", process.0.id())).unwrap(), "write_bytes") / 1e6
+}
+
 /// Of all its threads, those that have ended too.
+#[cfg(target_os = "linux")]
 pub fn cpu_milliseconds(process: &Process) -> f64 {
     let pid = nix::unistd::Pid::from_raw(process.0.id().try_into().unwrap());
-    Duration::from(nix::time::clock_getcpuclockid(pid).unwrap().now().unwrap()).as_secs_f64() * 1e3
+    std::time::Duration::from(nix::time::clock_getcpuclockid(pid).unwrap().now().unwrap()).as_secs_f64() * 1e3
 }
 
 pub fn header(columns: &[&str]) {

@@ -1,4 +1,4 @@
-//! Arguments and printing. Apart from set-up, every command is an MCP client of the daemon's socket.
+//! Arguments and printing. Apart from set-up and backups, every command is an MCP client of the daemon's socket.
 //!
 //! There is one folder for each group of commands in `docs/cli.md`, and `shared` for what they all use.
 
@@ -170,7 +170,7 @@ async fn dispatch(command: Command, places: Places, output: Output) -> Result<Ex
         Command::Report(args) => control::report::run(args, &owner(), output).await,
         Command::Doctor => doctor::run(&places, output).await,
         Command::Console(args) => console::run(args, &places, output).await,
-        Command::Backup { file } => backup::backup(&file, &owner(), output).await,
+        Command::Backup { file } => backup::backup(&file, &places, output),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "restante", &mut script);

@@ -74,7 +74,9 @@ impl<'a> Gate<'a> {
 
     /// Older mail of the thread goes first, and so does an earlier route that may answer this message.
     fn is_blocked_by_earlier_work(&self, delivery: &Delivery, mailbox: &Mailbox, message: &Message) -> Result<bool> {
-        if message.continues_a_thread() && self.tx.awaits_older_mail(mailbox, message)? {
+        let is_listed =
+            || message.summary.sender().map_or(Ok(false), |it| self.tx.is_listed(&self.config.routes, mailbox, &it));
+        if message.continues_a_thread() && self.tx.awaits_older_mail(mailbox, message, is_listed()?)? {
             return Ok(true);
         }
         let Some(rank) = delivery.rank else { return Ok(false) };

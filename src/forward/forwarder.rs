@@ -23,7 +23,7 @@ use crate::{
     store::{DeliveryCounts, Store, Topic, Tx},
 };
 
-/// How often an endpoint that is down is probed, while no waiting mail retries it.
+/// How often an endpoint that is down is probed.
 const RECHECK: Duration = Duration::from_secs(2);
 
 pub struct Forwarder {
@@ -79,7 +79,7 @@ impl Forwarder {
         Ok(())
     }
 
-    /// Probes endpoints that are down and that no mail is retrying, and clears `endpoint_down` when one is back.
+    /// Probes endpoints that are down. When one is back, its mail goes on, and `endpoint_down` is cleared.
     pub async fn watch_recovery(self: Arc<Self>) {
         let (health, mut conditions) = (self.store.health(), self.store.health().changes());
         while conditions.wait_for(|all| all.keys().any(|(code, _)| *code == Code::EndpointDown)).await.is_ok() {
@@ -87,10 +87,10 @@ impl Forwarder {
             let routes = self.config.borrow().routes.clone();
             for route in routes {
                 let endpoint = self.endpoint(&route);
-                if endpoint.vitals.may_be_back()
-                    && agent::probe(&route, &self.places).await.is_ok()
-                    && endpoint.vitals.may_be_back()
-                {
+                let is_up = endpoint.vitals.is_down() && agent::probe(&route, &self.places).await.is_ok();
+                if endpoint.vitals.note_probe(is_up) {
+                    self.store.nudge(Topic::Deliveries);
+                } else if is_up && endpoint.vitals.may_be_back() {
                     health.clear(Code::EndpointDown, route.name.as_str());
                 }
             }
@@ -142,7 +142,7 @@ impl Work for Forwarder {
                 continue;
             }
             let endpoint = self.endpoint(route);
-            let slots = endpoint.vitals.breaker.allows(route.concurrency()).unwrap_or_else(|wait| {
+            let slots = endpoint.vitals.slots().unwrap_or_else(|wait| {
                 batch.look_again_in(wait);
                 0
             });

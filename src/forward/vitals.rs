@@ -18,12 +18,14 @@ use crate::{
 const PROBE: Duration = Duration::from_secs(3);
 /// Mail that waits for an endpoint tries it again well within this time.
 const RETRIED_WITHIN: Duration = Duration::from_secs(6);
+/// While a probe finds an endpoint down, a turn tries it only this often, because each turn writes to the disk.
+const TURN_WHILE_DOWN: Duration = Duration::from_mins(15);
 /// A turn counts as hanging at this multiple of the longest of the last few, but not within its first minute.
 const HANG_FACTOR: u32 = 3;
 const RECENT_TURNS: usize = 20;
 
 pub struct Vitals {
-    pub breaker: Breaker,
+    breaker: Breaker,
     route: Arc<Route>,
     health: Health,
     record: Mutex<Record>,
@@ -33,6 +35,8 @@ pub struct Vitals {
 struct Record {
     /// The endpoint is assumed to be still down until this time, after a turn could not start.
     down_until: Option<Instant>,
+    /// The last probe has found the endpoint down, and no turn need try it before this time.
+    skip_turns_until: Option<Instant>,
     /// The first mail that has failed since the last turn that worked.
     first_failed: Option<Key>,
     /// How many turns have failed since a message other than `first_failed` failed too.
@@ -52,6 +56,28 @@ pub enum Outage {
 impl Vitals {
     pub fn new(route: Arc<Route>, health: Health) -> Vitals {
         Vitals { breaker: Breaker::default(), route, health, record: Mutex::default() }
+    }
+
+    /// How many turns may run, or how long to wait.
+    pub fn slots(&self) -> Result<usize, Duration> {
+        match self.record.lock().skip_turns_until.and_then(|until| until.checked_duration_since(Instant::now())) {
+            Some(wait) => Err(wait),
+            None => self.breaker.allows(self.route.concurrency()),
+        }
+    }
+
+    /// Takes note of a probe of an endpoint that was down. Returns whether turns that were held back may now start.
+    pub fn note_probe(&self, is_up: bool) -> bool {
+        let mut record = self.record.lock();
+        if is_up || !self.is_down() {
+            return record.skip_turns_until.take().is_some();
+        }
+        record.skip_turns_until.get_or_insert_with(|| Instant::now() + TURN_WHILE_DOWN);
+        false
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.health.has(Code::EndpointDown, self.name())
     }
 
     /// Runs a turn, and reports a hang for as long as it is overdue.
@@ -79,6 +105,7 @@ impl Vitals {
     /// Takes note of how the turn for `mail` ended.
     pub fn note(&self, mail: Key, failure: Option<&Failure>, time: Duration) -> Outage {
         let mut record = self.record.lock();
+        record.skip_turns_until = None;
         let (raised, outage) = match failure {
             Some(Failure::NotStarted(down)) => {
                 self.breaker.failed(PROBE);
@@ -128,8 +155,7 @@ impl Vitals {
 
     /// Whether the endpoint is reported as down, but no recent turn has confirmed that.
     pub fn may_be_back(&self) -> bool {
-        self.health.has(Code::EndpointDown, self.name())
-            && self.record.lock().down_until.is_none_or(|until| until <= Instant::now())
+        self.is_down() && self.record.lock().down_until.is_none_or(|until| until <= Instant::now())
     }
 
     fn name(&self) -> &str {

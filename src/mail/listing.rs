@@ -7,14 +7,16 @@ use super::{
 };
 use crate::time::Time;
 
-/// How soon a request to the provider is needed, most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// How soon a request to the provider is needed, most urgent first. The mirror stores the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
     /// A caller is waiting for the result.
-    Requested,
-    /// New mail, which an agent may be waiting for.
-    New,
-    History,
+    Requested = 0,
+    /// New mail that says it is from the owner or a listed sender.
+    Listed = 3,
+    /// Other new mail, which an agent may be waiting for.
+    New = 1,
+    History = 2,
 }
 
 /// One page of what changed at the provider. It is stored in one transaction.

@@ -4,6 +4,7 @@
 //! After that, or if it has no keys, only the sent list or a person can settle it.
 
 mod attempt;
+mod pace;
 mod sent_list;
 #[cfg(test)]
 mod tests;
@@ -14,11 +15,11 @@ use std::{
 };
 
 use anyhow::Result;
-use parking_lot::Mutex;
-use tokio::time::Instant;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use self::{
     attempt::{Job, Sender, Taken},
+    pace::Pace,
     sent_list::Finding,
 };
 use crate::{
@@ -50,7 +51,7 @@ pub struct Outbox {
     store: Store,
     directory: Directory,
     config: Live,
-    rate_limited_until: Mutex<HashMap<MailboxId, Instant>>,
+    paces: Mutex<HashMap<MailboxId, Pace>>,
 }
 
 #[derive(Clone)]
@@ -64,17 +65,23 @@ type Senders = HashMap<MailboxId, Sender>;
 
 impl Outbox {
     pub fn new(store: Store, directory: Directory, config: Live) -> Outbox {
-        Outbox { store, directory, config, rate_limited_until: Mutex::default() }
+        Outbox { store, directory, config, paces: Mutex::default() }
+    }
+
+    fn pace(&self, mailbox: MailboxId) -> MappedMutexGuard<'_, Pace> {
+        MutexGuard::map(self.paces.lock(), |paces| paces.entry(mailbox).or_default())
     }
 
     /// Mailboxes that are offline are left out, since trying through a dead link would only make outcomes unclear.
     fn senders(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<Senders> {
         let mut senders = Senders::new();
         for mailbox in tx.mailboxes_with_sends()? {
-            let limited = self.rate_limited_until.lock().get(&mailbox.id).map(|until| *until - Instant::now());
-            match (limited.filter(|wait| !wait.is_zero()), self.directory.serving(&mailbox.address)) {
-                (Some(wait), _) => batch.look_again_in(wait),
-                (None, Some(session)) if self.directory.is_online(&mailbox.address) => {
+            let pace = self.pace(mailbox.id).is_probing();
+            let is_busy = batch.running.iter().any(|ticket| ticket.mailbox == mailbox.id);
+            match (pace, self.directory.serving(&mailbox.address)) {
+                (Err(wait), _) => batch.look_again_in(wait),
+                (Ok(true), _) if is_busy => {}
+                (Ok(_), Some(session)) if self.directory.is_online(&mailbox.address) => {
                     senders.insert(mailbox.id, Sender { mailbox, session });
                 }
                 _ => {}
@@ -102,7 +109,11 @@ impl Outbox {
                 if !is_next_in_thread || is_running || !batch.is_due(tries.due_at) {
                     continue;
                 }
-                let slots = if send.mail.files.is_empty() { 1 } else { SLOTS };
+                let (mailbox, is_probe) = (send.mailbox, self.pace(send.mailbox).is_probing() != Ok(false));
+                if is_probe && !self.pace(mailbox).take_turn(send.number) {
+                    continue;
+                }
+                let slots = if send.mail.files.is_empty() && !is_probe { 1 } else { SLOTS };
                 let taken: usize =
                     batch.running.iter().filter(|it| it.mailbox == send.mailbox).map(|it| it.slots).sum();
                 if taken + slots > SLOTS {
@@ -122,6 +133,9 @@ impl Outbox {
                         tx.advance_send(&mut send, Event::Withdrawn(Rejection::AnsweredElsewhere))?
                     }
                     Finding::Absent => record_unknown(tx, &mut send)?,
+                }
+                if is_probe && batch.running.iter().any(|ticket| ticket.mailbox == mailbox) {
+                    senders.remove(&mailbox);
                 }
             }
         }
@@ -184,9 +198,7 @@ impl Outbox {
 
     fn record_fault(&self, tx: &Tx, job: &Job, mut send: OutboxEntry, fault: &Fault) -> Result<()> {
         let (setback, wait) = self.setback(tx, &send, &job.send.state.tries().cloned().unwrap_or_default(), fault)?;
-        if fault.kind == FaultKind::RateLimited {
-            self.rate_limited_until.lock().insert(send.mailbox, Instant::now() + wait);
-        }
+        self.pace(send.mailbox).note_fault(send.number, fault, wait);
         if setback == Setback::Blocked {
             self.store.health().raise(Code::SendingBlocked, job.sender.mailbox.address.as_str(), fault.brief());
         }
@@ -233,7 +245,14 @@ impl Work for Outbox {
         self.expire_reviews(tx, batch)?;
         let senders = self.senders(tx, batch)?;
         self.start_due(tx, batch, Status::Queued, senders.clone())?;
-        self.start_due(tx, batch, Status::Parked, senders)?;
+        self.start_due(tx, batch, Status::Parked, senders.clone())?;
+        for mailbox in senders.into_keys() {
+            // No later send could probe, so the turn goes back to the first.
+            let is_idle = batch.running.iter().all(|ticket| ticket.mailbox != mailbox);
+            if is_idle && self.pace(mailbox).restart_turns() {
+                batch.look_again_in(Duration::ZERO);
+            }
+        }
         if self.store.health().has(Code::QueueFailing, SENDS) && tx.sends(Status::Queued, 0, 1)?.is_empty() {
             self.store.health().clear(Code::QueueFailing, SENDS);
         }
@@ -266,7 +285,10 @@ impl Work for Outbox {
                     tx.advance_send(&mut send, Event::Postponed { until: tx.now() + backoff(1) })
                 }
             },
-            Ok(Some(taken)) => record_taken(tx, job, send, taken),
+            Ok(Some(taken)) => {
+                self.pace(send.mailbox).note_success();
+                record_taken(tx, job, send, taken)
+            }
             Ok(None) => record_unknown(tx, &mut send),
         }
     }

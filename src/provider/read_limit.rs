@@ -58,7 +58,8 @@ impl ReadLimit {
         let Some(stated) = &ledger.stated else { return Ok(usize::MAX) };
         let reserve = match urgency {
             Urgency::Requested => 0,
-            Urgency::New => stated.limit / 100,
+            Urgency::Listed => stated.limit / 100,
+            Urgency::New => stated.limit / 16,
             Urgency::History => stated.limit.div_ceil(2),
         };
         if stated.credit > reserve {
@@ -134,7 +135,8 @@ mod tests {
         assert_eq!(read_limit.allowance(Urgency::History), Ok(usize::MAX));
         read_limit.spend().settle(quota(200));
         assert_eq!(read_limit.allowance(Urgency::History), Ok(80));
-        assert_eq!(read_limit.allowance(Urgency::New), Ok(198));
+        assert_eq!(read_limit.allowance(Urgency::New), Ok(185));
+        assert_eq!(read_limit.allowance(Urgency::Listed), Ok(198));
 
         read_limit.spend().settle(quota(0));
         assert_eq!(read_limit.allowance(Urgency::Requested), Err(Duration::from_millis(20_500)));

@@ -69,9 +69,17 @@ async fn with_entry<T: Send + 'static>(
     result.map_err(|error| match error {
         keyring_core::Error::NoEntry => KeychainError::Missing(name.to_owned()),
         keyring_core::Error::NoStorageAccess(cause) => KeychainError::Locked(cause.to_string()),
+        keyring_core::Error::PlatformFailure(cause) if is_locked(&*cause) => KeychainError::Locked(cause.to_string()),
         keyring_core::Error::PlatformFailure(cause) => KeychainError::Absent(cause.to_string()),
         _ => KeychainError::Garbled(name.to_owned()),
     })
+}
+
+/// macOS has these errors for a locked Keychain: no prompt is possible, the password was wrong, the prompt was closed.
+/// The library passes them on untyped, so their numbers are read from the error's debug form.
+fn is_locked(cause: &dyn std::fmt::Debug) -> bool {
+    let cause = format!("{cause:?}");
+    cause.split(|c: char| c != '-' && !c.is_ascii_digit()).any(|number| ["-25308", "-25293", "-128"].contains(&number))
 }
 
 #[cfg(target_os = "macos")]

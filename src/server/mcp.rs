@@ -69,8 +69,8 @@ pub struct Caller {
     pub wants_text: Mutex<bool>,
     /// Cancelled when the client disconnects.
     pub disconnected: CancellationToken,
-    /// Each running call holds one permit. The connection is not read while no permit is free.
-    pub call_permits: tokio::sync::Semaphore,
+    /// Each running call holds one permit.
+    call_permits: tokio::sync::Semaphore,
 }
 
 impl Caller {
@@ -104,8 +104,7 @@ impl Backend for Local {
     }
 
     async fn call(&self, context: &Context, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
-        // A wait takes no permit: waits have their own limit, and must not stop us from reading a cancellation or a
-        // disconnect.
+        // A wait takes no permit: waits have their own limit.
         let _permit = if name == waiting::NAME { None } else { self.caller.call_permits.acquire().await.ok() };
         self.tools.call(self.grant(context), name, arguments, self.caller.disconnected.clone()).await
     }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::{Group, geteuid};
 use rmcp::{
     ErrorData, RoleServer, ServiceExt,
-    model::{ClientJsonRpcMessage, ClientNotification, ServerJsonRpcMessage},
+    model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcRequest, RequestId, ServerJsonRpcMessage},
     transport::{Transport, async_rw::AsyncRwTransport},
 };
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ use tokio::{
 use super::mcp::{Caller, Handler, Local};
 use crate::{
     json::{Meter, TooManyValues},
-    tools::{Grant, Narrowing, ToolError, Tools},
+    tools::{Grant, Narrowing, ToolError, Tools, mail::waiting},
 };
 
 /// The notification with which a client narrows its grant.
@@ -43,8 +43,9 @@ pub const AGENT_LINE_BYTES: usize = 16 << 20;
 /// The longest request on the owner's socket. The largest message that can be imported fits.
 pub const OWNER_LINE_BYTES: usize = 64 << 20;
 const MAX_CONNECTIONS: usize = 256;
-/// When this many responses are waiting to be written to a client, its requests are not read until it catches up.
-const MAX_UNSENT_RESPONSES: usize = 8;
+/// When this many of a client's requests have no written response, no more are read. Waits do not count, since they
+/// must not keep us from reading a cancellation.
+const MAX_OPEN_REQUESTS: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -136,7 +137,7 @@ async fn serve_connection(stream: UnixStream, tools: Arc<Tools>, grant: Grant) {
     let refusal = Arc::default();
     let read = Metered { stream: read, line: Meter::default(), refusal: Arc::clone(&refusal) };
     let lines = AsyncRwTransport::new_server(read, write).with_max_line_length(limit);
-    let transport = Connection { lines, caller: caller.clone(), unsent: Arc::default(), refusal };
+    let transport = Connection { lines, caller: caller.clone(), load: Arc::default(), refusal };
     let stop = tokio_util::sync::CancellationToken::new();
     let _stop = stop.clone().drop_guard();
     if let Ok(running) = Handler(Local { tools, caller }).serve_with_ct(transport, stop).await {
@@ -172,29 +173,66 @@ impl AsyncRead for Metered {
 struct Connection {
     lines: AsyncRwTransport<RoleServer, Metered, OwnedWriteHalf>,
     caller: Arc<Caller>,
-    unsent: Arc<watch::Sender<usize>>,
+    load: Arc<watch::Sender<Load>>,
     refusal: Arc<OnceLock<TooManyValues>>,
+}
+
+#[derive(Default)]
+struct Load {
+    running: Vec<RequestId>,
+    unsent: usize,
+    /// A write has failed, so the rest of the client's requests are dropped.
+    is_broken: bool,
+}
+
+impl Load {
+    fn note_received(&mut self, message: &ClientJsonRpcMessage) {
+        match message {
+            ClientJsonRpcMessage::Request(JsonRpcRequest { id, request, .. }) => {
+                let is_wait =
+                    matches!(request, ClientRequest::CallToolRequest(call) if call.params.name == waiting::NAME);
+                self.running.extend((!is_wait).then(|| id.clone()));
+            }
+            // A cancelled request may get no response.
+            ClientJsonRpcMessage::Notification(notice) => {
+                if let ClientNotification::CancelledNotification(cancelled) = &notice.notification {
+                    self.end(cancelled.params.request_id.as_ref());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, request: Option<&RequestId>) {
+        self.running.retain(|id| Some(id) != request);
+    }
 }
 
 impl Transport<RoleServer> for Connection {
     type Error = io::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let (sending, unsent) = (self.lines.send(message), self.unsent.clone());
-        unsent.send_modify(|count| *count += 1);
+        self.load.send_modify(|load| {
+            load.unsent += 1;
+            load.end(match &message {
+                ServerJsonRpcMessage::Response(response) => Some(&response.id),
+                ServerJsonRpcMessage::Error(error) => error.id.as_ref(),
+                _ => None,
+            });
+        });
+        let (sending, load) = (self.lines.send(message), self.load.clone());
         async move {
             let sent = sending.await;
-            unsent.send_modify(|count| *count -= 1);
+            load.send_modify(|load| (load.unsent, load.is_broken) = (load.unsent - 1, load.is_broken || sent.is_err()));
             sent
         }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            let _ = self.unsent.subscribe().wait_for(|&count| count < MAX_UNSENT_RESPONSES).await;
-            // Wait until another call may start.
-            drop(self.caller.call_permits.acquire().await);
-            let Some(message) = self.lines.receive().await else {
+            let has_room = |load: &Load| load.is_broken || load.running.len() + load.unsent < MAX_OPEN_REQUESTS;
+            let is_broken = self.load.subscribe().wait_for(has_room).await.is_ok_and(|load| load.is_broken);
+            let Some(message) = (if is_broken { None } else { self.lines.receive().await }) else {
                 self.caller.disconnected.cancel();
                 if let Some(refusal) = self.refusal.get() {
                     let error = ErrorData::invalid_request(format!("the request is refused: {refusal}"), None);
@@ -202,6 +240,7 @@ impl Transport<RoleServer> for Connection {
                 }
                 return None;
             };
+            self.load.send_modify(|load| load.note_received(&message));
             let hello = match &message {
                 ClientJsonRpcMessage::Notification(notice) => match &notice.notification {
                     ClientNotification::CustomNotification(custom) if custom.method == HELLO => custom.params.clone(),

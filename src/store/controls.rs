@@ -1,10 +1,13 @@
 //! The owner's standing decisions, and the timeline that is kept of each message.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Key, Topic, Tx};
+use super::{Db, Key, Mailbox, Topic, Tx};
 use crate::{
+    config::Route,
     mail::Address,
     state::{delivery, reasons::Hold},
     time::Time,
@@ -44,6 +47,16 @@ impl Db {
             Ok(ThreadStanding { hold, resumed_at: hold.is_none().then_some(at) })
         })?;
         Ok(standing.unwrap_or_default())
+    }
+
+    /// Whether the address is the owner's, or the owner has named it or its domain for a route of this mailbox. `*` and
+    /// `verified` name nobody.
+    pub fn is_listed(&self, routes: &[Arc<Route>], mailbox: &Mailbox, address: &Address) -> Result<bool> {
+        let mut is_listed = mailbox.owner.as_ref() == Some(address);
+        for route in routes.iter().filter(|route| route.covers(&mailbox.address)) {
+            is_listed = is_listed || route.lists(address) || self.is_always_allowed(address, route.name.as_str())?;
+        }
+        Ok(is_listed)
     }
 
     pub fn is_always_allowed(&self, address: &Address, route: &str) -> Result<bool> {

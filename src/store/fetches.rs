@@ -54,30 +54,33 @@ impl Db {
     }
 
     /// Whether new mail from before `message` has yet to be listed or fetched, and might belong to its thread.
-    pub fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
-        // Wait for a body whose fetch has failed only if its subject, its thread or a missing parent links it to
-        // `message`.
+    pub fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message, is_listed: bool) -> Result<bool> {
+        // Some bodies are waited for only if their subject, their thread or a missing parent links them to `message`:
+        // those whose fetch has failed, and those of strangers if `message` is from a listed sender.
         let sql = "SELECT 1 FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
-                   WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1) AND fetch.message < :before
+                   WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1, 3) AND fetch.message < :before
                      AND failures < :patience AND origin = 'new' AND created_at <= :created_at
-                     AND (failures = 0 OR :lacks_parent OR thread = :thread
+                     AND ((failures = 0 AND NOT (:is_listed AND urgency = 1)) OR :lacks_parent OR thread = :thread
                           OR instr(:subject, subject) OR instr(subject, :subject))";
         let params = named_params! {
-            ":mailbox": mailbox.id,
-            ":before": Key::at(message.summary.created_at + Key::DRIFT),
-            ":patience": PATIENCE,
-            ":created_at": message.summary.created_at,
-            ":lacks_parent": message.is_reply && !self.holds_parent(message.key)?,
-            ":thread": message.thread,
-            ":subject": message.summary.subject,
-        };
+                   ":mailbox": mailbox.id,
+                   ":before": Key::at(message.summary.created_at + Key::DRIFT),
+                   ":patience": PATIENCE,
+        ":is_listed": is_listed,
+                   ":created_at": message.summary.created_at,
+                   ":lacks_parent": message.is_reply && !self.holds_parent(message.key)?,
+                   ":thread": message.thread,
+                   ":subject": message.summary.subject,
+               };
         Ok(!mailbox.has_listed_before(message) || self.exists(sql, params)?)
     }
 
     /// Whether one of the next bodies to be fetched looks like a follow-up to `message` from the same sender.
     pub fn awaits_follow_up(&self, message: &Message) -> Result<bool> {
-        let sql = "SELECT 1 FROM (SELECT message FROM fetch INDEXED BY fetch_order
-                                  WHERE mailbox = :mailbox AND urgency = 1 AND message > :key ORDER BY message LIMIT 64)
+        let sql = "WITH next AS NOT MATERIALIZED (SELECT message, urgency FROM fetch INDEXED BY fetch_order
+                                                  WHERE mailbox = :mailbox AND message > :key)
+                   SELECT 1 FROM (SELECT * FROM (SELECT message FROM next WHERE urgency = 3 ORDER BY message LIMIT 64)
+                        UNION ALL SELECT * FROM (SELECT message FROM next WHERE urgency = 1 ORDER BY message LIMIT 64))
                    CROSS JOIN message ON key = message
                    WHERE header_from = :sender
                      AND (thread = :thread OR (instr(subject, :subject) AND (subject != :subject OR :is_reply)))";
@@ -104,6 +107,13 @@ impl Tx {
     pub fn want_body(&self, key: Key) -> Result<()> {
         self.nudge(Topic::Fetches);
         self.run("UPDATE fetch SET urgency = 0, due_at = 0 WHERE message = ?", [key]).map(drop)
+    }
+
+    /// Moves the body of new mail ahead of other new mail.
+    pub fn fetch_as_listed(&self, mailbox: MailboxId, id: &str) -> Result<()> {
+        let sql = "UPDATE fetch SET urgency = 3
+                   WHERE urgency = 1 AND message = (SELECT key FROM message WHERE id = ? AND mailbox = ?)";
+        self.run(sql, (id, mailbox)).map(drop)
     }
 
     /// Postpones a fetch. `problem` is given if this message caused the failure, not the connection. Only those

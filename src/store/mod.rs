@@ -78,7 +78,7 @@ pub use listings::ParsedPage;
 pub use mailboxes::{Backlog, Mailbox, MailboxId};
 pub use messages::{Key, Message, Origin};
 pub use notices::{Notice, NoticeKind};
-pub use open::check_file;
+pub use open::{back_up, check_file};
 pub use outbox_entry::{Author, NewSend, OutboxEntry};
 use parking_lot::Mutex;
 pub use pending::{Page, PendingItem, Told};
@@ -88,6 +88,7 @@ use rusqlite::{Connection, OptionalExtension, Params};
 pub use shown::{Sighting, Writer};
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
+pub use upkeep::Prunable;
 pub use waits::{Offer, Waits};
 
 use crate::{

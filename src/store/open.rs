@@ -3,7 +3,12 @@
 use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rusqlite::{Connection, OpenFlags, config::DbConfig, functions::FunctionFlags};
+use rusqlite::{
+    Connection, OpenFlags,
+    backup::{Backup, StepResult},
+    config::DbConfig,
+    functions::FunctionFlags,
+};
 
 use super::{
     failure,
@@ -50,6 +55,20 @@ pub fn check_file(path: &Path) -> Result<()> {
         Ok(())
     };
     check().map_err(explain)
+}
+
+/// Copies a database, which may be in use, to a new file. Returns the size of the copy.
+pub fn back_up(database: &Path, path: &Path) -> Result<u64> {
+    ensure!(!path.exists(), "{} exists already", path.display());
+    let folder = path.parent().context("the backup needs a file name")?;
+    let file = tempfile::NamedTempFile::new_in(folder)
+        .map_err(|error| anyhow!("cannot write in {}: {}", folder.display(), error.kind()))?;
+    let source = for_reading(database).with_context(|| format!("cannot open the mirror {}", database.display()))?;
+    let mut copy = Connection::open(file.path())?;
+    let step = Backup::new(&source, &mut copy)?.step(-1).context("cannot write the backup")?;
+    ensure!(step == StepResult::Done, "the mirror is busy; try again");
+    copy.close().map_err(|(_, error)| error)?;
+    Ok(file.persist_noclobber(path).context("cannot name the backup")?.metadata()?.len())
 }
 
 fn connect(path: &Path, mode: OpenFlags) -> Result<Connection> {

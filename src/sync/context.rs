@@ -11,7 +11,7 @@ use tokio::{
 use crate::{
     config::Live,
     health::{Code, Health},
-    mail::{Address, parsed::Bounce},
+    mail::{Address, listing::Urgency, parsed::Bounce},
     provider::{Directory, Inbox, Session},
     retry::backoff,
     store::{Content, Mailbox, MailboxId, Message, Origin, Store, Tx},
@@ -69,6 +69,13 @@ impl SyncedMailbox {
             key_rejected: key_rejected.clone(),
             served_since,
         }
+    }
+
+    /// How soon the body of new mail from this sender is needed. The sender is not proven yet.
+    pub fn urgency_of(&self, tx: &Tx, sender: Option<Address>) -> Result<Urgency> {
+        let (config, mailbox) = (self.syncer.config.borrow().clone(), tx.mailbox(self.id)?);
+        let is_listed = sender.map_or(Ok(false), |sender| tx.is_listed(&config.routes, &mailbox, &sender))?;
+        Ok(if is_listed { Urgency::Listed } else { Urgency::New })
     }
 
     /// Acts on a message whose body has just been stored.

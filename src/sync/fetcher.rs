@@ -1,4 +1,5 @@
-//! Fetches an account's bodies, many at a time: first those that a caller waits for, then new mail, then history.
+//! Fetches an account's bodies, many at a time: first those that a caller waits for, then new mail from listed senders,
+//! then other new mail, then history.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -70,7 +71,7 @@ impl Fetcher {
     fn room(&self, batch: &mut Batch<Self>, urgency: Urgency, started: usize) -> usize {
         let slots = match urgency {
             Urgency::Requested => REQUESTED_AT_ONCE,
-            Urgency::New => AT_ONCE,
+            Urgency::Listed | Urgency::New => AT_ONCE,
             Urgency::History => HISTORY_AT_ONCE,
         };
         let limits = self
@@ -116,15 +117,13 @@ impl Fetcher {
             if is_known || mailbox.progress.is_none() {
                 continue;
             }
-            if self.room(batch, Urgency::New, batch.running.len() - before) == 0 {
-                tx.store_summary(mailbox.id, &summary, Origin::of(&summary), tx.now())?;
+            let urgency = self.mailboxes[&id].urgency_of(tx, summary.sender())?;
+            if self.room(batch, urgency, batch.running.len() - before) == 0 {
+                queue_hint(tx, id, &summary, urgency)?;
                 continue;
             }
             let message = Remote { id: summary.id.clone(), ..Remote::default() };
-            batch.start(
-                summary.id.clone(),
-                Job { mailbox: id, message, urgency: Urgency::New, failures: 0, hint: Some(summary) },
-            );
+            batch.start(summary.id.clone(), Job { mailbox: id, message, urgency, failures: 0, hint: Some(summary) });
         }
         Ok(())
     }
@@ -145,7 +144,7 @@ impl Fetcher {
     fn defer(&self, tx: &Tx, job: &Job, fault: &Fault) -> Result<()> {
         let mailbox = &self.mailboxes[&job.mailbox];
         if let Some(hint) = &job.hint {
-            tx.store_summary(mailbox.id, hint, Origin::of(hint), tx.now())?;
+            queue_hint(tx, mailbox.id, hint, job.urgency)?;
         }
         let Some(message) = tx.message_named(Some(mailbox.id), &job.message.id)? else { return Ok(()) };
         let is_about_link =
@@ -178,6 +177,7 @@ impl Work for Fetcher {
     fn take(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
         let (before, now) = (batch.running.len(), tx.now());
         self.take_due(tx, batch, Urgency::Requested, before)?;
+        self.take_due(tx, batch, Urgency::Listed, before)?;
         self.take_due(tx, batch, Urgency::New, before)?;
         self.take_hints(tx, batch, before)?;
         self.take_due(tx, batch, Urgency::History, before)?;
@@ -213,6 +213,11 @@ impl Work for Fetcher {
             Err(fault) => self.defer(tx, job, fault),
         }
     }
+}
+
+fn queue_hint(tx: &Tx, mailbox: MailboxId, hint: &Summary, urgency: Urgency) -> Result<()> {
+    tx.store_summary(mailbox, hint, Origin::of(hint), tx.now())?;
+    if urgency == Urgency::Listed { tx.fetch_as_listed(mailbox, &hint.id) } else { Ok(()) }
 }
 
 fn parse(Fetched { summary, evidence, raw, slot }: Fetched, as_of: Time) -> Result<Downloaded, Fault> {

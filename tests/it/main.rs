@@ -28,6 +28,7 @@ mod laptop;
 mod layers;
 mod limits;
 mod listen;
+mod load;
 mod login;
 mod mailbox;
 mod main_job;

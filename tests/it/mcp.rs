@@ -125,7 +125,8 @@ fn the_bridge_needs_only_home_and_outlives_the_daemon() {
         });
         drop(daemon);
     }
-    assert!(world.path("data/restante/mail.db").exists());
+    let data = if cfg!(target_os = "macos") { "Library/Application Support" } else { "data" };
+    assert!(world.path(data).join("restante/mail.db").exists());
 }
 
 #[test]

@@ -1,24 +1,24 @@
-//! `restante backup`: has the daemon copy its database to a new file.
+//! `restante backup`: copies the database to a new file. It does that itself, since a service may be confined to its
+//! own folders.
 
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     cli::shared::{
-        client::Client,
-        exit::Exit,
+        exit::{Exit, usage},
         print::{self, Output},
     },
-    tools::owner::archive::BackedUp,
+    config::Places,
+    store,
 };
 
-pub async fn backup(file: &Path, client: &Client, output: Output) -> Result<Exit> {
-    output.show(
-        client.call("backup", json!({"path": std::path::absolute(file)?})).await?,
-        |BackedUp { path, bytes }| {
-            print::out(format_args!("{} written to {}", bytesize::ByteSize(bytes), path.display()));
-        },
-    )
+pub fn backup(file: &Path, places: &Places, output: Output) -> Result<Exit> {
+    let path = std::path::absolute(file)?;
+    let bytes = store::back_up(&places.database(), &path).map_err(usage)?;
+    output.show(json!({"path": path, "bytes": bytes}), |_: Value| {
+        print::out(format_args!("{} written to {}", bytesize::ByteSize(bytes), path.display()));
+    })
 }

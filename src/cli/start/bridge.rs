@@ -2,7 +2,10 @@
 //! with the agent host, so the session survives a restart of the daemon. The bridge needs no environment but `HOME`,
 //! and never reads a key.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 use rmcp::{RoleServer, ServiceExt, model, service::RequestContext};
@@ -16,6 +19,10 @@ use crate::{
     server::mcp::{self, Backend, Handler},
     tools::{self, Arguments, Grant, Narrowing, ToolError, Toolset},
 };
+
+/// How long the service gets to start. The tools can be listed without it, and Codex allows only 10 s for that.
+const START_FOR_LIST: Duration = Duration::from_secs(1);
+const START_FOR_CALL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, clap::Args)]
 pub struct Args {
@@ -50,9 +57,9 @@ struct Bridge {
 }
 
 impl Bridge {
-    async fn start_if_down(&self) {
+    async fn start_if_down(&self, deadline: Duration) {
         if let Some(places) = &self.home {
-            service::start_if_down(places, &self.client).await;
+            service::start_if_down(places, &self.client, deadline).await;
         }
     }
 }
@@ -87,12 +94,12 @@ impl Backend for Bridge {
     async fn tools(&self, _: &RequestContext<RoleServer>) -> Vec<model::Tool> {
         let known =
             || tools::catalog().iter().filter(|tool| self.grant.check(tool).is_ok()).map(mcp::describe).collect();
-        self.start_if_down().await;
+        self.start_if_down(START_FOR_LIST).await;
         self.client.tools().await.unwrap_or_else(|_| known())
     }
 
     async fn call(&self, _: &RequestContext<RoleServer>, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
-        self.start_if_down().await;
+        self.start_if_down(START_FOR_CALL).await;
         self.client.call(name, arguments.into()).await
     }
 }

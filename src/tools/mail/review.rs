@@ -47,7 +47,11 @@ fn risk(
     parent: Option<&Message>,
     mail: &Outgoing,
 ) -> Result<Option<String>> {
-    let is_known = |it: &Address| Ok(is_listed(db, config, mailbox, it)? || db.has_chosen_to_write_to(mailbox.id, it)?);
+    let is_known = |it: &Address| {
+        Ok(is_ours(mailbox, it)
+            || db.is_listed(&config.routes, mailbox, it)?
+            || db.has_chosen_to_write_to(mailbox.id, it)?)
+    };
     let Some(unknown) = first_unknown(mail, is_known)? else { return Ok(None) };
     if !has_read_a_stranger(db, config)? {
         return Ok(None);
@@ -77,21 +81,12 @@ fn is_ours(mailbox: &Mailbox, address: &Address) -> bool {
     *address == mailbox.address || mailbox.owner.as_ref() == Some(address)
 }
 
-/// Whether the owner has named the address or its domain. `*` and `verified` name nobody.
-fn is_listed(db: &Db, config: &Config, mailbox: &Mailbox, address: &Address) -> Result<bool> {
-    let mut is_listed = is_ours(mailbox, address);
-    for route in config.routes.iter().filter(|route| route.covers(&mailbox.address)) {
-        is_listed = is_listed || route.lists(address) || db.is_always_allowed(address, route.name.as_str())?;
-    }
-    Ok(is_listed)
-}
-
 fn has_read_a_stranger(db: &Db, config: &Config) -> Result<bool> {
     for Writer { mailbox, trust, address } in db.writers_shown()? {
         let is_trusted = match (trust, mailbox, address.and_then(|address| Address::of(&address).ok())) {
             (Some(Trust::Owner | Trust::Own), ..) => true,
             (Some(Trust::Verified), Some(mailbox), Some(address)) => {
-                is_listed(db, config, &db.mailbox(mailbox)?, &address)?
+                db.is_listed(&config.routes, &db.mailbox(mailbox)?, &address)?
             }
             _ => false,
         };

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::{
         Address, MAX_MESSAGE_BYTES,
         query::{Clause, Term},
     },
-    store::{Content, Db, Key, Order, Selection, Tx},
+    store::{self, Content, Db, Key, Order, Selection, Tx},
     time::Time,
     tools::{Call, Effect, Nothing, Tool, ToolError, view},
 };
@@ -99,11 +99,12 @@ async fn import(call: Call, Import { email, messages, times }: Import) -> Result
 /// keeps arriving would give it work for ever.
 async fn merge(call: Call, _: Nothing) -> Result<Done> {
     let steps = call.store.read(Db::size_bytes).await? >> 20;
-    for _ in 0..=steps {
-        if !call.store.write(Tx::merge_indexes).await? {
+    for step in 0..=steps {
+        if !call.store.write(move |tx| tx.merge_indexes(step == 0)).await? {
             break;
         }
     }
+    call.store.write(Tx::return_free_pages).await?;
     Ok(Done { done: "the search index is merged".into() })
 }
 
@@ -175,15 +176,18 @@ pub struct BackedUp {
 }
 
 async fn backup(call: Call, Backup { path }: Backup) -> Result<BackedUp> {
-    let Some(folder) = path.parent().filter(|_| path.is_absolute() && !path.exists()).map(PathBuf::from) else {
-        bail!(ToolError::invalid(format!("{} exists already, or is not an absolute path", path.display())));
-    };
-    let copy = tempfile::NamedTempFile::new_in(&folder)
-        .map_err(|error| ToolError::invalid(format!("cannot write in {}: {}", folder.display(), error.kind())))?;
-    let read = call.store.read(move |db| {
-        db.back_up(copy.path())?;
-        let bytes = copy.persist_noclobber(&path).context("cannot name the backup")?.metadata()?.len();
-        Ok(BackedUp { path, bytes })
-    });
-    read.await
+    if !path.is_absolute() {
+        bail!(ToolError::invalid(format!("{} is not an absolute path", path.display())));
+    }
+    if crate::files::is_private_to_service(&path) {
+        let error = ToolError::invalid(format!(
+            "the service has its own folder in place of {}, which ends with it",
+            path.display()
+        ));
+        bail!(error.remedy("Run `restante backup FILE`, which writes the file itself."));
+    }
+    let (database, copy) = (call.store.path().to_owned(), path.clone());
+    let bytes =
+        tokio::task::spawn_blocking(move || store::back_up(&database, &copy)).await?.map_err(ToolError::invalid)?;
+    Ok(BackedUp { path, bytes })
 }

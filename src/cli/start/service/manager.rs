@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     process::Stdio,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -108,7 +109,16 @@ impl Manager {
 
     pub async fn stop(self) -> Result<()> {
         match self {
-            Manager::Launchd if self.is_active().await => launchctl(&["bootout", &launchd_target()]).await,
+            Manager::Launchd if self.is_active().await => {
+                launchctl(&["bootout", &launchd_target()]).await?;
+                // `bootout` returns before the job is gone, and a start in between would be lost.
+                let gone = async {
+                    while self.is_active().await {
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                };
+                tokio::time::timeout(Duration::from_secs(30), gone).await.context("the service does not stop")
+            }
             Manager::Launchd => Ok(()),
             _ => self.systemctl(&["stop", UNIT]).await,
         }

@@ -27,7 +27,6 @@ use crate::{
     config::{self, Config, Format, Places},
 };
 
-const START_DEADLINE: Duration = Duration::from_secs(10);
 pub const LINGER: &str = "To keep it running while you are logged out, and from boot, run `loginctl enable-linger`.";
 
 #[derive(clap::Args)]
@@ -182,7 +181,7 @@ fn own_files_of(format: Format) -> Vec<PathBuf> {
 }
 
 /// Starts this home's per-user service if it is installed and the daemon is down, and waits for the daemon to listen.
-pub async fn start_if_down(places: &Places, client: &Client) {
+pub async fn start_if_down(places: &Places, client: &Client, deadline: Duration) {
     let start = async {
         if Manager::of(places) == Some(Manager::PER_USER)
             && !client.is_daemon_up().await
@@ -194,5 +193,5 @@ pub async fn start_if_down(places: &Places, client: &Client) {
         }
     };
     // A time-out needs no report here: the caller's next request fails with the cause and the remedy.
-    let _ = timeout(START_DEADLINE, start).await;
+    let _ = timeout(deadline, start).await;
 }

@@ -1,0 +1,65 @@
+//! Spam, outages and size limits must not crowd out the owner's mail, or cost without bound.
+
+use restante::sandbox::{Faults, Options, Refusal};
+use serde_json::json;
+
+use crate::support::*;
+
+fn noise(chars: usize) -> String {
+    (0..chars).map(|at| if at % 70 == 0 { '\n' } else { fastrand::alphanumeric() }).collect()
+}
+
+#[test]
+fn the_owners_mail_and_their_follow_up_pass_spam_that_has_used_up_the_read_limit() {
+    let options = Options { reads_per_minute: Some(160), rate_window: 60 * PATIENCE, ..Options::default() };
+    let mut world = World::with(options);
+    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.start();
+    (0..200).for_each(|number| drop(world.sandbox.deliver(mail(STRANGER, &format!("Offer {number}"), "Buy."))));
+    until("the spam to use up its share", || world.sandbox.requests().fetches >= 120);
+    assert_eq!(world.decide(mail(OWNER, "Urgent", "Hello.")).1, "answered");
+    assert_eq!(world.decide(answer_to(&world.sandbox.sent()[0], OWNER, "And then?")).1, "answered");
+    assert!(world.status()["mailboxes"][0]["unfetched"].as_u64() > Some(30));
+}
+
+#[test]
+fn an_outage_costs_a_few_probes_and_then_everything_goes_out() {
+    let world = World::running();
+    world.go_offline();
+    let send =
+        |number| world.mcp().call("send_message", json!({"to": OWNER, "subject": format!("{number}"), "text": "x"}));
+    let first = send(0)["local_id"].take();
+    (1..40).for_each(|number| drop(send(number)));
+    let refusal = Refusal { status: 503, code: "unavailable".into(), recipient: None };
+    world.sandbox.set_faults(Faults { refuse_sends: Some(refusal), ..Faults::default() });
+    until("some probes", || world.sandbox.requests().sends >= 7);
+    assert!(world.sandbox.requests().sends < 12 && world.why(first.as_str().unwrap())["sends"][0]["state"] == "queued");
+    world.go_online();
+    world.sent(40);
+}
+
+#[test]
+fn the_size_limit_takes_saved_files_and_strangers_mail_before_the_owners() {
+    let world = World::answering("reply = 'never'");
+    let owners = world.decide(with_files(&[("a.txt", "text/plain", &noise(200_000))])).0;
+    let saved = world.mcp().call("get_attachment", json!({"message_id": owners, "attachment_index": 0}))["path"].take();
+    let limit = world.status()["database_bytes"].as_u64().unwrap() + 700_000;
+    let spam: Vec<_> = (0..20).map(|_| world.decide(mail(STRANGER, "Offer", &noise(100_000))).0).collect();
+
+    world.configure(
+        &(world.route("agent", "/v1/responses", "reply = 'never'") + &format!("[retention]\nmax_size = '{limit} B'")),
+    );
+    until("the mirror to fit", || world.status()["database_bytes"].as_u64() <= Some(limit));
+    assert_eq!([&owners, &spam[0], &spam[19]].map(|id| world.run(&["show", id]).code), [0, 5, 0]);
+    assert!(!std::path::Path::new(saved.as_str().unwrap()).exists());
+}
+
+#[test]
+fn a_backup_needs_no_daemon() {
+    let mut world = World::running();
+    world.receive(mail(OWNER, "Kept", "x"));
+    world.kill();
+    world.ok(&["backup", "copy.db"]);
+    let copy = rusqlite::Connection::open(world.path("copy.db")).unwrap();
+    assert_eq!(copy.query_row("SELECT subject FROM message", [], |row| row.get::<_, String>(0)).unwrap(), "Kept");
+}
