@@ -3,7 +3,7 @@
 use std::{
     fs,
     process::{Command, Stdio},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use crate::support::Process;
@@ -67,7 +67,7 @@ pub fn megabytes_written(process: &Process) -> f64 {
 #[cfg(target_os = "linux")]
 pub fn cpu_milliseconds(process: &Process) -> f64 {
     let pid = nix::unistd::Pid::from_raw(process.0.id().try_into().unwrap());
-    std::time::Duration::from(nix::time::clock_getcpuclockid(pid).unwrap().now().unwrap()).as_secs_f64() * 1e3
+    Duration::from(nix::time::clock_getcpuclockid(pid).unwrap().now().unwrap()).as_secs_f64() * 1e3
 }
 
 pub fn header(columns: &[&str]) {
