@@ -40,10 +40,14 @@ impl Code {
             Code::ConfigInvalid => "Correct the file. The last good config stays in force until then.",
             Code::NoAccount => "Run `restante login`, or try the sandbox with `restante dev`.",
             Code::KeyUnavailable => "Unlock the keychain or run `restante login`. The key is picked up by itself.",
-            Code::KeyRejected => "If the key was revoked, run `restante login`. An outage looks the same, and passes.",
+            Code::KeyRejected => {
+                "If the key was revoked, run `restante login`. An outage at the provider can look the same."
+            }
             Code::MailboxUnchosen => "Run `restante login` and choose, or set `mailboxes` in the config.",
             Code::MailboxNotFound => "Check the account's `mailboxes` or `folder`, and that the key may use it.",
-            Code::ProviderUnreachable => "Check the network. Mail can be read and queued, and flows again by itself.",
+            Code::ProviderUnreachable => {
+                "Check the network. Mail can still be read and queued, and restante reconnects by itself."
+            }
             Code::SocketReplaced => "Stop the other listener, then restart restante. Until then mail comes by polling.",
             Code::SocketDown => {
                 "Check that no proxy or firewall cuts long connections. Until then mail comes by polling."
@@ -51,17 +55,15 @@ impl Code {
             Code::SyncFailing => {
                 "Some mail may be missing until this clears. It is retried; if it lasts, run `restante doctor`."
             }
-            Code::RouteUnusable => "Correct the route as the message says. Its mail waits until then.",
+            Code::RouteUnusable => "Correct the route. Its mail waits until then.",
             Code::QueueFailing => {
                 "Its work is kept and retried. If this lasts, run `restante doctor` and report the message."
             }
             Code::SendingBlocked => "See `restante pending`. Parked sends resume by themselves once this is lifted.",
             Code::EndpointDown => "Start the agent and load its model, or correct the route. Its mail waits for it.",
-            Code::EndpointFailing => {
-                "See the agent's log. Once it works, `restante replay --parked` retries what was given up."
-            }
+            Code::EndpointFailing => "Fix the agent. Then `restante replay --parked` retries the mail that failed.",
             Code::EndpointHanging => {
-                "Check that the agent is still working. The turn is given up at the route's `deadline`."
+                "Check that the agent is still working. The turn is ended at the route's `deadline`."
             }
             Code::RoutePaused => "`restante resume` lets its mail go on.",
             Code::StorageFailing => {

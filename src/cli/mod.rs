@@ -50,7 +50,7 @@ enum Command {
     ///
     /// It takes the same flags, variables and config file.
     Listen(listen::Args),
-    /// Print the entry that connects an agent host
+    /// Print the settings that connect an MCP host, such as Claude Code
     Connect(connect::Args),
     /// Serve MCP on stdio, for an agent host
     Mcp(bridge::Args),
@@ -73,32 +73,32 @@ enum Command {
     Import(import::Import),
     /// Write all mail to an mbox or a Maildir
     Export(export::Export),
-    /// Call any tool with the owner's grant; with no name, list them
+    /// Call any tool as the owner; with no name, list the tools
     Call(call::CallTool),
 
-    /// List what waits for you
+    /// List the drafts, held mail and failures that need your decision
     Pending(decide::List),
     /// Let held mail through to the agent, or let a held send go out
     Approve(decide::Approve),
-    /// Close what is pending
+    /// Drop a pending draft, or dismiss pending mail
     Reject(decide::Reject),
-    /// Tell a message's whole story
+    /// Explain what happened to a message, and what to do next
     Why {
         /// The message's id, or a unique prefix of it
         id: String,
     },
-    /// Give mail to the routes again
+    /// Forward mail to the agent again
     Replay(routes::Replay),
-    /// End the turn that is running for a message, at once
+    /// Stop the agent's work on a message, at once
     Cancel {
         /// The message's id, or a unique prefix of it
         id: String,
     },
     /// Stop forwarding on a route, on all, or in one thread
     Pause(routes::Target),
-    /// Go on after a pause, a cap or a hand-over
+    /// Resume forwarding after a pause, a reply cap or a hand-over
     Resume(routes::Target),
-    /// Show links, queues, holds and what is wrong
+    /// Show connections, queues, held mail and problems
     Status,
     /// Show what came in, what became of it, and what the agent cost
     Report(control::report::Args),

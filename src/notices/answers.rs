@@ -23,7 +23,7 @@ use crate::{
 /// owner's address would cause a loop.
 const MAX_RESPONSES: u32 = 5;
 const UNCONFIRMED: &str =
-    "your text did not stand between \"send:\" and \"end\", so check that it is all and only what you mean";
+    "your text was not between \"send:\" and \"end\", so check that it is all and only what you mean";
 
 pub fn act_on(tx: &Tx, answer: &Message) -> Result<()> {
     let note = |what: &str| tx.record(answer.key, None, what);
@@ -68,7 +68,9 @@ enum Response {
 
 fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
     if notice.kind != NoticeKind::Item {
-        return Ok(Response::Help("A digest takes no decisions. Use `restante pending` or the console.".into()));
+        return Ok(Response::Help(
+            "You cannot decide by replying to a digest. Use `restante pending` or the console.".into(),
+        ));
     }
     let shown = if notice.is_spent { None } else { item_as_shown(tx, notice)? };
     let waiting = match (shown, &request) {
@@ -76,7 +78,7 @@ fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
         (None, _) => return Ok(Response::Refusal(what_happened_since(tx, notice)?)),
         (Some(PendingItem::Send(_)), Request::NotUnderstood) => {
             return Ok(Response::Help(format!(
-                "Its first line is no decision. This help comes only once.\n\n{HOW_TO_ANSWER}"
+                "Its first line is not a decision. This help comes only once.\n\n{HOW_TO_ANSWER}"
             )));
         }
         (Some(PendingItem::Delivery(..) | PendingItem::Thread(..)), Request::NotUnderstood | Request::Send) => {

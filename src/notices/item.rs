@@ -114,7 +114,7 @@ fn about_a_send(item: &Item) -> Result<String> {
         (
             "Note",
             list(&item.answer_goes_to)
-                .map(|others| format!("{others} did not write the mail, but stands in its Reply-To")),
+                .map(|others| format!("{others} did not write the mail, but is named in its Reply-To")),
         ),
         ("Reply-To", list(&extras.reply_to)),
         ("Subject", Some(item.subject.clone())),

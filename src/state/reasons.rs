@@ -118,7 +118,7 @@ impl Reason for FailureReason {
             FailureReason::EndpointDown => "start the agent, or correct the route; the mail waits for it".to_owned(),
             FailureReason::EndpointFailing => "see the agent's log; the mail waits, and uses up no attempts".to_owned(),
             FailureReason::AttemptFailed | FailureReason::EndpointRefused => {
-                format!("see the agent's log, then `restante replay {id}`")
+                format!("fix the cause, then run `restante replay {id}`")
             }
             FailureReason::CutOff => {
                 format!("raise `max_output_tokens` or the model's context, then `restante replay {id}`")

@@ -31,6 +31,7 @@ pub enum Toolset {
     Mail,
     /// Label settings and filing rules
     Labels,
+    /// Drafts that are kept on this machine
     Drafts,
     /// The provider's record of the mailbox
     Agent,

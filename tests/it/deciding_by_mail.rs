@@ -172,7 +172,7 @@ fn strangers_come_as_a_capped_digest_that_takes_no_decision() {
     }
     world.decide(mail(STRANGER, "One too many", "x"));
     decide(&world, answer(&world.sent(4)[3], "send"));
-    assert!(world.sent(5)[4].text.contains("takes no decisions"));
+    assert!(world.sent(5)[4].text.contains("cannot decide by replying to a digest"));
 
     world.agent.always(Reaction::say("RESTANTE_SILENT"));
     world.decide(mail(CUSTOMER, "Hello?", "x"));

@@ -23,7 +23,7 @@ const PREVIEW_CHARS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct List {
-    /// The most of each kind to list; default 500
+    /// How many items of each kind to list [default: 500]
     #[arg(long)]
     limit: Option<u32>,
 }
@@ -167,7 +167,7 @@ fn edit_in_editor(text: &str) -> Result<String> {
 pub struct Reject {
     #[command(flatten)]
     selection: Selection,
-    /// Stop hearing this sender, whom an approval let in
+    /// Undo the approvals of this sender, so that their mail is held again
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["ids", "all", "from"])]
     forget: Option<Address>,
 }

@@ -22,7 +22,7 @@ pub struct Replay {
     /// All mail from this time on: 2h, 3d, or a date
     #[arg(long, value_name = "TIME", value_parser = past)]
     since: Option<Time>,
-    /// All mail that was given up after failures
+    /// All mail that was parked because the agent failed
     #[arg(long, conflicts_with = "since")]
     parked: bool,
     /// Only to this route

@@ -52,7 +52,7 @@ pub async fn status(client: &Client, output: Output) -> Result<Exit> {
             print::table(status.routes.into_iter().map(route_row));
         }
         let mut queues: Vec<_> = status.outbox.iter().map(|(state, count)| format!("{count} {state}")).collect();
-        queues.extend((status.changes_queued > 0).then(|| format!("{} changes queued", status.changes_queued)));
+        queues.extend((status.changes_queued > 0).then(|| format!("changes to sync: {}", status.changes_queued)));
         print::out(format_args!(
             "\n{BOLD}Outbox{BOLD:#}   {}",
             if queues.is_empty() { "empty".into() } else { queues.join(", ") }

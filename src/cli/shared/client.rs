@@ -137,7 +137,7 @@ impl Client {
             }
             _ => format!("cannot reach the daemon at {socket}: {error}"),
         };
-        let remedy = "Start it with `restante run`, or for good with `restante service install`.";
+        let remedy = "Start it with `restante run`, or as a service with `restante service install`.";
         ToolError::new(DAEMON_DOWN, message).retryable().remedy(remedy)
     }
 }

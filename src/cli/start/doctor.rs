@@ -130,7 +130,7 @@ fn permissions(places: &Places) -> Check {
         .map(|(path, _)| path.display().to_string())
         .collect();
     match open.join(", ") {
-        none if none.is_empty() => Check::ok("permissions", "mail and secrets are yours alone"),
+        none if none.is_empty() => Check::ok("permissions", "only you can read the mail and the secrets"),
         open => Check::warn("permissions", format_args!("open to other users: {open}"), "Run `chmod 600` on each."),
     }
 }
@@ -147,7 +147,9 @@ fn disk(places: &Places) -> Option<Check> {
 async fn service(places: &Places, is_running: bool) -> Check {
     let unchecked = "no mail moves, and the live connection and the owner's mail were not checked";
     match Manager::of(places) {
-        None if is_running => Check::ok("service", "the daemon is running, not by `restante service install`"),
+        None if is_running => {
+            Check::ok("service", "the daemon is running, but was not set up by `restante service install`")
+        }
         None => {
             let remedy = "Run `restante service install`, or `restante run`.";
             Check::warn("service", format_args!("the daemon is not running: {unchecked}"), remedy)

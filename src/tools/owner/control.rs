@@ -252,7 +252,7 @@ async fn forget(call: Call, Forget { address }: Forget) -> Result<Done> {
         let is_owner = tx.mailboxes()?.iter().any(|mailbox| mailbox.owner.as_ref() == Some(&address));
         let still_hears = |route: &&Arc<Route>| route.replies() && route.allows_proven(&address);
         let done = match config.routes.iter().find(still_hears) {
-            _ if is_owner => format!("{address} is the owner, who is always heard"),
+            _ if is_owner => format!("{address} is the owner, who is always allowed"),
             Some(route) => format!("{address} is forgotten, but `allow` of route {} still lets it in", route.name),
             None => format!("{address} is no longer allowed"),
         };

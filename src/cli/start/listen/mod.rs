@@ -49,7 +49,7 @@ pub struct Args {
     /// The inbox [default: E2A_AGENT_EMAIL, else ~/.e2a/config.json, else restante's only one]
     #[arg(long, value_name = "EMAIL")]
     agent: Option<Address>,
-    /// Post each message here; a path ending in /v1/responses has its answer mailed back
+    /// Post each message here; a path ending in /chat/completions or /v1/responses has its answer mailed back
     #[arg(long, value_name = "URL")]
     forward: Option<Url>,
     /// The endpoint's Bearer token; RESTANTE_FORWARD_TOKEN keeps it out of the process list

@@ -123,18 +123,18 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
     manager.start().await?;
     messages.push(match is_run_by_hand {
         true => "Another daemon is running here. The service takes over when you stop that one.".into(),
-        false => "It is starting; `restante status` shows how it fares.".into(),
+        false => "It is starting; `restante status` shows its state.".into(),
     });
 
     if config.accounts.is_empty() {
-        messages.push("There is no account yet. `restante login` reaches the running service.".into());
+        messages.push("There is no account yet. Run `restante login`; the service needs no restart.".into());
     }
     if manager.needs_linger().await {
         messages.push(LINGER.into());
     }
     if manager == Manager::User && uses_keychain(&config) {
         messages
-            .push("The keychain opens only when you log in. Where nobody does, use `login --key-file PATH`.".into());
+            .push("The keychain opens only when you log in. Without a desktop, use `login --key-file PATH`.".into());
     }
     if runs_commands {
         let note = "The service has your present PATH, and no other variable that a program may need, such as an API key. \
