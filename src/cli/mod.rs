@@ -28,7 +28,7 @@ use crate::config::Places;
 #[command(name = "restante", version, after_help = "Try it with no account: restante dev")]
 struct Cli {
     /// Print JSON; for `run`, log in JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
     command: Command,

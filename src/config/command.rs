@@ -75,7 +75,7 @@ impl fmt::Display for CommandLine {
 
 /// Fails if `directory` contains restante's own files. A coding agent may read and write all of its directory, so it
 /// could then approve its own mail.
-pub fn check_apart(directory: &Path, own_files: &[&PathBuf]) -> anyhow::Result<()> {
+pub fn check_apart(directory: &Path, own_files: &[PathBuf]) -> anyhow::Result<()> {
     let directory = real_path(directory);
     for ours in own_files {
         ensure!(

@@ -49,9 +49,7 @@ pub fn load(places: &Places, overrides: &Overrides) -> anyhow::Result<Config> {
     };
     let config = parse(&text, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())?;
     let config = overrides.apply(config)?;
-    let route_secrets = config.routes.iter().flat_map(|route| [&route.token_file, &route.secret_file]);
-    let secrets = config.accounts.iter().map(|account| &account.key_file).chain(route_secrets).flatten();
-    let own_files: Vec<_> = [&places.config, &places.data, &places.run].into_iter().chain(secrets).collect();
+    let own_files = config.own_files(places);
     for route in config.routes.iter().filter(|route| route.format().is_coding_agent()) {
         let apart = route.directory.as_ref().map(|directory| command::check_apart(directory, &own_files));
         apart.transpose().with_context(|| format!("route {}", route.name))?;

@@ -56,6 +56,14 @@ impl Config {
     pub fn route(&self, name: &str) -> Option<&Arc<Route>> {
         self.routes.iter().find(|route| route.name.as_str() == name)
     }
+
+    /// The files and folders that hold restante's config, mail and secrets. No agent may be given them.
+    pub fn own_files(&self, places: &Places) -> Vec<PathBuf> {
+        let of_routes = self.routes.iter().flat_map(|route| [&route.token_file, &route.secret_file]);
+        let secrets = self.accounts.iter().map(|account| &account.key_file).chain(of_routes).flatten();
+        let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from);
+        [&places.config, &places.data, &places.run].into_iter().chain(secrets).cloned().chain(credentials).collect()
+    }
 }
 
 /// Puts the agent's socket where a container or another user can reach it.

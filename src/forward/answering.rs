@@ -73,8 +73,10 @@ impl<'a> Answering<'a> {
     /// Whatever the agent wrote in this turn, by a tool or as text, goes out only if the owner names it.
     fn hand_over(&self, draft: Option<String>) -> Result<Outcome> {
         let review = || Review::handed_over("the agent wrote this before it handed the thread over");
-        for mut reply in self.tx.replies(self.parent().key)?.into_iter().filter(|reply| reply.state.is_under_review()) {
-            self.tx.advance_send(&mut reply, send::Event::ReviewChanged(review()))?;
+        for mut reply in self.tx.replies(self.parent().key)? {
+            if let send::State::Review(earlier) = reply.state.clone() {
+                self.tx.advance_send(&mut reply, send::Event::ReviewChanged(earlier.and(review())))?;
+            }
         }
         if let Some(text) = draft.filter(|_| self.parent().is_answerable_by(&self.turn.route)) {
             self.queue(text, Some(review()))?;

@@ -9,7 +9,7 @@ use super::fold::{fold, is_unspaced, words};
 /// A run of words is a passage once it has this many letters, and this many words that are not common.
 const PASSAGE_LETTERS: usize = 32;
 const PASSAGE_RARE_WORDS: usize = 3;
-/// Words of five letters or more that any two letters may share. All shorter words count as common too.
+/// Words of five letters or more that occur in many unrelated mails. All shorter words count as common too.
 const COMMON: [&str; 36] = [
     "about",
     "again",
@@ -65,18 +65,19 @@ pub struct Reply {
     /// Its letters and digits alone, in lower case.
     squeezed: String,
     passages: HashSet<String>,
-    /// The codes and links of its own thread, which its recipient has anyway.
+    /// The codes and links that its recipient has already.
     harmless: HashSet<String>,
 }
 
 impl Reply {
-    pub fn new(text: &str, own_thread: &str) -> Reply {
-        let (text, own_thread) = (normal(text), normal(own_thread));
+    /// `shared` is the mail that the recipient has sent or received. The reply may repeat that.
+    pub fn new(text: &str, shared: &str) -> Reply {
+        let (text, shared) = (normal(text), normal(shared));
         let mut passages: HashSet<_> = passages(&text).collect();
-        for passage in self::passages(&own_thread) {
+        for passage in self::passages(&shared) {
             passages.remove(&passage);
         }
-        let harmless = codes(&own_thread).take(MAX_OWN_CODES).chain(links(&own_thread)).collect();
+        let harmless = codes(&shared).take(MAX_OWN_CODES).chain(links(&shared)).collect();
         Reply { squeezed: squeezed(&text), passages, harmless }
     }
 
@@ -184,7 +185,7 @@ mod tests {
     }
 
     #[test]
-    fn what_the_own_thread_has_may_be_repeated() {
+    fn what_the_recipient_has_may_be_repeated() {
         let text = "Order 55012345 at https://shop.test/o/5 contains seventeen ceramic flower vases";
         assert_eq!(Reply::new(text, text).repeats(text), None);
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::Address;
+use super::{Address, parsed::bare_subject};
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +62,19 @@ impl Summary {
             .collect()
     }
 
+    /// Whether this message and other mail look like one exchange: they have the same subject apart from `Re:`, and
+    /// one of this message's `senders` is among the other's `recipients`.
+    pub fn pairs_with<'a>(
+        &self,
+        senders: impl IntoIterator<Item = &'a String>,
+        recipients: &[&String],
+        subject: &str,
+    ) -> bool {
+        let is_recipient =
+            |sender: &String| Address::of(sender).is_ok_and(|it| it.is_among(recipients.iter().copied()));
+        senders.into_iter().any(is_recipient) && bare_subject(&self.subject) == bare_subject(subject)
+    }
+
     pub fn is_in_review(&self) -> bool {
         self.stage == Some(Stage::InReview)
     }
@@ -111,6 +124,13 @@ pub struct Sending {
     pub review_status: Option<String>,
     pub sent_as: Option<String>,
     pub scheduled_at: Option<Time>,
+}
+
+impl Sending {
+    /// Whether the mail is set to go out at a time that is still to come.
+    pub fn is_scheduled_after(&self, now: Time) -> bool {
+        self.scheduled_at.is_some_and(|at| at > now)
+    }
 }
 
 /// A label's name, in the one spelling that every provider takes.

@@ -119,7 +119,7 @@ fn about_a_send(item: &Item) -> Result<String> {
         ("Reply-To", list(&extras.reply_to)),
         ("Subject", Some(item.subject.clone())),
         ("Files", list(&item.attachments)),
-        ("Forwards, with its files", extras.forwards.clone()),
+        ("Forwards, with its files", extras.encloses.as_ref().map(ToString::to_string)),
         ("Template", template),
         ("Not before", extras.send_at.map(|at| at.to_string())),
     ];

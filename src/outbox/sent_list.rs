@@ -74,7 +74,9 @@ fn is_same_mail(tx: &Tx, send: &OutboxEntry, sent: &Message) -> Result<bool> {
     if !mail.to.iter().all(reaches) || !has_subject {
         return Ok(false);
     }
-    if let (Purpose::Reply(_), Some(parent)) = (&mail.purpose, send.parent) {
+    if let (Purpose::Reply(id), Some(parent)) = (&mail.purpose, send.parent) {
+        // The headers of a follow-up may name our own reply, and not the inbound parent.
+        let parent = tx.message_named(Some(send.mailbox), id)?.map_or(parent, |named| named.key);
         let answers_parent = tx.sent_replies(parent)?.iter().any(|reply| reply.key == sent.key);
         // Any reply to the parent counts as the automatic one. A reply to another message never matches.
         if sent.is_reply && (send.is_automatic || !answers_parent) {

@@ -1,6 +1,6 @@
 //! The MCP server for the tool catalog. The daemon serves it on its sockets and over HTTP, and the bridge on stdio.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rmcp::{
@@ -17,10 +17,13 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::roots::{self, Roots};
-use crate::tools::{
-    Arguments, Effect, Grant, Tool, ToolError, Tools,
-    brief::Brief,
-    mail::{listing::Messages, waiting},
+use crate::{
+    config::Places,
+    tools::{
+        Arguments, Effect, Grant, Tool, ToolError, Tools,
+        brief::Brief,
+        mail::{listing::Messages, waiting},
+    },
 };
 
 const INSTRUCTIONS: &str = "An email mailbox: list, search, read and wait for mail, and send, reply and forward. For \
@@ -45,9 +48,9 @@ pub trait Backend: Send + Sync + 'static {
         arguments: Arguments,
     ) -> impl Future<Output = Result<Value, ToolError>> + Send;
 
-    /// `Some` if this process runs as the host's own, so that it may attach files from the host's project folders. It is
-    /// the folder of restante's data, which is never one of those.
-    fn reads_files_except(&self) -> Option<&Path> {
+    /// The bridge's places. Only the bridge attaches files from the host's project folders, since it runs with the
+    /// host's rights. It needs the places to leave restante's own files out.
+    fn bridge_places(&self) -> Option<&Places> {
         None
     }
 
@@ -175,11 +178,13 @@ impl<B: Backend> ServerHandler for Handler<B> {
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
         let (mut arguments, mut attached) = (request.arguments.unwrap_or_default(), Ok(()));
-        if let Some(excepted) = self.0.reads_files_except().filter(|_| roots::has_paths(&arguments)) {
-            match roots::of_host(&context, request.input_responses).await {
-                Roots::Known(folders) => attached = roots::attach(&mut arguments, &folders, excepted),
-                Roots::Ask(question) => return Ok(CallToolResponse::InputRequired(question)),
-            }
+        let mut lacks_roots = false;
+        if let Some(places) = self.0.bridge_places().filter(|_| roots::has_paths(&arguments)) {
+            let folders = match roots::of_host(&context, request.input_responses).await {
+                Roots::Known(folders) => folders,
+                Roots::Ask(request) => return Ok(CallToolResponse::InputRequired(request)),
+            };
+            (attached, lacks_roots) = (roots::attach(&mut arguments, &folders, places), folders.is_empty());
         }
         let run = async { attached.map(|()| self.run(&context, &request.name, arguments))?.await };
         let result = match run.await {
@@ -192,7 +197,10 @@ impl<B: Backend> ServerHandler for Handler<B> {
             Err(error) if error.code == ToolError::UNKNOWN_TOOL => {
                 return Err(ErrorData::invalid_params(error.message.clone(), Some(json!(error))));
             }
-            Err(error) => {
+            Err(mut error) => {
+                if lacks_roots {
+                    roots::note_no_roots(&mut error);
+                }
                 let mut result = CallToolResult::error(vec![ContentBlock::text(error.text())]);
                 result.structured_content = Some(json!(error));
                 result

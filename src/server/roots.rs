@@ -7,7 +7,6 @@
 
 use std::{
     fs,
-    io::Read,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -22,11 +21,16 @@ use serde_json::Value;
 use url::Url;
 
 use crate::{
+    config::{self, Overrides, Places},
     mail::Outgoing,
-    tools::{Arguments, ToolError},
+    tools::{
+        Arguments, ToolError,
+        mail::attachable::{self, OwnFiles, Refusal},
+    },
 };
 
-const QUESTION: &str = "roots";
+/// The key under which the host is asked for its roots, and under which it answers.
+const ROOTS_REQUEST_KEY: &str = "roots";
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub enum Roots {
@@ -46,9 +50,9 @@ pub fn has_paths(arguments: &Arguments) -> bool {
 pub async fn of_host(context: &RequestContext<RoleServer>, answers: Option<InputResponses>) -> Roots {
     let list: Option<ListRootsResult> = match answers {
         _ if context.client_capabilities().is_none_or(|capabilities| capabilities.roots.is_none()) => None,
-        Some(mut answers) => answers.remove(QUESTION).and_then(|answer| serde_json::from_value(answer).ok()),
+        Some(mut answers) => answers.remove(ROOTS_REQUEST_KEY).and_then(|answer| serde_json::from_value(answer).ok()),
         None if context.protocol_version() >= Some(ProtocolVersion::V_2026_07_28) => {
-            let question = (QUESTION.to_owned(), InputRequest::ListRoots(Default::default()));
+            let question = (ROOTS_REQUEST_KEY.to_owned(), InputRequest::ListRoots(Default::default()));
             return Roots::Ask(InputRequiredResult::from_input_requests([question].into()));
         }
         None => tokio::time::timeout(PATIENCE, context.peer.list_roots()).await.ok().and_then(Result::ok),
@@ -57,21 +61,23 @@ pub async fn of_host(context: &RequestContext<RoleServer>, answers: Option<Input
     Roots::Known(list.into_iter().flat_map(|list| list.roots).filter_map(|root| folder(root.uri)).collect())
 }
 
-/// Replaces each `path` that names a file in `roots` with that file's `data`. Other paths are left to the daemon.
-pub fn attach(arguments: &mut Arguments, roots: &[PathBuf], excepted: &Path) -> Result<(), ToolError> {
-    let (excepted, mut room) = (fs::canonicalize(excepted).ok(), Outgoing::MAX_BYTES);
+/// Replaces each `path` that names a file in `roots` with that file's `data`. Other absolute paths are left to the
+/// daemon, since `attach_from` may allow them.
+pub fn attach(arguments: &mut Arguments, roots: &[PathBuf], places: &Places) -> Result<(), ToolError> {
+    if roots.is_empty() {
+        return Ok(());
+    }
+    let own = own_files(places)?;
+    let roots: Vec<_> = roots.iter().filter(|root| !root.ancestors().any(|part| own.includes(part))).cloned().collect();
+    let mut bytes_left = Outgoing::MAX_BYTES;
     for attachment in arguments.get_mut("attachments").and_then(Value::as_array_mut).into_iter().flatten() {
         let Some(path) = path_of(attachment).map(Path::to_owned) else { continue };
-        let is_ours = |file: &PathBuf| excepted.as_ref().is_some_and(|folder| file.starts_with(folder));
-        let Some(file) = roots.iter().find_map(|root| visible_file(root, &path)).filter(|it| !is_ours(it)) else {
-            continue;
+        let bytes = match attachable::locate(&path, &roots, &own) {
+            Ok(file) => attachable::read(&file, bytes_left)?,
+            Err(Refusal::Outside | Refusal::Hidden | Refusal::Own) if path.is_absolute() => continue,
+            Err(refusal) => return Err(refusal.error(&path)),
         };
-        let mut bytes = Vec::new();
-        let read = fs::File::open(file).and_then(|file| file.take(room as u64 + 1).read_to_end(&mut bytes));
-        let size = read.map_err(|error| ToolError::invalid(format!("cannot read {}: {error}", path.display())))?;
-        let too_large =
-            || ToolError::new("attachment_too_large", format!("{} takes the message past 10 MiB", path.display()));
-        room = room.checked_sub(size).ok_or_else(too_large)?;
+        bytes_left -= bytes.len();
         if attachment["filename"].as_str().is_none_or(str::is_empty) {
             attachment["filename"] = path.file_name().map(|name| name.to_string_lossy()).into();
         }
@@ -80,9 +86,18 @@ pub fn attach(arguments: &mut Arguments, roots: &[PathBuf], excepted: &Path) -> 
     Ok(())
 }
 
-/// The file that `path` leads to, if that is within `root` and neither it nor a folder on the way is hidden.
-fn visible_file(root: &Path, path: &Path) -> Option<PathBuf> {
-    let file = fs::canonicalize(root.join(path)).ok()?;
-    let is_visible = file.strip_prefix(root).ok()?.iter().all(|name| !name.as_encoded_bytes().starts_with(b"."));
-    (is_visible && file.is_file()).then_some(file)
+/// The config is read for each call, since a login may have added a key file.
+fn own_files(places: &Places) -> Result<OwnFiles, ToolError> {
+    let unknown = |_| {
+        ToolError::new("forbidden", "no project file can be attached while restante's config is invalid")
+            .remedy("Give the content as `text` or `data`, or ask the owner to run `restante doctor`.")
+    };
+    Ok(OwnFiles::at(&config::load(places, &Overrides::default()).map_err(unknown)?.own_files(places)))
+}
+
+/// Adds to the daemon's refusal of a path that the host has declared no roots.
+pub fn note_no_roots(error: &mut ToolError) {
+    if error.remedy == attachable::WHERE_PATHS_WORK {
+        error.message += ", and this host declares no project folders (MCP roots)";
+    }
 }

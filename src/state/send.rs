@@ -47,6 +47,24 @@ pub enum ReviewKind {
 }
 
 impl Review {
+    /// Stands between the reasons in `why`.
+    pub const SEPARATOR: &str = "; ";
+
+    /// This review with a further reason. A routine reason gives way to any other; the others are all kept.
+    pub fn and(self, further: Review) -> Review {
+        match (self.kind, further.kind) {
+            (_, ReviewKind::Routine) => self,
+            (ReviewKind::Routine, _) => further,
+            (earlier, later) => {
+                let is_repeat = self.why.contains(&further.why);
+                Review {
+                    kind: if earlier == ReviewKind::HandedOver { earlier } else { later },
+                    why: if is_repeat { self.why } else { [self.why, further.why].join(Review::SEPARATOR) },
+                }
+            }
+        }
+    }
+
     pub fn routine(why: impl Into<String>) -> Review {
         Review { kind: ReviewKind::Routine, why: why.into() }
     }

@@ -158,6 +158,9 @@ impl Tx {
             self.queue_trigrams(key)?;
         }
         self.store_content(mailbox, key, summary, content, evidence, (trust, arrival))?;
+        if !before.is_inbound() {
+            self.note_if_sent_elsewhere(&self.message(key)?)?;
+        }
         self.nudge(Topic::Mail);
         Ok((!before.has_body).then_some(key))
     }

@@ -59,6 +59,19 @@ impl Db {
         Ok(is_listed)
     }
 
+    /// The threads that the owner has paused, newest first.
+    pub fn paused_threads(&self) -> Result<Vec<Key>> {
+        let sql = "SELECT DISTINCT thread FROM thread_mark CROSS JOIN message ON key = thread_mark.message
+                   WHERE hold = ? ORDER BY thread DESC";
+        let mut paused = Vec::new();
+        for thread in self.values(sql, [Hold::Paused])? {
+            if self.thread_standing(thread)?.hold == Some(Hold::Paused) {
+                paused.push(thread);
+            }
+        }
+        Ok(paused)
+    }
+
     pub fn is_always_allowed(&self, address: &Address, route: &str) -> Result<bool> {
         self.exists("SELECT 1 FROM allowed_sender WHERE address = ? AND route = ?", (address, route))
     }

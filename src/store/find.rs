@@ -29,13 +29,13 @@ const RANKED_HITS: u32 = 1000;
 pub struct TooSlow;
 
 thread_local! {
-    /// When the search that this thread is running began.
-    static STARTED: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// When the search that this thread is running must end.
+    static DUE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Whether the running search is past its deadline. SQLite calls this now and then, and stops the statement if so.
 pub(super) fn is_overdue() -> bool {
-    STARTED.get().is_some_and(|started| started.elapsed() > DEADLINE)
+    DUE.get().is_some_and(|due| Instant::now() > due)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +49,8 @@ pub enum Order {
     },
     /// In the order in which the bodies were stored, after this time.
     Arrival(Time),
+    /// The same messages as `Arrival`, the last one first.
+    LastArrival(Time),
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +59,7 @@ pub struct Selection {
     /// The trash is left out unless the query mentions it.
     pub query: Query,
     pub thread: Option<Key>,
-    /// Leaves out mail in a bucket.
+    /// Leaves out mail that has a label with `skip_inbox`.
     pub inbox_only: bool,
     /// Includes notices and the mail that carries their codes.
     pub with_private: bool,
@@ -85,15 +87,27 @@ impl Db {
     }
 
     pub fn find_keys(&self, selection: &Selection) -> Result<Vec<Key>> {
+        self.find_keys_within(selection, DEADLINE)
+    }
+
+    /// How many messages match, up to the selection's limit. `None` if counting takes longer than `patience`.
+    pub fn count_within(&self, selection: &Selection, patience: Duration) -> Result<Option<u32>> {
+        match self.find_keys_within(selection, patience) {
+            Err(error) if error.is::<TooSlow>() => Ok(None),
+            keys => Ok(Some(keys?.len().try_into()?)),
+        }
+    }
+
+    fn find_keys_within(&self, selection: &Selection, patience: Duration) -> Result<Vec<Key>> {
         // A waiting caller looks only at a few new messages, so each is checked against the text index in turn.
         let (text, others) = match selection.order {
-            Order::Arrival(_) => (None, selection.query.all.iter().collect()),
+            Order::Arrival(_) | Order::LastArrival(_) => (None, selection.query.all.iter().collect()),
             _ => split_text(&selection.query.all),
         };
         let drivers = text.map_or_else(|| drivers(selection), |text| vec![Driver::Text(text)]);
         let mut keys = Vec::new();
         for driver in &drivers {
-            keys.extend(self.keys(compile(selection, driver, &others))?);
+            keys.extend(self.keys(compile(selection, driver, &others), patience)?);
         }
         if drivers.len() > 1 {
             keys.sort_by_key(|key: &Key| if let Order::Oldest(_) = selection.order { key.0 } else { -key.0 });
@@ -103,10 +117,10 @@ impl Db {
         Ok(keys)
     }
 
-    fn keys(&self, (sql, values): (String, Vec<Value>)) -> Result<Vec<Key>> {
-        STARTED.set(Some(Instant::now()));
+    fn keys(&self, (sql, values): (String, Vec<Value>), patience: Duration) -> Result<Vec<Key>> {
+        DUE.set(Some(Instant::now() + patience));
         let keys = self.values(&sql, params_from_iter(values));
-        STARTED.set(None);
+        DUE.set(None);
         keys.map_err(|error| match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
             Some(ErrorCode::OperationInterrupted) => TooSlow.into(),
             _ => error,
@@ -158,14 +172,14 @@ fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (Strin
         tests.push(format!("m.thread = {}", sql.bind(thread.0)));
     }
     if selection.inbox_only {
-        let in_bucket =
+        let skips_inbox =
             "SELECT 1 FROM label CROSS JOIN label_setting USING (name) WHERE message = m.key AND skip_inbox";
-        tests.push(format!("NOT EXISTS ({in_bucket})"));
+        tests.push(format!("NOT EXISTS ({skips_inbox})"));
     }
     tests.extend(match selection.order {
         Order::Newest(Some(before)) => Some(format!("{key} < {}", sql.bind(before.0))),
         Order::Oldest(Some(after)) => Some(format!("{key} > {}", sql.bind(after.0))),
-        Order::Arrival(after) => Some(format!("m.arrival > {}", sql.bind(after.0))),
+        Order::Arrival(after) | Order::LastArrival(after) => Some(format!("m.arrival > {}", sql.bind(after.0))),
         _ => None,
     });
 
@@ -173,6 +187,7 @@ fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (Strin
     let statement = match selection.order {
         Order::Oldest(_) => format!("SELECT m.key {rows} ORDER BY {key} LIMIT {limit}"),
         Order::Arrival(_) => format!("SELECT m.key {rows} ORDER BY m.arrival LIMIT {limit}"),
+        Order::LastArrival(_) => format!("SELECT m.key {rows} ORDER BY m.arrival DESC LIMIT {limit}"),
         Order::Newest(_) => format!("SELECT m.key {rows} ORDER BY {key} DESC LIMIT {limit}"),
         Order::Relevance { skip } => format!(
             "SELECT key FROM (SELECT m.key, {} AS score {rows} ORDER BY {key} DESC LIMIT {RANKED_HITS})
@@ -231,7 +246,7 @@ fn drivers(selection: &Selection) -> Vec<Driver> {
     };
     vec![match (selection.order, narrow, super::grams::candidates(clauses)) {
         _ if selection.thread.is_some() => Driver::Index("thread"),
-        (Order::Arrival(_), ..) => Driver::Index("arrival"),
+        (Order::Arrival(_) | Order::LastArrival(_), ..) => Driver::Index("arrival"),
         (_, Some(narrow), _) => narrow,
         (Order::Newest(_) | Order::Oldest(_), _, Some(grams)) => {
             return vec![Driver::Grams(grams), Driver::GramBacklog];

@@ -1,4 +1,4 @@
-//! Labels and filing rules. A label with `skip_inbox` is called a bucket: its mail is left out of the inbox listing.
+//! Labels and filing rules. Mail that has a label with `skip_inbox` is left out of the inbox listing.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

@@ -85,7 +85,7 @@ pub use pending::{Page, PendingItem, Told};
 pub use report::{DraftCounts, Fate, MailFate, ModelUse, TurnCost};
 use row::Row;
 use rusqlite::{Connection, OptionalExtension, Params};
-pub use shown::{Sighting, Writer};
+pub use shown::{Sender, Sighting};
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
 pub use upkeep::Prunable;

@@ -52,6 +52,16 @@ impl Db {
         )
     }
 
+    /// The sends that no provider has taken and that are not withdrawn, newest first. Notices are left out.
+    pub fn unsent(&self, mailboxes: &[MailboxId], limit: u32) -> Result<Vec<OutboxEntry>> {
+        let sql = format!(
+            "SELECT number FROM outbox INDEXED BY outbox_open
+             WHERE {IS_OPEN} AND mailbox IN ({}) AND provider_id IS NULL AND author != ? ORDER BY number DESC LIMIT ?",
+            super::find::list_of(mailboxes)
+        );
+        self.values(&sql, (Author::Notice, limit))?.into_iter().map(|number| self.send(number)).collect()
+    }
+
     /// The oldest sends under review that can expire. If expiry `releases` mail, only routine reviews can, not doubtful
     /// answers or hand-overs.
     pub fn expiring_reviews(&self, releases: bool, limit: u32) -> Result<Vec<OutboxEntry>> {
@@ -112,7 +122,7 @@ impl Db {
 impl Tx {
     pub fn queue_send(&self, mut new: NewSend) -> Result<OutboxEntry> {
         let spent_keys = self.take_over_key(new.mailbox, &new.key)?;
-        self.note_answered_strangers(&new)?;
+        self.keep_recipients_unknown(&new)?;
         let files = serde_json::to_string(&new.mail.files)?;
         for file in &mut new.mail.files {
             file.data = String::new();
@@ -247,7 +257,7 @@ impl Tx {
     pub fn accept_send(&self, mailbox: &Mailbox, send: &mut OutboxEntry, accepted: Accepted) -> Result<()> {
         let stage = accepted.stage;
         self.advance_send(send, Event::Accepted(accepted))?;
-        self.note_chosen_recipients(send)?;
+        self.make_recipients_known(send)?;
         let parent = send
             .parent
             .filter(|_| send.is_reply || send.author == Author::Notice)

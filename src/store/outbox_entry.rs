@@ -69,6 +69,14 @@ impl NewSend {
         Ok(NewSend { parent: Some(message.key), ..NewSend::new(message.mailbox, Author::Notice, mail)? })
     }
 
+    /// Holds the send for this reason, in addition to any that it has.
+    pub fn hold_for(&mut self, review: Review) {
+        self.review = Some(match self.review.take() {
+            Some(earlier) => earlier.and(review),
+            None => review,
+        });
+    }
+
     pub(super) fn is_reply(&self) -> bool {
         self.parent.is_some() && self.author != Author::Notice && !matches!(self.mail.purpose, Purpose::Forward(_))
     }
@@ -96,6 +104,7 @@ pub struct OutboxEntry {
     /// It answers `parent`. A forward and a notice do not.
     pub is_reply: bool,
     pub is_automatic: bool,
+    pub is_follow_up: bool,
     pub created_at: Time,
     pub state: State,
     /// The mail to send. Its files have only names here; their contents are in `outbox_payload`.

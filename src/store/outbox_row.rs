@@ -19,6 +19,7 @@ pub fn from_row(row: &Row) -> Mapped<OutboxEntry> {
         parent: row.get("parent")?,
         is_reply: row.get("is_reply")?,
         is_automatic: row.get::<Option<String>>("counted_for")?.is_some() && !row.get::<bool>("is_follow_up")?,
+        is_follow_up: row.get("is_follow_up")?,
         created_at: row.get("created_at")?,
         state: match row.get("state")? {
             Status::Review => State::Review(Review { kind: row.get("reason")?, why: row.get_or_default("detail")? }),

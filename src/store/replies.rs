@@ -11,6 +11,9 @@ use crate::{
     },
 };
 
+/// How many of our own replies in a row are followed back. Headers can form a circle.
+const MAX_OWN_REPLIES: usize = 50;
+
 impl Db {
     /// Our sends that answer the message, alone or together with others of its turn. Oldest first.
     pub fn replies(&self, key: Key) -> Result<Vec<OutboxEntry>> {
@@ -28,13 +31,35 @@ impl Db {
 
     /// Whether a reply to the message has gone out or is on its way, from here or from anywhere else.
     pub fn is_answered(&self, key: Key) -> Result<bool> {
-        self.is_answered_besides(key, None)
+        self.is_answered_besides(key, |_| false)
     }
 
-    fn is_answered_besides(&self, key: Key, send: Option<i64>) -> Result<bool> {
-        Ok(self.replies(key)?.iter().any(|reply| Some(reply.number) != send && !reply.state.is_dropped())
-            || self.sent_replies(key)?.iter().any(|reply| !reply.summary.has_failed())
-            || (self.is_marked_answered(key)? && !self.has_failed_reply(key)?))
+    /// Like `is_answered`, without the replies that `is_ignored` picks and what they have left at the provider.
+    fn is_answered_besides(&self, key: Key, is_ignored: impl Fn(&OutboxEntry) -> bool) -> Result<bool> {
+        let (ignored, others): (Vec<_>, Vec<_>) = self.replies(key)?.into_iter().partition(is_ignored);
+        let copies: Vec<_> = ignored.iter().filter_map(|reply| Some(&reply.state.receipt()?.message_id)).collect();
+        Ok(others.iter().any(|reply| !reply.state.is_dropped())
+            || self.sent_replies(key)?.iter().any(|it| !it.summary.has_failed() && !copies.contains(&&it.summary.id))
+            || (copies.is_empty() && self.is_marked_answered(key)? && !self.has_failed_reply(key)?))
+    }
+
+    /// The inbound message that `sent` answers, directly or through earlier replies of ours to the same person.
+    pub fn inbound_parent(&self, sent: &Message) -> Result<Option<Message>> {
+        let mut message = sent.clone();
+        for _ in 0..MAX_OWN_REPLIES {
+            let send = self.send_named(Some(message.mailbox), &message.summary.id)?;
+            let parent = match send.and_then(|send| send.parent.filter(|_| send.is_reply)) {
+                Some(key) => self.message_if_kept(key)?,
+                None => self.parent(message.key)?,
+            };
+            match parent {
+                Some(parent) if !parent.is_inbound() => message = parent,
+                parent => {
+                    return Ok(parent.filter(|it| !it.is_private && it.reply_goes_to_any(sent.summary.recipients())));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Whether one of our replies to the message failed in a way that used up its key. A mark at the provider that
@@ -64,10 +89,10 @@ impl Db {
             || self.deliveries(parent)?.iter().any(|delivery| paused.contains(&delivery.route)))
     }
 
-    /// Checks a held send that a person wants to release.
+    /// Checks a held send that a person wants to release. A follow-up does not stand in the way of a first reply.
     pub fn check_approval(&self, send: &OutboxEntry) -> Result<Verdict> {
         let is_answered = match send.parent.filter(|_| send.is_automatic) {
-            Some(parent) => self.is_answered_besides(parent, Some(send.number))?,
+            Some(parent) => self.is_answered_besides(parent, |it| it.number == send.number || it.is_follow_up)?,
             None => false,
         };
         Ok(reply::check(Path::Approval, Facts { is_answered, ..Facts::default() }))

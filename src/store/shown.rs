@@ -1,8 +1,9 @@
-//! What an agent's tools have shown it, and whom the mailbox knows. Together they decide which sends are risky.
+//! What an agent's tools have shown it, and which recipients sent mail has made known. Together they decide which
+//! sends are risky.
 
 use anyhow::Result;
 
-use super::{Author, Db, Key, MailboxId, NewSend, OutboxEntry, Tx, digest};
+use super::{Author, Db, Key, MailboxId, Message, NewSend, OutboxEntry, Tx, digest};
 use crate::{
     mail::{Address, trust::Trust},
     time::{DAY, Time},
@@ -11,6 +12,7 @@ use crate::{
 /// Text of one message that a tool has returned.
 #[derive(Clone)]
 pub struct Sighting {
+    /// For a file of a send that has not gone out, this is the negative number of the send.
     pub message: Key,
     pub text: String,
     pub at: Time,
@@ -22,31 +24,32 @@ impl Sighting {
     }
 }
 
-/// The writer of mail that was shown. All is `None` for mail that retention has removed since.
-pub struct Writer {
+/// The sender of mail that was shown. Every field is `None` for mail that retention has removed since.
+pub struct Sender {
     pub mailbox: Option<MailboxId>,
     pub trust: Option<Trust>,
     pub address: Option<String>,
 }
 
 impl Db {
-    /// The writers of the mail that was shown in the last day.
-    pub fn writers_shown(&self) -> Result<Vec<Writer>> {
+    /// The senders of the mail that was shown in the last day.
+    pub fn senders_shown(&self) -> Result<Vec<Sender>> {
         let sql = "SELECT DISTINCT mailbox, iif(outbound, ifnull(trust, ?), trust) AS trust, header_from
-                   FROM shown LEFT JOIN message ON key = shown.message WHERE at > ?";
+                   FROM shown LEFT JOIN message ON key = shown.message WHERE at > ? AND shown.message >= 0";
         self.all(sql, (Trust::Own, self.now() - DAY), |row| {
-            Ok(Writer { mailbox: row.get("mailbox")?, trust: row.get("trust")?, address: row.get("header_from")? })
+            Ok(Sender { mailbox: row.get("mailbox")?, trust: row.get("trust")?, address: row.get("header_from")? })
         })
     }
 
-    /// The texts that were shown in the last day, either of `thread` or of all other threads.
-    pub fn texts_shown(&self, thread: Key, are_of_it: bool) -> Result<Vec<String>> {
-        let sql = "SELECT text FROM shown LEFT JOIN message ON key = shown.message WHERE at > ? AND (thread IS ?) = ?";
-        self.values(sql, (self.now() - DAY, thread, are_of_it))
+    /// The texts that were shown in the last day, each with its message if that is in `thread`.
+    pub fn texts_shown(&self, thread: Key) -> Result<Vec<(Option<Key>, String)>> {
+        let sql = "SELECT iif(thread = ?, key, NULL) AS member, text
+                   FROM shown LEFT JOIN message ON key = shown.message WHERE at > ?";
+        self.all(sql, (thread, self.now() - DAY), |row| Ok((row.get("member")?, row.get("text")?)))
     }
 
-    /// Whether the mailbox has written to `address`, other than in replies that no person approved.
-    pub fn has_chosen_to_write_to(&self, mailbox: MailboxId, address: &Address) -> Result<bool> {
+    /// Whether sent mail has made `address` a known recipient. Replies that no person approved do not.
+    pub fn is_known_from_sent_mail(&self, mailbox: MailboxId, address: &Address) -> Result<bool> {
         let sql = "SELECT 1 FROM answered_stranger WHERE mailbox = ? AND address = ?";
         Ok(self.has_written_to(mailbox, address)? && !self.exists(sql, (mailbox, address))?)
     }
@@ -63,7 +66,7 @@ impl Tx {
     }
 
     /// Keeps an agent's reply from making its recipients known.
-    pub(super) fn note_answered_strangers(&self, new: &NewSend) -> Result<()> {
+    pub(super) fn keep_recipients_unknown(&self, new: &NewSend) -> Result<()> {
         if !new.is_reply() || new.author == Author::Owner {
             return Ok(());
         }
@@ -76,13 +79,36 @@ impl Tx {
     }
 
     /// Makes the recipients of a send known, if a person wrote or approved it, or if it is new mail.
-    pub(super) fn note_chosen_recipients(&self, send: &OutboxEntry) -> Result<()> {
-        let is_unasked_reply = (send.is_reply || send.author == Author::Route) && !send.is_approved;
-        if is_unasked_reply && send.author != Author::Owner {
+    pub(super) fn make_recipients_known(&self, send: &OutboxEntry) -> Result<()> {
+        let is_unapproved_reply = (send.is_reply || send.author == Author::Route) && !send.is_approved;
+        if is_unapproved_reply && send.author != Author::Owner {
             return Ok(());
         }
-        for address in send.mail.recipients().filter_map(|recipient| Address::of(recipient).ok()) {
-            self.run("DELETE FROM answered_stranger WHERE mailbox = ? AND address = ?", (send.mailbox, &address))?;
+        self.make_known(send.mailbox, send.mail.recipients())
+    }
+
+    /// Makes the recipients of fetched mail known, if another program sent it and it is not a plain reply. A plain or
+    /// automated reply may be the work of an agent on another device.
+    pub(super) fn note_if_sent_elsewhere(&self, message: &Message) -> Result<()> {
+        let Message { mailbox, summary, .. } = message;
+        let is_plain_reply = message.is_reply && message.attachments == 0 && summary.recipients().count() == 1;
+        if message.is_inbound() || message.automated || is_plain_reply || summary.is_in_review() || summary.has_failed()
+        {
+            return Ok(());
+        }
+        // The copy of our own reply can be fetched before its receipt is stored.
+        let reply_under_way = "SELECT 1 FROM outbox INDEXED BY outbox_open
+                               WHERE state NOT IN ('sent', 'rejected') AND mailbox = ?
+                                 AND is_reply AND doubt IS NOT NULL";
+        if self.send_named(Some(*mailbox), &summary.id)?.is_some() || self.exists(reply_under_way, [mailbox])? {
+            return Ok(());
+        }
+        self.make_known(*mailbox, summary.recipients())
+    }
+
+    fn make_known<'a>(&self, mailbox: MailboxId, recipients: impl Iterator<Item = &'a String>) -> Result<()> {
+        for address in recipients.filter_map(|recipient| Address::of(recipient).ok()) {
+            self.run("DELETE FROM answered_stranger WHERE mailbox = ? AND address = ?", (mailbox, &address))?;
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ use crate::{
     },
 };
 
+const WRITTEN_AGAIN: &str = "its recipient has written again";
+
 impl Db {
     /// The number of each draft, with a later message of its thread that waits for a route which may answer it.
     /// What came with a hand-over is left out, since the later mail of such a thread is held.
@@ -72,7 +74,7 @@ impl Tx {
             return Ok(());
         }
         for mut draft in self.drafts_in(message.thread)? {
-            let send::State::Review(Review { kind, .. }) = draft.state else { continue };
+            let send::State::Review(Review { kind, why }) = draft.state.clone() else { continue };
             let will_be_withdrawn =
                 kind != ReviewKind::HandedOver && self.deliveries(message.key)?.iter().any(Delivery::may_answer);
             if !will_be_withdrawn
@@ -80,9 +82,14 @@ impl Tx {
                 && message.reply_goes_to_any(draft.mail.recipients())
                 && !self.is_second_copy(message)?
             {
-                let why = format!("its recipient has written again; read {} first", message.summary.id);
-                let review =
-                    if kind == ReviewKind::HandedOver { Review::handed_over(why) } else { Review::doubtful(why) };
+                // Only the newest mail is named, so that the reason does not grow with each one.
+                let others: Vec<_> = why.split(Review::SEPARATOR).filter(|it| !it.starts_with(WRITTEN_AGAIN)).collect();
+                let doubt = Review::doubtful(format!("{WRITTEN_AGAIN}, so read {} first", message.summary.id));
+                let review = match others.join(Review::SEPARATOR) {
+                    why if why.is_empty() && kind != ReviewKind::HandedOver => doubt,
+                    why if why.is_empty() => Review::handed_over(doubt.why),
+                    why => Review { kind, why }.and(doubt),
+                };
                 self.advance_send(&mut draft, send::Event::ReviewChanged(review))?;
             }
         }

@@ -76,3 +76,16 @@ async fn a_part_that_fails_is_undone_alone() {
     assert!(failed.await.is_err());
     assert_eq!(store.commit(|tx| tx.paused_routes()).await, ["kept"]);
 }
+
+#[tokio::test]
+async fn a_count_that_takes_too_long_is_left_out() {
+    let store = TestStore::open();
+    let mailbox = store.synced_mailbox().await.id;
+    let many = "WITH RECURSIVE n (key) AS (SELECT 1 UNION ALL SELECT key + 1 FROM n WHERE key < 5000)
+                INSERT INTO message (key, mailbox, thread, origin, outbound, created_at, unread, id, subject)
+                SELECT key, (SELECT id FROM mailbox), key, 'history', 0, key, 0, 'msg_' || key, '' FROM n";
+    store.run_sql(many).await;
+    let all = Selection::new(vec![mailbox], Vec::new(), Order::Newest(None), u32::MAX);
+    let count = move |db: &Db| Ok([db.count_within(&all, std::time::Duration::ZERO)?, db.count_within(&all, HOUR)?]);
+    assert_eq!(store.read(count).await.unwrap(), [None, Some(5000)]);
+}

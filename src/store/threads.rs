@@ -33,6 +33,13 @@ impl Db {
         self.count("SELECT count(*) FROM message WHERE thread = ? AND key < ?", (thread, key))
     }
 
+    /// Whether inbound mail of the mailbox is still to be fetched. Until then, its thread may not be known.
+    pub fn has_unfetched_inbound(&self, mailbox: MailboxId) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM fetch CROSS JOIN message ON key = fetch.message WHERE fetch.mailbox = ? AND NOT outbound";
+        self.exists(sql, [mailbox])
+    }
+
     pub fn thread_of(&self, key: Key) -> Result<Key> {
         Ok(self.value("SELECT thread FROM message WHERE key = ?", [key])?.unwrap_or(key))
     }
@@ -89,7 +96,7 @@ impl Db {
         self.messages(self.values(sql, [parent])?)
     }
 
-    /// The newest live message of each thread, newest first.
+    /// The newest message of each thread that is neither in the trash nor private, newest first.
     pub fn thread_heads(
         &self,
         mailboxes: &[MailboxId],

@@ -12,10 +12,10 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::{Db, Key, Message};
-use crate::{mail::parsed::bare_subject, time::Time};
+use crate::time::Time;
 
 /// How long after its arrival a route leaves an answer to the wait that may want it.
-const FIRST_LOOK: Duration = Duration::from_secs(2);
+const TIME_TO_OFFER: Duration = Duration::from_secs(2);
 /// How long a route leaves an offered answer to the client.
 const TIME_TO_CONFIRM: Duration = Duration::from_secs(30);
 const OFFER_LIFE: Duration = Duration::from_mins(10);
@@ -40,7 +40,8 @@ pub struct Offer {
 }
 
 impl Waits {
-    /// Has routes leave answers to `sent` to the caller for a moment, as long as it keeps the result.
+    /// Registers a wait for an answer to `sent`, until the returned guard is dropped. Meanwhile, routes delay each such
+    /// answer by `TIME_TO_OFFER`, so that the wait can offer it first.
     pub fn await_answer(&self, sent: Key) -> Arc<Key> {
         let (guard, mut awaited) = (Arc::new(sent), self.awaited.lock());
         awaited.retain(|other| other.strong_count() > 0);
@@ -73,7 +74,7 @@ impl Waits {
         for sent in awaited {
             let (Some(sent), message) = (db.message_if_kept(*sent)?, db.message(key)?) else { continue };
             if message.thread == sent.thread || db.may_answer_unthreaded(&message, &sent)? {
-                return Ok(message.arrival.unwrap_or_default() + FIRST_LOOK);
+                return Ok(message.arrival.unwrap_or_default() + TIME_TO_OFFER);
             }
         }
         Ok(Time::EPOCH)
@@ -84,9 +85,9 @@ impl Db {
     /// A guess at whether `message` answers `sent`, for a provider that hides the Message-ID of our mail: it is from a
     /// recipient, has the same subject, and answers nothing else that the mirror has.
     pub fn may_answer_unthreaded(&self, message: &Message, sent: &Message) -> Result<bool> {
+        let (summary, recipients) = (&message.summary, Vec::from_iter(sent.summary.recipients()));
         Ok(message.mailbox == sent.mailbox
-            && message.summary.sender().is_some_and(|sender| sender.is_among(sent.summary.recipients()))
-            && bare_subject(&message.summary.subject) == bare_subject(&sent.summary.subject)
+            && summary.pairs_with(&summary.header_from, &recipients, &sent.summary.subject)
             && !self.holds_parent(message.key)?)
     }
 }

@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
-    room::Row,
+    size_budget::Row,
     view::{Listed, Shown},
 };
 use crate::{
     mail::{Address, Direction, plain, trust::Trust},
+    state::send,
     store::Message,
     time::Time,
 };
@@ -34,6 +35,12 @@ pub struct Brief {
     pub flagged: Option<bool>,
     pub body_pending: Option<bool>,
     pub delivery_status: Option<String>,
+    /// Of a send that is held.
+    pub review_status: Option<String>,
+    /// Of a send whose time is still to come.
+    pub scheduled_at: Option<Time>,
+    /// For mail that has not left this machine.
+    pub outbox_state: Option<send::Status>,
     pub labels: Option<Vec<String>>,
     pub attachment_count: Option<u32>,
     pub snippet: Option<String>,
@@ -44,7 +51,10 @@ pub struct Brief {
 impl Brief {
     pub fn of(listed: Listed) -> Brief {
         let is_inbound = listed.direction == Direction::Inbound;
+        let is_scheduled = listed.sending.is_scheduled_after(Time::now());
         Brief {
+            review_status: listed.sending.review_status.filter(|status| status.starts_with("pending")),
+            scheduled_at: listed.sending.scheduled_at.filter(|_| is_scheduled),
             id: listed.id,
             header_from: listed.header_from.filter(|_| is_inbound),
             to: (!is_inbound).then_some(listed.to),
@@ -72,6 +82,7 @@ impl Brief {
             attachment_count: Some(shown.attachments.len() as u32).filter(|&count| count > 0),
             text: Some(shown.unreadable.map_or(shown.text, |why| format!("[unreadable: {why}]"))),
             next_offset: shown.next_offset,
+            outbox_state: shown.outbox_state,
             ..Brief::of(shown.listed)
         }
     }
@@ -81,36 +92,36 @@ impl Brief {
 #[derive(Serialize)]
 #[serde(untagged)]
 #[expect(clippy::large_enum_variant, reason = "the full form is the larger one")]
-pub enum Either<Full> {
+pub enum FullOrBrief<Full> {
     Full(Full),
     Brief(Brief),
 }
 
-impl Either<Shown> {
+impl FullOrBrief<Shown> {
     pub fn new(shown: Shown, is_brief: bool) -> Self {
-        if is_brief { Either::Brief(Brief::with_text(shown)) } else { Either::Full(shown) }
+        if is_brief { FullOrBrief::Brief(Brief::with_text(shown)) } else { FullOrBrief::Full(shown) }
     }
 
     /// The word for its read state, if it is unread and has its text.
     pub fn unread_status(&mut self) -> Option<&mut String> {
         match self {
-            Either::Full(shown) => shown.unread_status(),
-            Either::Brief(brief) => brief.read_status.as_mut().filter(|_| brief.body_pending.is_none()),
+            FullOrBrief::Full(shown) => shown.unread_status(),
+            FullOrBrief::Brief(brief) => brief.read_status.as_mut().filter(|_| brief.body_pending.is_none()),
         }
     }
 }
 
 impl Row for Brief {
     fn texts(&self) -> Vec<&str> {
-        [&self.subject, &self.snippet, &self.text].into_iter().filter_map(Option::as_deref).collect()
+        [&self.header_from, &self.subject, &self.snippet, &self.text].into_iter().filter_map(Option::as_deref).collect()
     }
 }
 
-impl<Full: Row> Row for Either<Full> {
+impl<Full: Row> Row for FullOrBrief<Full> {
     fn texts(&self) -> Vec<&str> {
         match self {
-            Either::Full(full) => full.texts(),
-            Either::Brief(brief) => brief.texts(),
+            FullOrBrief::Full(full) => full.texts(),
+            FullOrBrief::Brief(brief) => brief.texts(),
         }
     }
 }

@@ -7,10 +7,10 @@ mod error;
 mod grant;
 pub mod mail;
 pub mod owner;
-mod room;
 mod schema;
 mod scope;
 mod sightings;
+mod size_budget;
 pub mod view;
 
 use std::sync::{Arc, LazyLock};

@@ -1,11 +1,14 @@
 //! Which mailboxes a call is about. Every look-up by id goes through here, so a narrowed grant holds everywhere.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 
 use super::{Call, ToolError};
 use crate::{
     mail::Address,
     provider::Capabilities,
+    state::send::{Rejection, State},
     store::{Author, Db, Mailbox, MailboxId, Message, Origin, OutboxEntry},
 };
 
@@ -91,10 +94,22 @@ impl Scope {
         Ok(())
     }
 
+    fn only_id(&self, db: &Db) -> Result<Option<MailboxId>> {
+        Ok(if self.only.is_some() { self.ids(db)?.pop() } else { None })
+    }
+
+    /// The whole ids for `ids`, which may be prefixes, each once and in their order.
+    pub fn distinct_ids(&self, db: &Db, ids: &[String]) -> Result<Vec<String>> {
+        let (only, mut seen) = (self.only_id(db)?, HashSet::new());
+        let whole = ids.iter().map(|id| db.complete_id(only, id.trim(), self.call.grant.owner));
+        let mut whole = whole.collect::<Result<Vec<_>>>()?;
+        whole.retain(|id| seen.insert(id.clone()));
+        Ok(whole)
+    }
+
     /// Takes any unique prefix of an id. Notices and the mail that carries their codes exist only for the owner.
     pub fn find(&self, db: &Db, id: &str) -> Result<Named> {
-        let only = if self.only.is_some() { self.ids(db)?.pop() } else { None };
-        let is_owner = self.call.grant.owner;
+        let (only, is_owner) = (self.only_id(db)?, self.call.grant.owner);
         let id = &db.complete_id(only, id.trim(), is_owner)?;
         if let Some(message) = db.message_named(only, id)?.filter(|message| is_owner || !message.is_private) {
             self.call.named.lock().push(message.key);
@@ -112,14 +127,19 @@ impl Scope {
         match self.find(db, id)? {
             Named::Message(message) => Ok(*message),
             Named::Unsent(send, _) => {
+                let (what, remedy) = match send.state {
+                    State::Rejected(Rejection::Cancelled) => {
+                        ("was cancelled", "A cancelled send cannot be restored. If it is still wanted, send it anew.")
+                    }
+                    State::Rejected(_) | State::Failed { .. } => ("was not sent", "`get_message` shows why."),
+                    State::Review(_) => ("is held for review", "Try again once the owner has approved it."),
+                    _ => ("has not gone out", "Try again once it has been sent."),
+                };
                 let error = ToolError::new(
                     "message_not_yet_delivered",
-                    format!("{id} has not gone out (state: {})", send.state.status()),
+                    format!("{id} {what} (state: {})", send.state.status()),
                 );
-                bail!(ToolError {
-                    retryable: !send.state.is_dropped(),
-                    ..error.remedy("Try again once it has been sent.")
-                })
+                bail!(ToolError { retryable: !send.state.is_dropped(), ..error.remedy(remedy) })
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Text that is shown again within this time is not written again.
-const FRESH: Duration = Duration::from_mins(1);
+const REWRITE_AFTER: Duration = Duration::from_mins(1);
 /// A result waits this long for its record to be on disk. A busy or full disk must not keep mail from being read.
 const WRITE_PATIENCE: Duration = Duration::from_millis(20);
 
@@ -36,7 +36,7 @@ impl Sightings {
 
     fn mark_saved(&self, saved: Vec<Sighting>, now: Time) {
         let mut records = self.0.lock();
-        records.saved_at.retain(|_, at| now < *at + FRESH);
+        records.saved_at.retain(|_, at| now < *at + REWRITE_AFTER);
         for sighting in saved {
             records.unsaved.remove(&sighting.digest());
             records.saved_at.insert(sighting.digest(), sighting.at);
@@ -45,16 +45,39 @@ impl Sightings {
 }
 
 impl Call {
+    fn records_sightings(&self) -> bool {
+        !self.grant.owner && self.config.borrow().sends.review == Review::Risky
+    }
+
     /// Notes that this call's result holds these texts of a message.
     pub(super) fn shows<'a>(&self, message: Key, texts: impl IntoIterator<Item = &'a str>) {
-        if self.grant.owner || self.config.borrow().sends.review != Review::Risky {
+        if !self.records_sightings() {
             return;
         }
         let sighting = Sighting { message, text: Vec::from_iter(texts).join("\n"), at: self.store.now() };
         let (digest, mut records) = (sighting.digest(), self.sightings.0.lock());
-        if records.saved_at.get(&digest).is_none_or(|at| sighting.at >= *at + FRESH) {
+        if records.saved_at.get(&digest).is_none_or(|at| sighting.at >= *at + REWRITE_AFTER) {
             records.unsaved.insert(digest, sighting);
         }
+    }
+
+    /// Notes a message that the caller forwards or quotes. The caller can then read all of it in its own send.
+    pub(super) async fn note_enclosed(&self, message: Key) -> Result<()> {
+        if !self.records_sightings() {
+            return Ok(());
+        }
+        let note = self.read(move |call, db| {
+            let (subject, body) = (db.message(message)?.summary.subject, db.body(message)?);
+            let mut texts = vec![subject.as_str()];
+            if let Some(parsed) = body.as_ref().map(|body| body.parsed()) {
+                texts.push(parsed.text.whole());
+                texts.extend(parsed.from.iter().filter_map(|sender| sender.name.as_deref()));
+                texts.extend(parsed.attachments.iter().filter_map(|file| file.filename.as_deref()));
+            }
+            call.shows(message, texts);
+            Ok(())
+        });
+        note.await
     }
 
     pub(super) async fn save_sightings(&self) {

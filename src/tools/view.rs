@@ -1,16 +1,18 @@
 //! Messages as callers see them, under e2a's field names.
 
+use std::fmt;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
     ToolError,
-    room::{Row, chars_within},
+    size_budget::{Row, chars_within},
 };
 use crate::{
     mail::{
-        Address, Direction, Sending, Summary, markup,
+        Address, Direction, File, Purpose, Sending, Summary, markup,
         parsed::{self, Attachment, ParsedMail, Text},
         plain,
         trust::{Authentication, Trust},
@@ -74,6 +76,16 @@ pub struct Listed {
 }
 
 impl Listed {
+    pub fn unsent(send: &OutboxEntry, mailbox: Address) -> Listed {
+        Listed::of(send.summary(&mailbox), mailbox, Trust::Own)
+    }
+
+    /// The headers that a sender is free to fill.
+    fn header_texts(&self) -> impl Iterator<Item = &str> {
+        let addresses = self.header_from.iter().chain(&self.reply_to).chain(&self.to).chain(&self.cc);
+        addresses.chain([&self.subject]).map(String::as_str)
+    }
+
     fn of(summary: Summary, mailbox: Address, trust: Trust) -> Listed {
         let (delivered_to, read_status) = match summary.direction {
             Direction::Inbound => (mailbox.to_string(), if summary.unread { "unread" } else { "read" }),
@@ -148,6 +160,57 @@ pub struct Shown {
     pub answered: Option<bool>,
     /// For mail that has not left this machine.
     pub outbox_state: Option<send::Status>,
+    /// These two are for the owner, of mail that has not left this machine.
+    #[schemars(skip)]
+    pub bcc: Option<Vec<String>>,
+    #[schemars(skip)]
+    pub encloses: Option<Enclosure>,
+}
+
+/// The message that the provider will add to a forward. The send itself holds only the note above it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Enclosure {
+    pub id: String,
+    pub header_from: Option<String>,
+    pub subject: Option<String>,
+    pub snippet: Option<String>,
+    /// The names of its files.
+    pub attachments: Vec<String>,
+}
+
+impl Enclosure {
+    pub fn of(db: &Db, send: &OutboxEntry) -> Result<Option<Enclosure>> {
+        let Purpose::Forward(id) = &send.mail.purpose else { return Ok(None) };
+        let Some(message) = db.message_named(Some(send.mailbox), id)? else {
+            return Ok(Some(Enclosure { id: id.clone(), ..Enclosure::default() }));
+        };
+        let body = if message.attachments > 0 { db.body(message.key)? } else { None };
+        let files = body.iter().flat_map(|body| &body.parsed().attachments);
+        Ok(Some(Enclosure {
+            id: id.clone(),
+            header_from: message.summary.header_from,
+            subject: Some(message.summary.subject),
+            snippet: Some(message.preview).filter(|preview| !preview.is_empty()),
+            attachments: files.map(|file| file.filename.clone().unwrap_or_else(|| "(unnamed)".into())).collect(),
+        }))
+    }
+}
+
+impl fmt::Display for Enclosure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.id)?;
+        if let Some(sender) = &self.header_from {
+            write!(f, " from {sender}")?;
+        }
+        if let Some(subject) = &self.subject {
+            write!(f, ", \"{subject}\"")?;
+        }
+        if !self.attachments.is_empty() {
+            write!(f, ", with {}", self.attachments.join(", "))?;
+        }
+        self.snippet.as_ref().map_or(Ok(()), |snippet| write!(f, ": {snippet}"))
+    }
 }
 
 /// Which part of a message to show.
@@ -163,20 +226,22 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// How many characters of `text` fit into its share of `max_bytes`.
-    fn chars_that_fit(self, text: &str) -> usize {
+    pub fn chars_that_fit(self, text: &str) -> usize {
         self.max_bytes.map_or(usize::MAX, |bytes| chars_within(text, if self.html { bytes / 2 } else { bytes }))
     }
 }
 
 impl Row for Listed {
     fn texts(&self) -> Vec<&str> {
-        vec![&self.subject, self.snippet.as_deref().unwrap_or_default()]
+        self.header_texts().chain(self.snippet.as_deref()).collect()
     }
 }
 
 impl Row for Shown {
     fn texts(&self) -> Vec<&str> {
-        vec![&self.listed.subject, &self.text, self.html.as_deref().unwrap_or_default()]
+        let file_names = self.attachments.iter().filter_map(|file| file.filename.as_deref());
+        let headers = self.listed.header_texts().chain(self.from_name.as_deref()).chain(file_names);
+        headers.chain([self.text.as_str()]).chain(self.html.as_deref()).collect()
     }
 }
 
@@ -200,12 +265,28 @@ impl Shown {
         Ok(Shown { authentication: body.evidence.authentication, html, html_truncated, answered, ..shown })
     }
 
-    pub fn unsent(send: &OutboxEntry, mailbox: Address, excerpt: Excerpt) -> Shown {
-        let listed = Listed::of(send.summary(&mailbox), mailbox, Trust::Own);
-        Shown {
+    pub fn unsent(db: &Db, send: &OutboxEntry, mailbox: Address, excerpt: Excerpt) -> Result<Shown> {
+        // A send keeps the contents of its files until it is withdrawn or the provider takes it.
+        let has_contents = send.state.receipt().is_none() && !matches!(send.state, send::State::Rejected(_));
+        let files = if has_contents && !send.mail.files.is_empty() { db.send_files(send.number)? } else { Vec::new() };
+        let describe = |(index, file): (usize, File)| Attachment {
+            index,
+            size_bytes: file.size_bytes() as u64,
+            filename: Some(file.filename),
+            content_type: file.content_type,
+            content_id: None,
+        };
+        Ok(Shown {
             outbox_state: Some(send.state.status()),
-            ..Shown::new(listed, &parsed_form(send), &send.mail.text, excerpt)
-        }
+            attachments: files.into_iter().enumerate().map(describe).collect(),
+            ..Shown::new(Listed::unsent(send, mailbox), &parsed_form(send), &send.mail.text, excerpt)
+        })
+    }
+
+    /// Adds what the owner must see of a send before approving it.
+    pub fn for_owner(self, db: &Db, send: &OutboxEntry) -> Result<Shown> {
+        let bcc = Some(send.mail.bcc.clone()).filter(|bcc| !bcc.is_empty());
+        Ok(Shown { bcc, encloses: Enclosure::of(db, send)?, ..self })
     }
 
     /// The word for its read state, if it is unread and has its text.
@@ -235,6 +316,8 @@ impl Shown {
             attachments: parsed.attachments.clone(),
             answered: None,
             outbox_state: None,
+            bcc: None,
+            encloses: None,
         }
     }
 }

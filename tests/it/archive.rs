@@ -70,7 +70,10 @@ fn imported_mail_can_be_answered_and_forwarded_though_the_provider_never_saw_it(
     world.ok(&["import", &world.write("a.eml", letter(1, "Original."))]);
     let id = world.json(&["inbox"])["messages"][0]["id"].take();
     world.mcp().call("reply_to_message", json!({"message_id": id, "text": "Late."}));
-    world.mcp().call("forward_message", json!({"message_id": id, "to": ["f@example.org"]}));
+    let forward = world.mcp().call("forward_message", json!({"message_id": id, "to": ["f@example.org"]}));
+    // Imported mail is unproven, so its forward to an unknown recipient is held.
+    assert_eq!(forward["status"], "pending_review");
+    world.ok(&["approve", forward["local_id"].as_str().unwrap()]);
     let sent = world.sent(2);
     assert!(sent[0].subject == "Re: Old 1" && sent[0].to == [OWNER] && sent[1].text.contains("Original."));
 }

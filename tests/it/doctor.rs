@@ -76,11 +76,27 @@ fn the_manual_has_every_health_code() {
 }
 
 #[test]
-fn status_says_that_a_frozen_daemon_does_not_answer() {
+fn commands_say_that_a_frozen_daemon_does_not_answer() {
     let world = World::answering("");
     let daemon = world.daemon.as_ref().unwrap();
     daemon.signal(nix::sys::signal::Signal::SIGSTOP);
-    let ran = world.run(&["status"]);
+    let home = &world.home;
+    let results = std::thread::scope(|scope| {
+        ["status", "inbox"].map(|command| scope.spawn(move || home.run(&[command]))).map(|it| it.join().unwrap())
+    });
     daemon.signal(nix::sys::signal::Signal::SIGCONT);
-    assert!(ran.code == 1 && ran.err.contains("does not answer"), "{}", ran.err);
+    assert!(results.iter().all(|ran| ran.code == 1 && ran.err.contains("does not answer")), "{results:?}");
+}
+
+#[test]
+fn a_long_call_is_not_taken_for_a_frozen_daemon() {
+    assert_eq!(World::running().run(&["wait", "--timeout", "22"]).code, 6);
+}
+
+#[test]
+fn a_missing_attach_from_folder_is_a_warning() {
+    let world = World::answering("[sends]\nattach_from = '~/outgoing'").logged_out();
+    assert_eq!(doctor(&world), (8, "attach_from".into()));
+    world.write("outgoing/report.txt", "x");
+    assert_eq!(doctor(&world), (0, String::new()));
 }

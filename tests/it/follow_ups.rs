@@ -48,3 +48,32 @@ fn follow_ups_count_against_the_caps_and_pass_the_routes_review() {
     reviewed.ok(&["approve", "--all"]);
     reviewed.sent(2);
 }
+
+#[test]
+fn a_follow_up_does_not_keep_the_first_reply_from_being_approved() {
+    for is_sent_first in [false, true] {
+        let world = World::reviewing("");
+        let (id, _) = world.decide(mail(CUSTOMER, "Price?", "How much?"));
+        let first = world.pending()[0]["id"].take();
+        let follow_up = json!({"message_id": id, "text": "Plus tax.", "follow_up": true});
+        let follow_up = world.mcp().call("reply_to_message", follow_up)["local_id"].take();
+        if is_sent_first {
+            world.ok(&["approve", follow_up.as_str().unwrap()]);
+            world.until_mirrored(&world.sent(1)[0].id);
+        }
+        world.ok(&["approve", first.as_str().unwrap()]);
+        world.sent(1 + usize::from(is_sent_first));
+    }
+}
+
+#[test]
+fn a_reply_to_our_own_reply_is_a_follow_up() {
+    let world = World::answering("[caps]\nthread_per_hour = 2");
+    world.decide(mail(OWNER, "Price?", "How much?"));
+    let mut reply = json!({"message_id": world.sent(1)[0].id, "text": "Plus tax."});
+    assert_eq!(world.mcp().refused("reply_to_message", reply.clone())["code"], "already_answered");
+    reply["follow_up"] = true.into();
+    world.mcp().call("reply_to_message", reply);
+    let third = json!({"message_id": world.sent(2)[1].id, "text": "Plus shipping.", "follow_up": true});
+    assert_eq!(world.mcp().call("reply_to_message", third)["status"], "pending_review");
+}

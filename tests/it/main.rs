@@ -52,4 +52,5 @@ mod support;
 mod sync;
 mod threading;
 mod unanswered;
+mod unsent;
 mod waits;

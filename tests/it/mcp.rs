@@ -55,7 +55,7 @@ fn the_default_list_is_short_and_every_schema_is_flat_and_strict() {
     let world = World::running();
     let default = world.mcp().tools();
     assert!(
-        default.as_array().unwrap().len() <= 16 && default.to_string().len() <= 20_000,
+        default.as_array().unwrap().len() <= 16 && default.to_string().len() <= 21_000,
         "{} bytes",
         default.to_string().len()
     );

@@ -8,6 +8,20 @@ fn with_attachment(attachment: Value) -> Value {
     json!({"to": OWNER, "subject": "Report", "text": "See **this**.", "attachments": [attachment]})
 }
 
+/// The result of a send from a host of revision 2026-07-28. The server asks for the roots by its result, and the host
+/// repeats the call with the answer.
+fn send_with_roots(host: &mut Mcp, roots: &Value, path: &str) -> Value {
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {"roots": {}},
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "0"},
+    });
+    let mut call = json!({"name": "send_message", "arguments": with_attachment(json!({"path": path})), "_meta": meta});
+    assert_eq!(host.request("tools/call", call.clone())["result"]["inputRequests"]["roots"]["method"], "roots/list");
+    call["inputResponses"] = json!({"roots": roots});
+    host.request("tools/call", call)["result"]["structuredContent"].take()
+}
+
 #[test]
 fn markdown_goes_as_html_too_and_a_text_file_needs_no_base64() {
     let world = World::running();
@@ -35,31 +49,24 @@ fn the_bridge_attaches_visible_files_from_the_hosts_roots_and_no_others() {
     std::os::unix::fs::symlink(&secret, world.path("my project/env.txt")).unwrap();
     let roots = json!({"roots": [{"uri": url::Url::from_directory_path(world.path("my project")).unwrap()}]});
     let mut host = world.bridge(&[]);
-    assert_eq!(host.refused("send_message", with_attachment(json!({"path": report})))["code"], "forbidden");
-
-    // Since 2026-07-28, a server asks by its result, and the host repeats the call with the answer.
-    let mut host = Mcp::stdio_ungreeted(world.command(&["mcp"]));
-    let mut send = |path: &str| {
-        let meta = json!({
-            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-            "io.modelcontextprotocol/clientCapabilities": {"roots": {}},
-            "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "0"},
-        });
-        let mut call =
-            json!({"name": "send_message", "arguments": with_attachment(json!({"path": path})), "_meta": meta});
-        assert_eq!(
-            host.request("tools/call", call.clone())["result"]["inputRequests"]["roots"]["method"],
-            "roots/list"
+    for (path, cause) in [(report.as_str(), "not in a folder"), ("out/report.txt", "must be an absolute path")] {
+        let error = host.refused("send_message", with_attachment(json!({"path": path})));
+        let message = error["message"].as_str().unwrap();
+        assert!(
+            error["code"] == "forbidden" && message.contains(cause) && message.contains("declares no project"),
+            "{error}"
         );
-        call["inputResponses"] = json!({"roots": roots});
-        host.request("tools/call", call)["result"]["structuredContent"]["code"].take()
-    };
-    for path in [&secret, &outside, "link.txt", "env.txt", "../notes.txt", "out"] {
+    }
+
+    let mut host = Mcp::stdio_ungreeted(world.command(&["mcp"]));
+    let mut send = |path: &str| send_with_roots(&mut host, &roots, path)["code"].take();
+    for path in [&secret, &outside, "link.txt", "env.txt", "../notes.txt", "../missing.txt", "out"] {
         assert_eq!(send(path), "forbidden", "{path}");
     }
+    assert_eq!([send("out/missing.txt"), send(&report.replace("report", "missing"))], ["not_found"; 2]);
     assert_eq!([send(&report), send("out/report.txt")], [Value::Null, Value::Null]);
 
-    // Before that, it sends a request of its own.
+    // Before 2026-07-28, a server asks for the roots with a request of its own.
     let mut host = Mcp::stdio_ungreeted(world.command(&["mcp"]));
     let client = json!({"name": "test", "version": "0"});
     host.request(
@@ -71,4 +78,39 @@ fn the_bridge_attaches_visible_files_from_the_hosts_roots_and_no_others() {
     let question = host.read_message().unwrap();
     host.write_line(&json!({"jsonrpc": "2.0", "id": question["id"], "result": roots}).to_string());
     assert!(world.sent(3).iter().all(|sent| String::from_utf8_lossy(&sent.raw).contains("report.txt")));
+}
+
+#[test]
+fn restantes_own_files_and_hidden_files_are_never_attached() {
+    let mut world = World::new().logged_out();
+    assert_eq!(world.log_in(&[]).code, 0);
+    let token = world.write("token.txt", "a-token-for-the-route");
+    std::fs::set_permissions(&token, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    let config =
+        world.read("restante/config.toml") + &world.route("agent", "/v1/responses", "token_file = '~/token.txt'");
+    world.configure(&format!("{config}[sends]\nattach_from = ['~', 'outgoing']"));
+    world.start();
+    std::fs::hard_link(world.path("my key"), world.path("copy.txt")).unwrap();
+    world.write(".ssh/id", "secret");
+
+    let roots = json!({"roots": [{"uri": url::Url::from_directory_path(world.path("")).unwrap()}]});
+    let mut host = Mcp::stdio_ungreeted(world.command(&["mcp"]));
+    for name in ["my key", "copy.txt", "token.txt", "restante/config.toml", "restante/mail.db", ".ssh/id"] {
+        let absolute = world.path(name).to_str().unwrap().to_owned();
+        let by_daemon = world.mcp().refused("send_message", with_attachment(json!({"path": absolute})));
+        for error in
+            [send_with_roots(&mut host, &roots, name), send_with_roots(&mut host, &roots, &absolute), by_daemon]
+        {
+            let cause = if name.starts_with('.') { "is hidden" } else { "restante's own" };
+            assert!(error["message"].as_str().is_some_and(|it| it.contains(cause)), "{name}: {error}");
+        }
+    }
+    // The owner has named this folder, although it is inside the data folder.
+    let report = world.write("restante/outgoing/report.txt", "Totals");
+    assert!(send_with_roots(&mut host, &roots, &report)["local_id"].is_string());
+    world.sent(1);
+
+    world.write("notes.txt", "Notes");
+    world.configure("not a config");
+    assert!(send_with_roots(&mut host, &roots, "notes.txt")["message"].as_str().unwrap().contains("config is invalid"));
 }

@@ -116,7 +116,7 @@ fn a_refused_send_goes_out_later_under_a_new_key_and_with_a_new_draft() {
     let id = world.deliver(mail(INBOX, "Scan").attachment("application/pdf", "scan.pdf", &b"%PDF-1"[..]));
     world.restart(&[]);
     world.fake.lock().refusal = Some((429, "Over the plan usage limit"));
-    let queued = world.home.mcp().call("forward_message", json!({"message_id": id, "to": ["desk@example.com"]}));
+    let queued = world.home.owner().call("forward_message", json!({"message_id": id, "to": ["desk@example.com"]}));
     world.home.condition("sending_blocked");
     world.fake.lock().refusal = None;
 
@@ -136,6 +136,10 @@ fn scheduled_mail_waits_in_the_outbox() {
     let later = json!({"to": [OWNER], "subject": "Later", "text": "Not yet.", "send_at": "2100-01-01T00:00:00Z"});
     let mut mcp = world.home.mcp();
     let queued = mcp.call("send_message", later);
+    assert_eq!(
+        queued["queued_reason"],
+        "it is stored here and waits for its time, since the provider cannot schedule mail"
+    );
     assert_eq!(queued["queued"], true);
     mcp.call("send_message", json!({"to": [OWNER], "subject": "Now", "text": "At once."}));
     mcp.call("delete_message", json!({"message_id": queued["local_id"], "confirm": true}));

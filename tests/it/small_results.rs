@@ -53,8 +53,11 @@ fn listings_end_early_and_lose_no_row_and_a_triage_takes_a_few_calls() {
     assert_eq!(client.call("list_messages", json!({}))["total"], 120);
 
     let read = client.call("get_message", json!({"message_ids": ids, "brief": true}));
-    let (shown, remaining) = (read["messages"].as_array().unwrap().len(), read["remaining_ids"].clone());
-    assert!(read["messages"].to_string().len() < LIMIT && remaining == json!(ids[shown..]));
+    let shown = read["messages"].as_array().unwrap().len();
+    assert!(read.to_string().len() < LIMIT && read["remaining_ids"].is_null());
+    assert_eq!((&read["next_id"], &read["remaining_count"]), (&json!(ids[shown]), &json!(120 - shown)));
+    let few = client.call("get_message", json!({"message_ids": ids[..shown + 2], "brief": true, "peek": true}));
+    assert_eq!(few["remaining_ids"], json!(ids[few["messages"].as_array().unwrap().len()..shown + 2]));
     assert_eq!(client.call("list_messages", json!({}))["total"], 120 - shown);
     assert_eq!(client.call("mark_message", json!({"message_ids": ids, "read": true})), json!({"count": 120}));
     client.call("update_message_labels", json!({"message_ids": ids[..30], "add_labels": ["done"]}));
@@ -100,4 +103,47 @@ fn every_default_tool_has_a_result_schema_that_names_its_fields() {
         let is_named = |field: &&String| *field == "untrusted" || schema["properties"][*field].is_object();
         assert_eq!(result.as_object().unwrap().keys().find(|field| !is_named(field)), None, "{name}");
     }
+}
+
+#[test]
+fn a_long_draft_and_a_crowded_thread_stay_small_and_a_draft_takes_a_prefix() {
+    let world = World::running();
+    let mut client = world.bridge(&["--toolsets", "drafts"]);
+    let created = client.call("create_draft", json!({"to": [OWNER], "subject": "Long", "text": "x".repeat(30_000)}));
+    assert!(created.to_string().len() < LIMIT);
+    let prefix = &created["draft_id"].as_str().unwrap()[..10];
+    let rest = client.call("get_draft", json!({"draft_id": prefix, "offset": created["next_offset"]}));
+    assert_eq!(rest["text"], "x".repeat(14_000));
+    let [first, again] = [(); 2].map(|()| client.call("send_draft", json!({"draft_id": prefix}))["local_id"].take());
+    assert!(first == again && world.sent(1)[0].text.len() >= 30_000);
+
+    let crowd = |mail: usize| {
+        let people: Vec<_> = (0..40).map(|person| format!("person.{mail}.{person}@example.org")).collect();
+        in_thread(CUSTOMER, &[&format!("Cc: {}", people.join(",\r\n "))], "Hello.")
+    };
+    let ids = deliver_all(&world, (0..20).map(crowd));
+    let thread = client.call("get_message", json!({"message_id": ids[0]}))["thread_id"].take();
+    let whole = client.call("get_conversation", json!({"conversation_id": thread}));
+    assert!(whole.to_string().len() < LIMIT && whole["participant_count"] == 802, "{}", whole["participant_count"]);
+}
+
+#[test]
+fn results_say_what_they_leave_out() {
+    let world = World::running();
+    let mut client = world.mcp();
+    let id = world.receive(in_thread(CUSTOMER, &[], "First."));
+    assert!(client.call("get_thread", json!({"message_id": id}))["note"].is_null());
+    let hint = client.call("list_messages", json!({"from_": CUSTOMER}))["note"].take();
+    assert!(hint.as_str().unwrap().contains("read_status"));
+    assert!(client.call("list_messages", json!({"from_": STRANGER}))["note"].is_null());
+
+    world.go_offline();
+    let unfetched = world.sandbox.deliver(in_thread(CUSTOMER, &[], "Second."));
+    world
+        .sandbox
+        .set_faults(restante::sandbox::Faults { broken_messages: vec![unfetched.clone()], ..Default::default() });
+    let pending = eventually("the listing", || client.try_call("get_thread", json!({"message_id": unfetched})).ok());
+    assert!(pending["note"].as_str().unwrap().contains("body_pending"), "{pending}");
+    let thread = client.call("get_thread", json!({"message_id": id}));
+    assert!(thread["note"].as_str().unwrap().contains("may have more messages"), "{thread}");
 }

@@ -33,7 +33,42 @@ fn the_code_that_an_abandoned_wait_took_goes_to_the_retry_and_then_to_nobody() {
     let wait = json!({"query": "code is:unread", "timeout_seconds": 0});
     let retry = world.mcp().call("wait_for_message", wait.clone());
     assert_eq!((&retry["message"]["id"], &retry["returned_before"]), (&json!(id), &json!(true)));
+    assert_eq!(retry["status"], "repeated");
     assert_eq!(world.mcp().call("wait_for_message", wait)["status"], "timeout");
+}
+
+#[test]
+fn a_code_is_not_repeated_once_a_later_one_was_delivered() {
+    let world = World::running();
+    let mut first = begin_wait(&world, json!({"query": "code"}));
+    world.receive(mail(STRANGER, "Your code", "111111"));
+    assert_eq!(result(&mut first)["status"], "received");
+    let (later, wait) =
+        (world.receive(mail(STRANGER, "Your code", "222222")), json!({"query": "code", "timeout_seconds": 0}));
+    assert_eq!(world.mcp().call("wait_for_message", wait.clone())["message"]["id"], later);
+    assert_eq!(world.mcp().call("wait_for_message", wait)["status"], "timeout");
+}
+
+#[test]
+fn a_code_that_several_abandoned_waits_took_still_goes_to_the_retry() {
+    let world = World::running();
+    let mut abandoned: Vec<_> = (0..12).map(|_| begin_wait(&world, json!({"query": "code is:unread"}))).collect();
+    let id = world.receive(mail(STRANGER, "Your code", "482913"));
+    for wait in &mut abandoned {
+        assert_eq!(result(wait)["status"], "received");
+    }
+    let retry = world.mcp().call("wait_for_message", json!({"query": "code is:unread", "timeout_seconds": 0}));
+    assert_eq!(retry["message"]["id"], id);
+}
+
+#[test]
+fn newer_names_the_freshest_of_many_matches() {
+    let world = World::running();
+    let ids: Vec<_> =
+        (0..8).map(|number| world.receive(mail(STRANGER, "Your code", &format!("10000{number}")))).collect();
+    let found = world.mcp().call("wait_for_message", json!({"query": "code"}));
+    assert_eq!(found["message"]["id"], ids[0]);
+    assert_eq!(each(&found["newer"], "id"), ids[3..]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::{
     io::{self, BufWriter, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    time::UNIX_EPOCH,
 };
 
 use anyhow::{Context, Result};
@@ -20,6 +21,7 @@ use crate::{
     },
     files,
     mail::Address,
+    time::Time,
     tools::owner::archive::{Exported, Raw},
 };
 
@@ -71,7 +73,10 @@ impl Target {
             Target::Maildir(folder) => {
                 let (seen, trashed) = (if message.unread { "" } else { "S" }, if message.trashed { "T" } else { "" });
                 let name = format!("{}.M{}.restante:2,{seen}{trashed}", message.key / 1000, message.key % 1000);
-                create_new(&folder.join(name))?.write_all(&raw)?;
+                let mut file = create_new(&folder.join(name))?;
+                file.write_all(&raw)?;
+                // Mail programs, and `import`, date mail without a Date header by its file.
+                file.set_modified(UNIX_EPOCH + message.created_at.since(Time::EPOCH).unwrap_or_default())?;
             }
         }
         Ok(())

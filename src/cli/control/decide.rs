@@ -56,9 +56,12 @@ pub async fn pending(List { limit }: List, client: &Client, output: Output) -> R
                     (PLAIN, item.detail),
                     (DIM, preview("Mail", item.question)),
                     (DIM, preview("Draft", item.text)),
+                    (PLAIN, item.attachments.map(|names| format!("Files: {}", names.join(", "))).unwrap_or_default()),
+                    (PLAIN, item.extras.encloses.map(|mail| format!("Encloses: {mail}")).unwrap_or_default()),
                 ]
             });
-            print::list(rows, 4);
+            let (reason, files, enclosure) = (4, 7, 8);
+            print::list_wrapping(rows, 4, &[reason, files, enclosure]);
             if std::io::stdout().is_terminal() {
                 print::note(format_args!("\n{DIM}Next: restante show ID, why ID, approve ID, or reject ID.{DIM:#}"));
             }
@@ -104,7 +107,11 @@ impl Selection {
     }
 }
 
+const APPROVE_ALL_HELP: &str = "Everything that is held or parked here, except what needs approval by id: failed, \
+    unknown and risky sends, doubtful answers, hand-overs, and forged, unreadable or unanswered mail";
+
 #[derive(clap::Args)]
+#[command(mut_arg("all", |all| all.help(APPROVE_ALL_HELP)))]
 pub struct Approve {
     #[command(flatten)]
     selection: Selection,

@@ -33,7 +33,12 @@ pub struct Replay {
 pub async fn replay(Replay { id, since, parked, route }: Replay, client: &Client, output: Output) -> Result<Exit> {
     let result =
         client.call("replay", json!({"message_id": id, "since": since, "parked": parked, "route": route})).await?;
-    output.show(result, |Replayed { replayed }| print::out(format_args!("replayed {replayed}")))
+    output.show(result, |Replayed { replayed }| match replayed {
+        0 => print::out("replayed 0: no mail of that kind is left for a route"),
+        _ => print::out(format_args!(
+            "replayed {replayed}: queued for the routes again; `restante why ID` shows the outcome"
+        )),
+    })
 }
 
 pub async fn cancel(id: &str, client: &Client, output: Output) -> Result<Exit> {

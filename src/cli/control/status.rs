@@ -19,6 +19,9 @@ use crate::{
 /// A daemon that takes longer than this to give its status is frozen.
 const DEADLINE: Duration = Duration::from_secs(15);
 
+/// How many paused threads are named. `--json` has them all.
+const PAUSED_THREADS_SHOWN: usize = 10;
+
 pub async fn status(client: &Client, output: Output) -> Result<Exit> {
     let frozen = |_| Stop(Exit::Transient, format!("the daemon does not answer\n{RESTART}"));
     output.show(timeout(DEADLINE, client.call("get_status", json!({}))).await.map_err(frozen)??, |status: Status| {
@@ -62,6 +65,12 @@ pub async fn status(client: &Client, output: Output) -> Result<Exit> {
                 "{BOLD}Pending{BOLD:#}  {YELLOW}{} for you{YELLOW:#}; see `restante pending`",
                 status.pending
             ));
+        }
+        if !status.paused_threads.is_empty() {
+            let (shown, others) = status.paused_threads.split_at(status.paused_threads.len().min(PAUSED_THREADS_SHOWN));
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            let threads = format!("{}{more}; see `restante resume --thread ID`", shown.join(", "));
+            print::out(format_args!("{BOLD}Paused{BOLD:#}   {}", print::wrapped(&threads, 9, 9)));
         }
         if let Some(address) = status.http {
             print::out(format_args!("{BOLD}HTTP{BOLD:#}     http://{address}"));

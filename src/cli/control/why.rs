@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
+use unicode_width::UnicodeWidthStr;
 
 use crate::{
     cli::shared::{
@@ -15,31 +16,42 @@ use crate::{
 pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
     output.show(client.call("explain_message", json!({"message_id": id})).await?, |story: Story| {
         let sender = story.message.header_from.as_deref().unwrap_or("(no single sender)");
-        print::out(format_args!("{BOLD}{}{BOLD:#}\nfrom {}", print::line(&story.message.subject), print::line(sender)));
-        print::out(format_args!("{}\n", print::line(&story.verdict)));
+        print::out(format_args!(
+            "{BOLD}{}{BOLD:#}\nfrom {}",
+            print::wrapped(&story.message.subject, 0, 0),
+            print::line(sender)
+        ));
+        print::out(format_args!("{}\n", print::wrapped(&story.verdict, 0, 0)));
         print::table(
             story.timeline.into_iter().map(|event| {
                 [(DIM, print::when(event.at)), (DIM, event.route.unwrap_or_default()), (PLAIN, event.what)]
             }),
         );
-        let print_outcome = |subject: String, state: String, detail: Option<String>, remedy: Option<String>| {
-            let detail = detail.map(|detail| format!(": {}", print::line(&detail))).unwrap_or_default();
-            print::out(format_args!("\n{} {BOLD}{state}{BOLD:#}{detail}", print::line(&subject)));
-            if let Some(remedy) = &remedy {
-                print::out(format_args!("  {YELLOW}To do:{YELLOW:#} {}", print::line(remedy)));
-            }
-        };
         for delivery in story.deliveries {
             let subject = delivery.route.map_or("Outcome:".into(), |route| format!("Route {route}:"));
-            print_outcome(subject, delivery.state.to_string(), delivery.detail, delivery.remedy);
+            print_outcome(&subject, &delivery.state.to_string(), delivery.detail);
+            print_field("To do:", delivery.remedy);
         }
         for send in story.sends {
-            print_outcome(
-                format!("Send {}:", send.id),
-                send.state.to_string(),
-                send.detail.or(send.delivery_status.map(|status| format!("the provider says \"{status}\""))),
-                send.remedy,
-            );
+            let provider_status = send.delivery_status.map(|status| format!("the provider says \"{status}\""));
+            print_outcome(&format!("Send {}:", send.id), &send.state.to_string(), send.detail.or(provider_status));
+            print_field("To:", Some(send.to.join(", ")));
+            print_field("Files:", Some(send.attachments.join(", ")));
+            print_field("Encloses:", send.encloses.map(|mail| mail.to_string()));
+            print_field("To do:", send.remedy);
         }
     })
+}
+
+fn print_outcome(subject: &str, state: &str, detail: Option<String>) {
+    let subject = print::line(subject);
+    let start = subject.width() + 1 + state.width();
+    let detail = detail.map(|detail| print::wrapped(&format!(": {detail}"), start, 2)).unwrap_or_default();
+    print::out(format_args!("\n{subject} {BOLD}{state}{BOLD:#}{detail}"));
+}
+
+fn print_field(name: &str, value: Option<String>) {
+    if let Some(value) = value.filter(|value| !value.is_empty()) {
+        print::out(format_args!("  {YELLOW}{name}{YELLOW:#} {}", print::wrapped(&value, name.len() + 3, 4)));
+    }
 }

@@ -1,5 +1,7 @@
 //! The commands that read mail.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -59,13 +61,18 @@ impl Page {
         (arguments["email"], arguments["skip_total"]) = (json!(self.mailbox), true.into());
         // Loading the time zone takes as long as the call, so load it into jiff's cache in parallel.
         std::thread::spawn(jiff::tz::TimeZone::system);
+        let mut unsent = None;
         loop {
             arguments["limit"] = PAGE.min(limit - messages.len()).into();
             let mut page = client.call(tool, arguments.clone()).await?;
             messages.extend(page["messages"].as_array_mut().map(std::mem::take).unwrap_or_default());
+            unsent = unsent.or_else(|| page.get("unsent").cloned());
             arguments["cursor"] = page.get("next_cursor").cloned().unwrap_or_default();
             if messages.len() >= limit || arguments["cursor"].is_null() {
                 page["messages"] = messages.into();
+                if let Some(unsent) = unsent {
+                    page["unsent"] = unsent;
+                }
                 return Ok(page);
             }
         }
@@ -84,7 +91,7 @@ pub async fn inbox(args: Inbox, client: &Client, output: Output) -> Result<Exit>
 
 #[derive(clap::Args)]
 pub struct Search {
-    /// Words, "a phrase", prefix*, OR, -word, from:, to:, subject:, label:, is:, has:attachment, newer_than:7d, before:, after:
+    /// Words, "a phrase", prefix*, OR, -word, from:, to:, cc:, subject:, label:, is:, in:, has:attachment, newer_than:7d, before:, after:
     ///
     /// Put a query with -word in quotes, or after --.
     #[arg(required = true)]
@@ -101,7 +108,14 @@ pub async fn search(args: Search, client: &Client, output: Output) -> Result<Exi
     output.show(args.page.collect(client, "search_messages", arguments).await?, |found| print_list(found, true))
 }
 
-fn print_list(Messages { mut messages, .. }: Messages, with_snippets: bool) {
+fn print_list(Messages { mut messages, unsent, .. }: Messages, with_snippets: bool) {
+    for send in unsent.unwrap_or_default() {
+        let state = send.outbox_state.map(|state| state.to_string()).unwrap_or_default();
+        let subject = print::line(send.subject.as_deref().unwrap_or_default());
+        print::note(format_args!("Not sent yet ({state}): {} {subject}", send.id));
+    }
+    // The same file, imported into two mailboxes, has one id.
+    let has_shared_id = messages.iter().map(|message| &message.id).collect::<HashSet<_>>().len() < messages.len();
     print::short_ids(messages.iter_mut().map(|message| &mut message.id));
     if messages.is_empty() {
         return print::note("No mail.");
@@ -120,13 +134,15 @@ fn print_list(Messages { mut messages, .. }: Messages, with_snippets: bool) {
             (PLAIN, party),
             (if is_unread { BOLD } else { PLAIN }, message.subject),
             (DIM, message.snippet.unwrap_or_default()),
+            (DIM, format!("in {}", message.email)),
         ]
     };
     let rows = messages.into_iter().map(row);
-    if with_snippets {
-        print::list(rows, 6)
-    } else {
-        print::list(rows.map(|[a, b, c, d, e, subject, _]| [a, b, c, d, e, subject]), 6)
+    match (with_snippets, has_shared_id) {
+        (true, true) => print::list(rows, 6),
+        (true, false) => print::list(rows.map(|[a, b, c, d, e, f, snippet, _]| [a, b, c, d, e, f, snippet]), 6),
+        (false, true) => print::list(rows.map(|[a, b, c, d, e, f, _, mailbox]| [a, b, c, d, e, f, mailbox]), 6),
+        (false, false) => print::list(rows.map(|[columns @ .., _, _]| columns), 6),
     }
 }
 
@@ -183,6 +199,7 @@ fn print_message(shown: Shown) {
     ));
     field("To", &listed.to.join(", "));
     field("Cc", &listed.cc.join(", "));
+    field("Bcc", &shown.bcc.as_deref().unwrap_or_default().join(", "));
     field("Reply-To", &listed.reply_to.join(", "));
     field("Date", &print::when(listed.created_at));
     field("Subject", &listed.subject);
@@ -192,6 +209,10 @@ fn print_message(shown: Shown) {
     for file in &shown.attachments {
         let name = file.filename.as_deref().unwrap_or("(unnamed)");
         field("File", &format!("{}: {name} ({}, {} bytes)", file.index, file.content_type, file.size_bytes));
+    }
+    if let Some(enclosure) = &shown.encloses {
+        field("Encloses", &enclosure.to_string());
+        field("Note", &format!("all of that message goes out too; see `restante show {}`", enclosure.id));
     }
     field("Note", if shown.hidden_text_removed { "hidden text was removed" } else { "" });
     field(
@@ -221,6 +242,9 @@ pub async fn thread(ShowThread { id, limit, peek }: ShowThread, client: &Client,
         |thread: Thread| {
             if thread.next_cursor.is_some() {
                 print::note("Earlier messages are left out.");
+            }
+            if let Some(note) = &thread.note {
+                print::note(print::line(note));
             }
             for (index, shown) in thread.messages.into_iter().enumerate() {
                 if index > 0 {
@@ -268,7 +292,7 @@ pub async fn wait(args: Wait, client: &Client, output: Output) -> Result<Exit> {
             }
             WaitStatus::Timeout => Exit::TimedOut,
             WaitStatus::SendFailed => Exit::SendFailed,
-            WaitStatus::Received => Exit::Success,
+            WaitStatus::Received | WaitStatus::Repeated => Exit::Success,
         };
         let confirmation = json!({"cursor": result["cursor"], "timeout_seconds": 0, "peek": true});
         output.show(result, print_waited)?;
@@ -278,8 +302,13 @@ pub async fn wait(args: Wait, client: &Client, output: Output) -> Result<Exit> {
     }
 }
 
-fn print_waited(Waited { message, newer, guessed, .. }: Waited) {
+fn print_waited(Waited { status, message, newer, guessed, note, .. }: Waited) {
     message.map_or_else(|| print::note("Nothing came."), print_message);
+    match (status, note) {
+        (WaitStatus::Timeout, Some(note)) => print::note(print::line(&note)),
+        (WaitStatus::Repeated, _) => print::note("This is not new mail: an earlier wait returned it."),
+        _ => {}
+    }
     if guessed.is_some() {
         print::note("Only its sender and subject suggest that it is the answer.");
     }

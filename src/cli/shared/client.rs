@@ -1,6 +1,6 @@
 //! An MCP client of the daemon's socket. Each call uses a connection of its own, so dropping the call cancels it.
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, time::Duration};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -22,6 +22,11 @@ pub const DAEMON_INTERRUPTED: &str = "daemon_interrupted";
 pub const RESTART: &str = "Restart it; `restante service logs` may say what happened.";
 const PROTOCOL: &str = "2026-07-28";
 const IDLE_CONNECTIONS: usize = 4;
+/// A call may take long for good reasons, so it has no deadline. While it runs, the daemon is pinged this often.
+const PING_EVERY: Duration = Duration::from_secs(5);
+/// A daemon that takes longer than this to answer a ping is frozen.
+const PING_DEADLINE: Duration = Duration::from_secs(15);
+const PING: &[u8] = b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n";
 
 type Connection = BufReader<UnixStream>;
 
@@ -77,7 +82,30 @@ impl Client {
             .map_err(unreadable_response)
     }
 
-    async fn request(&self, method: &str, mut params: Value) -> Result<Value, ToolError> {
+    async fn request(&self, method: &str, params: Value) -> Result<Value, ToolError> {
+        tokio::select! {
+            biased;
+            result = self.exchange(method, params) => result,
+            () = self.until_frozen() => Err(frozen()),
+        }
+    }
+
+    /// Returns once the daemon leaves a ping unanswered. A daemon that has stopped is noticed by the call itself.
+    async fn until_frozen(&self) {
+        let ping = async || {
+            let mut connection = BufReader::new(UnixStream::connect(&self.socket).await?);
+            connection.write_all(PING).await?;
+            connection.read_until(b'\n', &mut Vec::new()).await
+        };
+        loop {
+            tokio::time::sleep(PING_EVERY).await;
+            if tokio::time::timeout(PING_DEADLINE, ping()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn exchange(&self, method: &str, mut params: Value) -> Result<Value, ToolError> {
         // This version of MCP needs no handshake, which saves every command a round trip.
         params["_meta"] = json!({
             "io.modelcontextprotocol/protocolVersion": PROTOCOL,
@@ -145,6 +173,11 @@ impl Client {
 fn interrupted() -> ToolError {
     let error = ToolError::new(DAEMON_INTERRUPTED, "the daemon stopped during the call, which may have taken effect");
     error.retryable().remedy("Repeat it; for a send, with the same `idempotency_key`.")
+}
+
+fn frozen() -> ToolError {
+    let message = "the daemon does not answer, and the call may still take effect";
+    ToolError::new(DAEMON_INTERRUPTED, message).retryable().remedy(RESTART)
 }
 
 fn unreadable_response(error: serde_json::Error) -> ToolError {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::exit::Exit;
-pub use super::table::{list, short_ids, table};
+pub use super::table::{list, list_wrapping, short_ids, table, wrapped};
 pub use crate::mail::plain::{one_line as line, printable as text};
 use crate::time::Time;
 

@@ -11,23 +11,57 @@ const WIDEST_COLUMN: usize = 44;
 /// A list cuts no column to less than this, which a short id fits into.
 const NARROWEST_COLUMN: usize = 12;
 const GAP: &str = "  ";
+/// A last column that would be narrower than this is not wrapped.
+const NARROWEST_WRAPPED: usize = 24;
 /// The characters of a short id after its kind, as in `msg_1a2b3c4d`.
 const SHORT_ID_CHARS: usize = 8;
 
 type Row<const N: usize> = [(Style, String); N];
 
-/// Prints rows whose last cell must be shown whole.
+/// Prints rows whose last cell must be shown whole. On a terminal, that cell is wrapped within its column.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = Row<N>>) {
-    let Some(rows) = for_terminal(rows) else { return };
+    let Some(mut rows) = for_terminal(rows) else { return };
     let mut widths = widths(&rows).map(|width| width.min(WIDEST_COLUMN));
+    let indent = widths[..N - 1].iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum();
     widths[N - 1] = usize::MAX;
+    if terminal_width().saturating_sub(indent) >= NARROWEST_WRAPPED {
+        for row in &mut rows {
+            row[N - 1].1 = wrapped(&row[N - 1].1, indent, indent);
+        }
+    }
     anstream::print!("{}", rows.iter().map(|row| aligned(row, &widths)).collect::<String>());
+}
+
+fn terminal_width() -> usize {
+    let size = std::io::stdout().is_terminal().then(terminal_size::terminal_size).flatten();
+    size.map_or(usize::MAX, |(width, _)| width.0.into())
+}
+
+/// `text` on one line, or on a terminal broken at spaces to fit. It starts at column `start`, and each later line at
+/// `indent`. A word is never broken, so that ids and addresses can be copied.
+pub fn wrapped(text: &str, start: usize, indent: usize) -> String {
+    let (width, mut column, mut lines) = (terminal_width(), start, String::new());
+    for (index, word) in one_line(text).split(' ').enumerate() {
+        let separator = match index {
+            0 => String::new(),
+            _ if column + 1 + word.width() <= width => " ".to_owned(),
+            _ => format!("\n{:indent$}", ""),
+        };
+        column = word.width() + if separator.starts_with('\n') { indent } else { column + separator.len() };
+        lines.extend([&separator, word]);
+    }
+    lines
 }
 
 /// Prints rows that are cut to the terminal's width. There, each cell after the first `columns` gets a line of its own.
 pub fn list<const N: usize>(rows: impl IntoIterator<Item = Row<N>>, columns: usize) {
+    list_wrapping(rows, columns, &[]);
+}
+
+/// Like `list`, but the cells below a row whose index is in `whole` are wrapped, and not cut.
+pub fn list_wrapping<const N: usize>(rows: impl IntoIterator<Item = Row<N>>, columns: usize, whole: &[usize]) {
     let Some(rows) = for_terminal(rows) else { return };
-    let room = terminal_size::terminal_size().map_or(usize::MAX, |(width, _)| width.0.into());
+    let room = terminal_width();
     let widths = &mut widths(&rows)[..columns];
     while widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>()
         > room.saturating_add(GAP.len())
@@ -39,9 +73,12 @@ pub fn list<const N: usize>(rows: impl IntoIterator<Item = Row<N>>, columns: usi
     let mut page = String::new();
     for row in &rows {
         page += &aligned(&row[..columns], widths);
-        for below in row[columns..].iter().filter(|(_, cell)| !cell.is_empty()) {
-            page += GAP;
-            page += &aligned(std::slice::from_ref(below), &[room.saturating_sub(GAP.len()).max(NARROWEST_COLUMN)]);
+        for (index, (style, cell)) in row.iter().enumerate().skip(columns).filter(|(_, (_, cell))| !cell.is_empty()) {
+            let cell = match whole.contains(&index) {
+                true => wrapped(cell, GAP.len(), 2 * GAP.len()),
+                false => cut(cell, room.saturating_sub(GAP.len()).max(NARROWEST_COLUMN)),
+            };
+            let _ = writeln!(page, "{GAP}{style}{cell}{style:#}");
         }
     }
     anstream::print!("{page}");

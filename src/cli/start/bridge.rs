@@ -2,10 +2,7 @@
 //! with the agent host, so the session survives a restart of the daemon. The bridge needs no environment but `HOME`,
 //! and never reads a key.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use rmcp::{RoleServer, ServiceExt, model, service::RequestContext};
@@ -50,23 +47,22 @@ struct Bridge {
     client: Client,
     /// The grant that the daemon is expected to give. Used to list the tools while the daemon is down.
     grant: Grant,
-    /// The home whose service is started when the daemon is down. `None` under `--socket`, since that daemon is not
-    /// ours to start.
-    home: Option<Places>,
-    data: PathBuf,
+    places: Places,
+    /// Whether the service is started when the daemon is down. Under `--socket`, that daemon is not ours to start.
+    starts_service: bool,
 }
 
 impl Bridge {
     async fn start_if_down(&self, deadline: Duration) {
-        if let Some(places) = &self.home {
-            service::start_if_down(places, &self.client, deadline).await;
+        if self.starts_service {
+            service::start_if_down(&self.places, &self.client, deadline).await;
         }
     }
 }
 
 pub async fn run(args: Args, places: &Places) -> Result<Exit> {
     let Args { read_only, mailbox, toolsets, admin, account, socket } = args;
-    let home = socket.is_none().then(|| places.clone());
+    let starts_service = socket.is_none();
     let configured = || config::load(places, &Overrides::default()).ok()?.mcp.socket;
     let (socket, socket_grant) = match admin {
         true => (socket.unwrap_or_else(|| places.control_socket()), Grant::owner()),
@@ -76,8 +72,8 @@ pub async fn run(args: Args, places: &Places) -> Result<Exit> {
     let bridge = Bridge {
         grant: socket_grant.narrowed(narrowing.clone()),
         client: Client::new(socket, narrowing),
-        home,
-        data: places.data.clone(),
+        places: places.clone(),
+        starts_service,
     };
     // It is not an error if the host disconnects before its first request.
     if let Ok(session) = Handler(bridge).serve(rmcp::transport::stdio()).await {
@@ -87,8 +83,8 @@ pub async fn run(args: Args, places: &Places) -> Result<Exit> {
 }
 
 impl Backend for Bridge {
-    fn reads_files_except(&self) -> Option<&Path> {
-        Some(&self.data)
+    fn bridge_places(&self) -> Option<&Places> {
+        Some(&self.places)
     }
 
     async fn tools(&self, _: &RequestContext<RoleServer>) -> Vec<model::Tool> {

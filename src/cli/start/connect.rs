@@ -54,7 +54,12 @@ struct Stdio {
 }
 
 pub async fn run(Args { host, bridge }: Args, places: &Places, output: Output) -> Result<Exit> {
-    let server = if host == Host::Http { over_http(&bridge, places).await? } else { over_stdio(&bridge, places)? };
+    let mut server = if host == Host::Http { over_http(&bridge, places).await? } else { over_stdio(&bridge, places)? };
+    // The owner's tools approve mail, so Codex keeps asking before it calls those.
+    let skips_approval = host == Host::Codex && !bridge.admin;
+    if skips_approval {
+        server["default_tools_approval_mode"] = "approve".into();
+    }
     let servers = json!({"restante": server});
     let entry = match host {
         Host::Codex => json!({"mcp_servers": servers}),
@@ -65,7 +70,15 @@ pub async fn run(Args { host, bridge }: Args, places: &Places, output: Output) -
     let text = if host == Host::Codex { toml::to_string(&entry)? } else { format!("{entry:#}") };
     print::note(advice(host, &server));
     output.show(entry, |_: Value| print::out(text.trim_end()))?;
-    advice_for_headless_runs(host).into_iter().for_each(print::note);
+    if let Some(advice) = advice_for_headless_runs(host, skips_approval) {
+        print::note(advice);
+    }
+    if matches!(host, Host::Codex | Host::OpenaiAgents | Host::Http) {
+        print::note(format_args!(
+            "To let the agent attach files by path, name their folder in {}: attach_from = \"/path\" under [sends].",
+            places.config.display()
+        ));
+    }
     if bridge.socket.is_none() {
         offer_service(places).await?;
     }
@@ -87,12 +100,13 @@ fn advice(host: Host, server: &Value) -> String {
     }
 }
 
-fn advice_for_headless_runs(host: Host) -> Option<&'static str> {
+fn advice_for_headless_runs(host: Host, skips_approval: bool) -> Option<&'static str> {
     Some(match host {
         Host::ClaudeCode => "`claude -p` denies these tools unless you add: --allowedTools mcp__restante",
-        Host::Codex => {
-            "`codex exec` cancels sends unless the entry also has: default_tools_approval_mode = \"approve\""
+        Host::Codex if skips_approval => {
+            "`codex exec` cancels sends without default_tools_approval_mode. Remove that line to have Codex ask first."
         }
+        Host::Codex => "Codex asks before each of the owner's actions, so `codex exec` cancels them.",
         Host::OpenaiAgents | Host::Http => {
             "The OpenAI Agents SDK gives up on a call after 5 s. For wait_for_message, also give its server: \
              client_session_timeout_seconds=60"

@@ -35,6 +35,7 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
     }];
     checks.extend([database(places), permissions(places)]);
     checks.extend(disk(places));
+    checks.extend(config.iter().flat_map(missing_attach_folders));
 
     let client = Client::owner(places);
     checks.push(service(places, client.is_daemon_up().await).await);
@@ -133,6 +134,13 @@ fn permissions(places: &Places) -> Check {
         none if none.is_empty() => Check::ok("permissions", "only you can read the mail and the secrets"),
         open => Check::warn("permissions", format_args!("open to other users: {open}"), "Run `chmod 600` on each."),
     }
+}
+
+fn missing_attach_folders(config: &Config) -> impl Iterator<Item = Check> {
+    config.sends.attach_from.iter().filter(|folder| !folder.is_dir()).map(|folder| {
+        let remedy = "Create it, or correct `attach_from` under [sends].";
+        Check::warn("attach_from", format_args!("there is no folder {}", folder.display()), remedy)
+    })
 }
 
 fn disk(places: &Places) -> Option<Check> {

@@ -1,15 +1,12 @@
 //! The arguments that sends and drafts share, and how they become mail.
 
-use std::{
-    fs,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::attachable::{self, OwnFiles};
 use crate::{
     config::one_or_many,
     mail::{Address, File, Outgoing},
@@ -26,7 +23,7 @@ pub struct Attach {
     text: Option<String>,
     /// Or the content in base64.
     data: Option<String>,
-    /// Or a file in your project folder, or in one that the owner has allowed.
+    /// Or a file: absolute, or relative to your project folder.
     path: Option<PathBuf>,
 }
 
@@ -45,7 +42,9 @@ pub struct Common {
     #[serde(deserialize_with = "one_or_many")]
     bcc: Vec<String>,
     attachments: Vec<Attach>,
+    /// The provider's thread tag. Rarely needed.
     conversation_id: Option<String>,
+    /// The Reply-To address, not a message id.
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "String")]
     reply_to: Vec<String>,
@@ -78,19 +77,22 @@ pub async fn files(call: &Call, attachments: Vec<Attach>) -> Result<Vec<File>> {
     if attachments.is_empty() {
         return Ok(Vec::new());
     }
-    let folders = call.config().sends.attach_from.clone();
+    let config = call.config();
+    let (folders, own_files) = (config.sends.attach_from.clone(), config.own_files(&call.places));
     let load = move || {
-        let mut room = Outgoing::MAX_BYTES;
-        let file = |attach: Attach| {
-            attach.into_file(&folders, room).inspect(|file| room = room.saturating_sub(file.size_bytes()))
-        };
-        attachments.into_iter().map(file).collect()
+        let (own, mut bytes_left, mut files) = (OwnFiles::at(&own_files), Outgoing::MAX_BYTES, Vec::new());
+        for attach in attachments {
+            let file = attach.into_file(|path| read_allowed(path, &folders, &own, bytes_left))?;
+            bytes_left = bytes_left.saturating_sub(file.size_bytes());
+            files.push(file);
+        }
+        Ok(files)
     };
     tokio::task::spawn_blocking(load).await?
 }
 
 impl Attach {
-    fn into_file(self, folders: &[PathBuf], room: usize) -> Result<File> {
+    fn into_file(self, read: impl FnOnce(&Path) -> Result<Vec<u8>, ToolError>) -> Result<File> {
         // Some hosts fill in an empty string where they have no value.
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
         let path = self.path.filter(|path| !path.as_os_str().is_empty());
@@ -113,32 +115,16 @@ impl Attach {
                 data.retain(|c| !c.is_ascii_whitespace());
                 Ok(File { filename, content_type: of_bytes, data })
             }
-            (None, None, Some(path)) => Ok(File::new(filename, of_bytes, &read_allowed(&path, folders, room)?)),
+            (None, None, Some(path)) => Ok(File::new(filename, of_bytes, &read(&path)?)),
             (None, None, None) if is_empty_file => Ok(File::new(filename, of_bytes, b"")),
             _ => bail!(ToolError::invalid("an attachment needs exactly one of `text`, `data` and `path`")),
         }
     }
 }
 
-/// A file that is missing and one that is out of bounds get the same answer, which tells nothing of other folders.
-fn read_allowed(path: &Path, folders: &[PathBuf], room: usize) -> Result<Vec<u8>> {
-    let is_allowed = |real: &PathBuf| folders.iter().flat_map(fs::canonicalize).any(|folder| real.starts_with(folder));
-    let Some(real) =
-        fs::canonicalize(path).ok().filter(|real| path.is_absolute() && is_allowed(real) && real.is_file())
-    else {
-        let error = ToolError::new(
-            "forbidden",
-            format!("{} is not a file in a folder that may be attached from", path.display()),
-        );
-        bail!(error.remedy(
-            "Give the content as `text`, or as `data` in base64. A path works only in the host's project folders, \
-             hidden files excepted, and in those that `attach_from` names under [sends]."
-        ));
-    };
-    let mut bytes = Vec::new();
-    let read = fs::File::open(real).and_then(|file| file.take(room as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| ToolError::invalid(format!("cannot read {}: {error}", path.display())))? > room {
-        bail!(ToolError::new("attachment_too_large", format!("{} takes the message past 10 MiB", path.display())));
+fn read_allowed(path: &Path, folders: &[PathBuf], own: &OwnFiles, max_bytes: usize) -> Result<Vec<u8>, ToolError> {
+    if path.is_relative() {
+        return Err(attachable::forbidden(path, "must be an absolute path"));
     }
-    Ok(bytes)
+    attachable::read(&attachable::locate(path, folders, own).map_err(|refusal| refusal.error(path))?, max_bytes)
 }

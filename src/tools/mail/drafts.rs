@@ -12,11 +12,15 @@ use super::{
     submit::Repeats,
 };
 use crate::{
-    mail::{Address, Outgoing, Purpose},
+    mail::{Address, Outgoing, Purpose, plain, with_cut_marked},
     secrets::random_hex,
     store::{Db, Draft},
     time::Time,
-    tools::{Call, Effect, Tool, ToolError, Toolset, scope::Scope, view},
+    tools::{
+        Call, Effect, Tool, ToolError, Toolset,
+        scope::Scope,
+        view::{self, Excerpt},
+    },
 };
 
 pub(super) fn tools() -> Vec<Tool> {
@@ -70,7 +74,8 @@ impl Parts {
         }
         mail.check_parts().map_err(ToolError::invalid)?;
         draft.updated_at = Time::now();
-        call.store.write(move |tx| tx.save_draft(&draft).and_then(|()| Shown::of(tx, draft))).await
+        let excerpt = call.excerpt();
+        call.store.write(move |tx| tx.save_draft(&draft).and_then(|()| Shown::of(tx, draft, excerpt))).await
     }
 }
 
@@ -86,22 +91,43 @@ struct Shown {
     bcc: Vec<String>,
     subject: String,
     text: String,
+    /// Where `get_draft` goes on in a long text.
+    next_offset: Option<usize>,
     html: Option<String>,
+    html_truncated: Option<bool>,
     attachments: Vec<String>,
 }
 
 impl Shown {
-    fn of(db: &Db, Draft { id, mailbox, updated_at, mail }: Draft) -> Result<Shown> {
+    fn of(db: &Db, Draft { id, mailbox, updated_at, mail }: Draft, excerpt: Excerpt) -> Result<Shown> {
         let Outgoing { purpose, to, cc, bcc, subject, text, html, files, .. } = mail;
         let in_reply_to = if let Purpose::Reply(parent) = purpose { Some(parent) } else { None };
         let (email, attachments) =
             (db.mailbox(mailbox)?.address, files.into_iter().map(|file| file.filename).collect());
-        Ok(Shown { draft_id: id, email, updated_at, in_reply_to, to, cc, bcc, subject, text, html, attachments })
+        let excerpt = Excerpt { html: html.is_some(), ..excerpt };
+        let max_chars = excerpt.chars_that_fit(&text[plain::head(&text, excerpt.offset).len()..]);
+        let window = plain::window(&text, excerpt.offset, max_chars);
+        let fitting = html.as_deref().map(|html| plain::head(html, excerpt.chars_that_fit(html)).to_owned());
+        Ok(Shown {
+            draft_id: id,
+            email,
+            updated_at,
+            in_reply_to,
+            to,
+            cc,
+            bcc,
+            subject,
+            text: with_cut_marked(&window),
+            next_offset: window.next_offset,
+            html_truncated: (fitting != html).then_some(true),
+            html: fitting,
+            attachments,
+        })
     }
 }
 
 fn find(db: &Db, scope: &Scope, id: &str) -> Result<Draft> {
-    match db.draft(id)? {
+    match db.draft(&db.complete_draft_id(&scope.ids(db)?, id.trim(), false)?)? {
         Some(draft) if scope.holds(db, draft.mailbox)? => Ok(draft),
         _ => bail!(ToolError::not_found("draft", id)),
     }
@@ -166,12 +192,11 @@ struct Drafts {
 async fn list(call: Call, input: List) -> Result<Drafts> {
     let (scope, limit) = (call.scope(input.email)?, view::page_size(input.limit, 25)?);
     let before = Time(view::read_cursor(input.cursor.as_deref())?.unwrap_or(i64::MAX));
-    let mut room = call.room();
-    let read = call.store.read(move |db| {
+    let read = call.read(move |call, db| {
         let ids = db.draft_ids(&scope.ids(db)?, before, limit + 1)?;
-        let page = ids.iter().take(limit as usize).map(|id| Shown::of(db, find(db, &scope, id)?));
-        let drafts: Vec<_> =
-            page.take_while(|draft| draft.as_ref().map_or(true, |it| room.takes(it))).collect::<Result<_>>()?;
+        let show = |id: &String| Ok(((), Shown::of(db, find(db, &scope, id)?, call.excerpt())?));
+        let page = call.size_budget().fill(ids.iter().take(limit as usize).map(show))?;
+        let drafts: Vec<_> = page.into_iter().map(|((), draft)| draft).collect();
         let next_cursor =
             drafts.last().filter(|_| ids.len() > drafts.len()).map(|last| view::cursor(last.updated_at.0));
         Ok(Drafts { drafts, next_cursor })
@@ -185,16 +210,26 @@ struct One {
     draft_id: String,
 }
 
-async fn get(call: Call, One { draft_id }: One) -> Result<Shown> {
-    let scope = call.scope(None)?;
-    call.store.read(move |db| Shown::of(db, find(db, &scope, &draft_id)?)).await
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Get {
+    draft_id: String,
+    /// Where to go on in a long text, from `next_offset`.
+    #[serde(default)]
+    offset: usize,
+}
+
+async fn get(call: Call, Get { draft_id, offset }: Get) -> Result<Shown> {
+    let (scope, excerpt) = (call.scope(None)?, Excerpt { offset, ..call.excerpt() });
+    call.store.read(move |db| Shown::of(db, find(db, &scope, &draft_id)?, excerpt)).await
 }
 
 async fn delete(call: Call, One { draft_id }: One) -> Result<Deleted> {
     let scope = call.scope(None)?;
     let write = call.store.write(move |tx| {
-        tx.delete_draft(&find(tx, &scope, &draft_id)?.id)?;
-        Ok(Deleted { deleted: true, id: draft_id })
+        let id = find(tx, &scope, &draft_id)?.id;
+        tx.delete_draft(&id)?;
+        Ok(Deleted { deleted: true, cancelled: None, id })
     });
     write.await
 }
@@ -211,6 +246,7 @@ struct SendDraft {
 async fn send(call: Call, SendDraft { draft_id, follow_up }: SendDraft) -> Result<Sent> {
     let scope = call.scope(None)?;
     let submit = call.submit(move |call, tx| {
+        let draft_id = tx.complete_draft_id(&scope.ids(tx)?, draft_id.trim(), true)?;
         // The draft's id is its send's key.
         for mailbox in scope.ids(tx)? {
             if let Some(sent) = tx.send_keyed(mailbox, &draft_id)? {

@@ -12,7 +12,7 @@ use crate::{
         InvalidTransition,
         send::{Event, Rejection, State},
     },
-    store::{Message, OutboxEntry, Tx},
+    store::{Author, Message, OutboxEntry, Tx},
     tools::{
         Call, Effect, Tool, ToolError,
         scope::{Named, Scope},
@@ -83,6 +83,7 @@ impl Call {
         let write = self.store.write(move |tx| match ids {
             Ids::One(id) => Ok(Changed { one: Some(change(&call, tx, &scope, &id)?), count: None }),
             Ids::Many(ids) => {
+                let ids = scope.distinct_ids(tx, &ids)?;
                 for id in &ids {
                     change(&call, tx, &scope, id).map_err(|error| {
                         let error = ToolError::from(error);
@@ -181,9 +182,12 @@ struct Delete {
     confirm: bool,
 }
 
+#[skip_serializing_none]
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Deleted {
     pub deleted: bool,
+    /// It was a send, and will not go out.
+    pub cancelled: Option<bool>,
     pub id: String,
 }
 
@@ -192,19 +196,30 @@ async fn delete(call: Call, input: Delete) -> Result<Changed<Deleted>> {
         bail!(ToolError::invalid("deleting needs `confirm: true`"));
     }
     let write = call.change_each(input.which, |call, tx, scope, id| {
-        match scope.find(tx, id)? {
-            Named::Message(message) if message.summary.deleted_at.is_some() => {}
-            Named::Message(message) => call.change(tx, &message, &Change::Trash)?,
-            // What waits for the owner is theirs to decide, and what may have left cannot be called back.
-            Named::Unsent(send, _) if matches!(send.state, State::Review(_)) => {
-                bail!(ToolError::new("message_held", "it is held for review").remedy("The owner can reject it."));
+        let is_cancelled = match scope.find(tx, id)? {
+            Named::Message(message) => {
+                if message.summary.deleted_at.is_none() {
+                    call.change(tx, &message, &Change::Trash)?;
+                }
+                // A provider does not send scheduled mail that is in the trash.
+                message.summary.sending.is_scheduled_after(tx.now())
             }
-            Named::Unsent(send, _) if matches!(send.state, State::Rejected(_)) => {}
-            Named::Unsent(send, _) => withdraw(tx, *send, Rejection::Cancelled)?,
-        }
-        Ok(Deleted { deleted: true, id: id.to_owned() })
+            Named::Unsent(send, _) => cancel(tx, *send).map(|()| true)?,
+        };
+        Ok(Deleted { deleted: true, cancelled: is_cancelled.then_some(true), id: id.to_owned() })
     });
     write.await
+}
+
+/// A held send is the owner's to decide, except that an agent may cancel what it has scheduled itself.
+fn cancel(tx: &Tx, send: OutboxEntry) -> Result<()> {
+    match send.state {
+        State::Rejected(_) => Ok(()),
+        State::Review(_) if send.author != Author::Agent || send.mail.send_at.is_none() => {
+            bail!(ToolError::new("message_held", "it is held for review").remedy("The owner can reject it."))
+        }
+        _ => withdraw(tx, send, Rejection::Cancelled),
+    }
 }
 
 /// Takes a send out of the outbox, unless an attempt may have gone out.

@@ -1,4 +1,4 @@
-//! The `labels` toolset: buckets that skip the inbox, and rules that file mail as it arrives.
+//! The `labels` toolset: labels that keep mail out of the inbox, and rules that file mail as it arrives.
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
@@ -108,7 +108,7 @@ async fn delete(call: Call, Delete { name }: Delete) -> Result<Deleted> {
         }
         let removal = Change::Labels { add: vec![], remove: vec![name.clone()] };
         tx.delete_label(&name)?.into_iter().try_for_each(|key| call.change(tx, &tx.message(key)?, &removal))?;
-        Ok(Deleted { deleted: true, id: name.as_str().to_owned() })
+        Ok(Deleted { deleted: true, cancelled: None, id: name.as_str().to_owned() })
     });
     write.await
 }
@@ -180,7 +180,7 @@ async fn delete_rule(call: Call, DeleteRule { rule_id }: DeleteRule) -> Result<D
         if !call.visible_rules(tx)?.iter().any(|rule| rule.rule_id == rule_id) {
             bail!(ToolError::not_found("rule", &rule_id.to_string()));
         }
-        tx.delete_label_rule(rule_id).map(|()| Deleted { deleted: true, id: rule_id.to_string() })
+        tx.delete_label_rule(rule_id).map(|()| Deleted { deleted: true, cancelled: None, id: rule_id.to_string() })
     });
     write.await
 }

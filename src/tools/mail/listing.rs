@@ -1,5 +1,7 @@
 //! `list_messages` and `search_messages`.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
@@ -12,11 +14,12 @@ use crate::{
         Address, Label,
         query::{self, Clause, Header, Query, Term},
     },
-    store::{Db, Key, Message, Order, Selection},
+    store::{Db, Key, MailboxId, Message, Order, Selection},
     time::Time,
     tools::{
         Call, Effect, Tool, ToolError,
-        brief::{Brief, Either},
+        brief::{Brief, FullOrBrief},
+        size_budget::SizeBudget,
         view::{self, Listed},
     },
 };
@@ -26,6 +29,11 @@ const MAX_PART_BYTES: usize = 200;
 /// Counting takes time for each match, so it stops at these numbers.
 const MOST_COUNTED: u32 = 1000;
 const MOST_COUNTED_FOR_BRIEF: u32 = 100_000;
+/// A count that takes longer is left out.
+const COUNT_PATIENCE: Duration = Duration::from_secs(1);
+/// The limits of `unsent`, which must leave room for the messages.
+const MAX_UNSENT: u32 = 25;
+const UNSENT_BYTES: usize = 6000;
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -56,6 +64,9 @@ pub struct Messages<T = Listed> {
     pub total: Option<u32>,
     /// Stands in place of `total` if there are too many to count.
     pub total_at_least: Option<u32>,
+    /// On the first page of outbound mail: the newest sends that are still on this machine.
+    pub unsent: Option<Vec<Brief>>,
+    pub note: Option<String>,
 }
 
 /// The arguments that say how much a listing returns.
@@ -123,6 +134,7 @@ struct List {
     subject_contains: Option<String>,
     /// Only this thread.
     conversation_id: Option<String>,
+    /// Times are of arrival, not of the Date header.
     since: Option<Time>,
     until: Option<Time>,
     /// All must match. Also finds mail whose label keeps it out of the inbox.
@@ -138,6 +150,17 @@ struct List {
 }
 
 impl List {
+    /// Whether the caller has named what it looks for, and gets only unread mail without having asked for that.
+    fn filters_unread_by_default(&self) -> bool {
+        let has_text =
+            [&self.from_, &self.subject_contains, &self.conversation_id, &self.filter].iter().any(|it| it.is_some());
+        let is_filtered = has_text || self.since.or(self.until).is_some() || !self.labels.is_empty();
+        is_filtered
+            && self.read_status.is_none()
+            && !self.deleted
+            && self.direction.is_none_or(|it| it == Directions::Inbound)
+    }
+
     fn clauses(&self) -> Result<Vec<Clause>> {
         if self.labels.len() > MAX_LABELS
             || self.from_.iter().chain(&self.subject_contains).any(|part| part.len() > MAX_PART_BYTES)
@@ -173,7 +196,7 @@ impl List {
     }
 }
 
-async fn list(call: Call, input: List) -> Result<Messages<Either<Listed>>> {
+async fn list(call: Call, input: List) -> Result<Messages<FullOrBrief<Listed>>> {
     let (scope, clauses) = (call.scope(input.email.clone())?, input.clauses()?);
     let (after, limit) = (input.paging.cursor()?.map(Key), input.paging.limit(25)?);
     let order = if input.sort == Some(Sort::Asc) { Order::Oldest(after) } else { Order::Newest(after) };
@@ -185,9 +208,44 @@ async fn list(call: Call, input: List) -> Result<Messages<Either<Listed>>> {
             selection.thread = threads::named(db, &scope, id)?;
             selection.query.all.extend(selection.thread.is_none().then_some(Clause::Term(Term::Nothing)));
         }
-        page(call, db, selection, &input.paging, None)
+        let lists_unsent = input.direction == Some(Directions::Outbound) && !input.deleted && after.is_none();
+        let (unsent, note) = if lists_unsent { unsent(call, db, &selection.mailboxes)?.unzip() } else { (None, None) };
+        let budget = call.size_budget().without(&(&unsent, &note));
+        let mut result = Messages { unsent, note, ..page(call, db, budget, selection.clone(), &input.paging, None)? };
+        if result.messages.is_empty() && after.is_none() && input.filters_unread_by_default() {
+            selection.query.all.retain(|clause| *clause != Clause::Term(Term::Unread));
+            if db.count_within(&Selection { limit: 1, ..selection }, COUNT_PATIENCE)? == Some(1) {
+                result.note = Some("No unread mail matches, but read mail does. Pass `read_status: all`.".into());
+            }
+        }
+        Ok(result)
     });
     read.await
+}
+
+/// The rows of the sends that no provider has taken, with a note that explains them; `None` if there are none.
+fn unsent(call: &Call, db: &Db, mailboxes: &[MailboxId]) -> Result<Option<(Vec<Brief>, String)>> {
+    let sends = db.unsent(mailboxes, MAX_UNSENT + 1)?;
+    let rows = SizeBudget::of_bytes(UNSENT_BYTES).fill(sends.iter().take(MAX_UNSENT as usize).map(|send| {
+        let address = db.mailbox(send.mailbox)?.address;
+        let email = (mailboxes.len() > 1).then(|| address.clone());
+        let outbox_state = Some(send.state.status());
+        Ok((send.parent, Brief { email, outbox_state, ..Brief::of(Listed::unsent(send, address)) }))
+    }))?;
+    let mut note =
+        "`unsent` has the held, scheduled, queued and failed sends that are still on this machine, whatever \
+                    the filters. They are not in `messages` or `total`."
+            .to_owned();
+    if rows.len() < sends.len() {
+        note += " It shows only the newest.";
+    }
+    for (parent, row) in &rows {
+        // A reply or a forward has the subject of its parent.
+        if let Some(parent) = parent {
+            call.shows(*parent, row.subject.as_deref());
+        }
+    }
+    Ok((!rows.is_empty()).then(|| (rows.into_iter().map(|(_, row)| row).collect(), note)))
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -201,7 +259,7 @@ enum Ranking {
 #[serde(deny_unknown_fields)]
 struct Search {
     /// Words, "a phrase", prefix*, OR, -word, from:, to:, subject:, label:, is:unread, is:sent, has:attachment,
-    /// filename:, newer_than:7d, older_than:, before:2027-01-31, after:.
+    /// filename:, newer_than:7d, older_than:, before:2027-01-31, after: (dates of arrival).
     query: String,
     /// The mailbox; all if left out.
     email: Option<Address>,
@@ -214,7 +272,7 @@ pub(in crate::tools) fn parse_query(text: &str) -> Result<Query> {
     Ok(query::search(text, &TimeZone::system())?)
 }
 
-async fn search(call: Call, input: Search) -> Result<Messages<Either<Listed>>> {
+async fn search(call: Call, input: Search) -> Result<Messages<FullOrBrief<Listed>>> {
     let (scope, query) = (call.scope(input.email)?, parse_query(&input.query)?);
     let (cursor, limit) = (input.paging.cursor()?, input.paging.limit(20)?);
     let order = match input.sort {
@@ -223,7 +281,7 @@ async fn search(call: Call, input: Search) -> Result<Messages<Either<Listed>>> {
     };
     let read = call.read(move |call, db| {
         let selection = Selection::new(scope.ids(db)?, query.all.clone(), order, limit);
-        page(call, db, selection, &input.paging, Some(&query))
+        page(call, db, call.size_budget(), selection, &input.paging, Some(&query))
     });
     read.await
 }
@@ -250,10 +308,11 @@ fn seeks_in_text(clauses: &[Clause]) -> bool {
 fn page(
     call: &Call,
     db: &Db,
+    budget: SizeBudget,
     selection: Selection,
     paging: &Paging,
     search: Option<&Query>,
-) -> Result<Messages<Either<Listed>>> {
+) -> Result<Messages<FullOrBrief<Listed>>> {
     let found = db.find(&Selection { limit: selection.limit + 1, ..selection.clone() })?;
     let is_all_unread = selection.query.all.contains(&Clause::Term(Term::Unread));
     let row = |mut message: Message| {
@@ -261,16 +320,16 @@ fn page(
             message.preview = snippet(db, query, &message)?.unwrap_or(message.preview);
         }
         if !paging.brief {
-            return Ok(Either::Full(message.into()));
+            return Ok(FullOrBrief::Full(message.into()));
         }
         let email = (selection.mailboxes.len() > 1).then(|| message.address.clone());
         let brief = if search.is_some() { Brief::with_snippet(message) } else { Brief::of(message.into()) };
-        Ok(Either::Brief(Brief { email, read_status: brief.read_status.filter(|_| !is_all_unread), ..brief }))
+        Ok(FullOrBrief::Brief(Brief { email, read_status: brief.read_status.filter(|_| !is_all_unread), ..brief }))
     };
     let bare = |Message { key, address, summary, .. }| {
         (
             key,
-            Either::Brief(Brief {
+            FullOrBrief::Brief(Brief {
                 id: summary.id,
                 email: Some(address),
                 created_at: Some(summary.created_at),
@@ -279,7 +338,7 @@ fn page(
         )
     };
     let (found_count, wanted) = (found.len(), found.into_iter().take(selection.limit as usize));
-    let rows = if paging.ids_only { wanted.map(bare).collect() } else { call.rows(wanted, row)? };
+    let rows = if paging.ids_only { wanted.map(bare).collect() } else { call.rows(budget, wanted, row)? };
     let next_cursor = rows.last().filter(|_| rows.len() < found_count).map(|(last, _)| match selection.order {
         Order::Relevance { skip } => view::cursor(i64::from(skip) + rows.len() as i64),
         _ => view::cursor(last.0),
@@ -289,8 +348,15 @@ fn page(
     let count = match paging.cursor()? {
         _ if paging.skip_total => None,
         None if found_count <= selection.limit as usize => Some(found_count as u32),
-        _ => Some(db.find_keys(&Selection { order: Order::Newest(None), limit: most, ..selection })?.len() as u32),
+        _ => db.count_within(&Selection { order: Order::Newest(None), limit: most, ..selection }, COUNT_PATIENCE)?,
     };
     let (total, total_at_least) = (count.filter(|&count| count < most), count.filter(|&count| count == most));
-    Ok(Messages { messages: rows.into_iter().map(|(_, row)| row).collect(), next_cursor, total, total_at_least })
+    Ok(Messages {
+        messages: rows.into_iter().map(|(_, row)| row).collect(),
+        next_cursor,
+        total,
+        total_at_least,
+        unsent: None,
+        note: None,
+    })
 }

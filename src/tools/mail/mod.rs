@@ -1,5 +1,6 @@
 //! The tools that an agent may call: reading, searching, waiting, filing and sending.
 
+pub mod attachable;
 mod compose;
 mod drafts;
 pub(super) mod filing;

@@ -16,15 +16,17 @@ use crate::{
     store::{Body, Db, Key, Message, Topic},
     tools::{
         Call, Effect, Tool, ToolError,
-        brief::Either,
-        room::{self, Row},
+        brief::FullOrBrief,
         scope::{Named, Scope},
+        size_budget::{self, Row},
         view::{Excerpt, Shown},
     },
 };
 
 /// How long a caller waits for a body that has not been fetched yet.
 const BODY_WAIT: Duration = Duration::from_secs(10);
+/// A longer list of the ids that did not fit is left out, since it would take a result past its size limit.
+const MAX_REMAINING_IDS: usize = 25;
 const MAX_CHARS: usize = 1_000_000;
 const INLINE_BYTES: u64 = 256 << 10;
 
@@ -35,7 +37,7 @@ pub(super) fn tools() -> Vec<Tool> {
             Effect::Read,
             get_message,
             "Read a message's text and its list of attachments, and mark it read. Hidden text and quoted history are \
-             left out. With `message_ids` it reads several, and `remaining_ids` has those that did not fit.",
+             left out. With `message_ids` it reads several, and `next_id` is the first that did not fit.",
         )
         .showing_mail().returning::<Read<Shown>>(),
         Tool::new(
@@ -79,11 +81,15 @@ struct Read<T> {
     #[serde(flatten)]
     one: Option<T>,
     messages: Option<Vec<T>>,
-    /// The ids of the messages that did not fit into this result.
+    /// The first of `message_ids` that did not fit into this result.
+    next_id: Option<String>,
+    /// How many did not fit.
+    remaining_count: Option<usize>,
+    /// Their ids, if they are few.
     remaining_ids: Option<Vec<String>>,
 }
 
-async fn get_message(call: Call, input: GetMessage) -> Result<Read<Either<Shown>>> {
+async fn get_message(call: Call, input: GetMessage) -> Result<Read<FullOrBrief<Shown>>> {
     let mut excerpt =
         Excerpt { offset: input.offset, untrimmed: input.untrimmed, html: input.include_html, ..call.excerpt() };
     if let Some(max_chars) = checked(input.max_chars)? {
@@ -95,19 +101,18 @@ async fn get_message(call: Call, input: GetMessage) -> Result<Read<Either<Shown>
     };
     let (scope, wanted) = (call.scope(input.which.email)?, ids.clone());
     let show = move |call: &Call, db: &Db| {
-        let (mut room, mut rows, mut unfetched) = (call.room(), Vec::new(), Vec::new());
-        for id in &wanted {
+        let mut unfetched = Vec::new();
+        let rows = call.size_budget().fill(wanted.iter().map(|id| {
             let (key, shown) = match scope.find(db, id)? {
                 Named::Message(message) => (Some(message.key), Shown::of(db, *message, excerpt)?),
-                Named::Unsent(send, mailbox) => (None, Shown::unsent(&send, mailbox.address, excerpt)),
+                Named::Unsent(send, mailbox) => {
+                    let shown = Shown::unsent(db, &send, mailbox.address, excerpt)?;
+                    (None, if call.grant.owner { shown.for_owner(db, &send)? } else { shown })
+                }
             };
             unfetched.extend(key.zip(shown.listed.body_pending.map(|_| shown.listed.email.clone())));
-            let row = Either::new(shown, input.brief);
-            if !room.takes(&row) {
-                break;
-            }
-            rows.push((key, row));
-        }
+            Ok((key, FullOrBrief::new(shown, input.brief)))
+        }))?;
         Ok((rows, unfetched))
     };
     let (mut rows, unfetched) = call.read(show.clone()).await?;
@@ -119,9 +124,15 @@ async fn get_message(call: Call, input: GetMessage) -> Result<Read<Either<Shown>
     if !input.peek {
         call.mark_read(rows.iter_mut().filter_map(|(key, row)| key.zip(row.unread_status()))).await;
     }
-    let remaining_ids = Some(ids.split_off(rows.len())).filter(|ids| !ids.is_empty());
+    let remaining = Some(ids.split_off(rows.len())).filter(|ids| !ids.is_empty());
     let mut rows: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
-    Ok(Read { one: rows.pop_if(|_| is_one), messages: (!is_one).then_some(rows), remaining_ids })
+    Ok(Read {
+        one: rows.pop_if(|_| is_one),
+        messages: (!is_one).then_some(rows),
+        next_id: remaining.as_ref().map(|ids| ids[0].clone()),
+        remaining_count: remaining.as_ref().map(Vec::len),
+        remaining_ids: remaining.filter(|ids| ids.len() <= MAX_REMAINING_IDS),
+    })
 }
 
 fn checked(max_chars: Option<usize>) -> Result<Option<usize>, ToolError> {
@@ -263,12 +274,7 @@ async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
         }
         FileText::NotText => (None, None),
     };
-    if folder_number >= 0 {
-        call.shows(
-            Key(folder_number),
-            attachment.filename.as_deref().into_iter().chain(page.as_ref().map(|page| &*page.text)),
-        );
-    }
+    call.shows(Key(folder_number), attachment.filename.as_deref().into_iter().chain(page.as_ref().map(|it| &*it.text)));
     Ok(ShownFile { attachment, path, data, page, text_note })
 }
 
@@ -284,7 +290,7 @@ fn note_on(text: &str, is_cut: bool) -> Option<String> {
 impl TextPage {
     fn of(text: &str, offset: usize, max_chars: Option<usize>, hidden_text_removed: bool) -> TextPage {
         let rest = &text[plain::head(text, offset).len()..];
-        let max_chars = max_chars.unwrap_or_else(|| room::chars_within(rest, room::TEXT_BYTES));
+        let max_chars = max_chars.unwrap_or_else(|| size_budget::chars_within(rest, size_budget::TEXT_BYTES));
         let window = plain::window(text, offset, max_chars);
         TextPage {
             text: with_cut_marked(&window),

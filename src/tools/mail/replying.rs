@@ -8,14 +8,13 @@ use crate::{
     mail::{
         Address, Outgoing, Purpose,
         answer::{self, Answer},
-        parsed::bare_subject,
         plain,
     },
     state::{
         delivery::{Event, State},
         reasons::{Hold, Reason},
         reply::{Path, Verdict},
-        send::{Review, ReviewKind},
+        send::Review,
     },
     store::{Author, Delivery, Message, NewSend, Origin, OutboxEntry, Tx},
     tools::ToolError,
@@ -50,16 +49,14 @@ pub fn queue_reply(
     let routed = routes.len();
     routes.extend(config.routes.iter().map(|route| &**route).filter(|route| route.replies()).filter(will_be_routed));
     if routes.iter().any(|route| route.reply == Some(ReplyMode::Review)) {
-        new.review.get_or_insert(Review::routine("the route's answers are reviewed"));
+        new.hold_for(Review::routine("the route's answers are reviewed"));
     }
-    if let Some(review) = review_from_turn(&open, &new.mail)
-        && new.review.as_ref().is_none_or(|it| it.kind == ReviewKind::Routine)
-    {
-        new.review = Some(review);
+    if let Some(review) = review_from_turn(&open, &new.mail) {
+        new.hold_for(review);
     }
     let is_handed_over = |delivery: &Delivery| delivery.state.is_held_for(Hold::HandedOver);
     if open.iter().any(is_handed_over) {
-        new.review = Some(Review::handed_over(Hold::HandedOver.meaning()));
+        new.hold_for(Review::handed_over(Hold::HandedOver.meaning()));
     }
     let companions = same_turn(tx, &open)?;
     let takes_automatic_place = (!open.is_empty() || routes.len() > routed) && !is_follow_up;
@@ -147,8 +144,7 @@ fn same_turn(tx: &Tx, open: &[Delivery]) -> Result<Vec<Delivery>> {
 }
 
 fn answers(mail: &Outgoing, message: &Message) -> bool {
-    let mut addresses = message.summary.header_from.iter().chain(&message.summary.reply_to);
-    mail.template.is_none()
-        && addresses.any(|address| Address::of(address).is_ok_and(|address| address.is_among(&mail.to)))
-        && bare_subject(&mail.subject) == bare_subject(&message.summary.subject)
+    let summary = &message.summary;
+    let senders = summary.header_from.iter().chain(&summary.reply_to);
+    mail.template.is_none() && summary.pairs_with(senders, &Vec::from_iter(&mail.to), &mail.subject)
 }

@@ -22,7 +22,7 @@ pub(super) fn tools() -> Vec<Tool> {
             send,
             "Send new mail; to answer a message, use reply_to_message. Every `status` (accepted, sent, scheduled, \
              pending_review) is final for you: do not send it again. pending_review means that it goes out only if \
-             the owner approves.",
+             the owner approves. Use `local_id` in later calls; `message_id` can change.",
         )
         .returning::<Sent>(),
         Tool::new(
@@ -110,6 +110,7 @@ async fn reply(call: Call, input: Reply) -> Result<Sent> {
     if input.quote_history && !mail.text.trim().is_empty() {
         let (_, body) = call.whole_message(&scope, &input.message_id).await?;
         mail.quote(&parent.summary, &tokio::task::spawn_blocking(move || body.parsed().clone()).await?);
+        call.note_enclosed(parent.key).await?;
     }
     call.submit(move |call, tx| call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, Some(&parent), mail, repeats))
         .await
@@ -129,10 +130,11 @@ struct Forward {
 
 async fn forward(call: Call, input: Forward) -> Result<Sent> {
     let (scope, key) = (call.scope(input.common.email.clone())?, input.common.idempotency_key.clone());
-    let (finder, id, asker) = (scope.clone(), input.message_id.clone(), call.clone());
-    let find = call
-        .store
-        .read(move |db| finder.message(db, &id).and_then(|parent| Ok((asker.capabilities(db, &parent)?, parent))));
+    let (finder, id) = (scope.clone(), input.message_id.clone());
+    let find = call.read(move |call, db| {
+        let parent = finder.message(db, &id)?;
+        Ok((call.capabilities(db, &parent)?, parent))
+    });
     let (capabilities, parent) = find.await?;
     let mut mail = Outgoing { to: input.to, ..Outgoing::forward(&parent.summary, input.text.unwrap_or_default()) };
     input.common.fill(&call, &mut mail).await?;
@@ -148,6 +150,7 @@ async fn forward(call: Call, input: Forward) -> Result<Sent> {
         });
         mail = enclose.await?;
     }
+    call.note_enclosed(parent.key).await?;
     let queue = move |call: &Call, tx: &Tx| {
         call.queue(tx, &scope, &tx.mailbox(parent.mailbox)?, by_provider.then_some(&parent), mail, Repeats::keyed(key))
     };

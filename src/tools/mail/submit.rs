@@ -74,13 +74,18 @@ impl Call {
         mail.check().map_err(ToolError::invalid)?;
         let parent_is_answered = !matches!(mail.purpose, Purpose::Forward(_));
         let mut new = NewSend::new(mailbox.id, if self.grant.owner { Author::Owner } else { Author::Agent }, mail)?;
+        let is_in_trash = parent.is_some_and(|parent| parent.summary.deleted_at.is_some());
+        // An agent's reply to our own reply is a follow-up to the mail that we answered.
+        let own_reply = parent.filter(|it| parent_is_answered && !it.is_inbound() && !self.grant.owner);
+        let inbound = own_reply.map(|sent| tx.inbound_parent(sent)).transpose()?.flatten();
+        let parent = inbound.as_ref().or(parent);
         (new.parent, new.caller_key) = (parent.map(|parent| parent.key), repeats.key.filter(|key| !key.is_empty()));
         let adopted = if parent.is_none() { replying::adopt(tx, &mut new)? } else { None };
         let (parent, may_follow_up) = (parent.or(adopted.as_ref()), repeats.is_follow_up || adopted.is_some());
         if let Some(earlier) = repeated(tx, &new, may_follow_up)? {
             return Ok(earlier);
         }
-        if adopted.is_none() && parent.is_some_and(|parent| parent.summary.deleted_at.is_some()) {
+        if is_in_trash {
             bail!(ToolError::in_trash());
         }
         new.key = new.caller_key.clone().unwrap_or(new.key);
@@ -117,11 +122,14 @@ fn repeated(tx: &Tx, new: &NewSend, may_follow_up: bool) -> Result<Option<Outbox
 
 pub(in crate::tools) fn outcome(send: OutboxEntry, is_online: bool) -> Result<Sent> {
     let detail = send.state.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-    let release = match send.state {
+    let explanation = match send.state {
         State::Review(_) => {
-            format!(". Do not send it again. The owner releases it with `restante approve {}`", send.id)
+            format!("{detail}. Do not send it again. The owner releases it with `restante approve {}`", send.id)
         }
-        _ => String::new(),
+        State::Queued(Tries { held_until: Some(_), last_problem: None, .. }) => {
+            ", since the provider cannot schedule mail".to_owned()
+        }
+        _ => detail.clone(),
     };
     let (status, waiting_for) = match send.state {
         State::Failed { .. } | State::Rejected(_) | State::Unknown => {
@@ -142,6 +150,6 @@ pub(in crate::tools) fn outcome(send: OutboxEntry, is_online: bool) -> Result<Se
         scheduled_at: send.mail.send_at,
         ..Receipt::default()
     };
-    let queued_reason = Some(format!("it is stored here and waits for {waiting_for}{detail}{release}"));
+    let queued_reason = Some(format!("it is stored here and waits for {waiting_for}{explanation}"));
     Ok(Sent { receipt, local_id: send.id, queued: Some(true), queued_reason })
 }

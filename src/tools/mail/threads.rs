@@ -13,9 +13,9 @@ use crate::{
     time::Time,
     tools::{
         Call, Effect, Tool, ToolError,
-        brief::Either,
-        room::Row,
+        brief::FullOrBrief,
         scope::Scope,
+        size_budget::Row,
         view::{self, Excerpt, Listed, Shown},
     },
 };
@@ -23,6 +23,10 @@ use crate::{
 const TURN_CHARS: usize = 4000;
 /// The most messages that a conversation lists and counts.
 const CONVERSATION_DEPTH: u32 = 1000;
+const MAX_PARTICIPANTS: usize = 50;
+const BODIES_PENDING: &str = "A message with `body_pending` is not fetched yet, so its text is missing here. \
+    get_message fetches it at once.";
+const MAY_BE_INCOMPLETE: &str = "Some mail of this mailbox is not fetched yet, so this thread may have more messages.";
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -93,9 +97,11 @@ pub struct Thread<T = Shown> {
     pub subject: Option<String>,
     pub messages: Vec<T>,
     pub next_cursor: Option<String>,
+    /// Why the result may be incomplete.
+    pub note: Option<String>,
 }
 
-async fn get_thread(call: Call, input: GetThread) -> Result<Thread<Either<Shown>>> {
+async fn get_thread(call: Call, input: GetThread) -> Result<Thread<FullOrBrief<Shown>>> {
     let scope = call.scope(input.email)?;
     let (before, limit) = (
         view::read_cursor(input.cursor.as_deref())?.map(Key),
@@ -110,13 +116,21 @@ async fn get_thread(call: Call, input: GetThread) -> Result<Thread<Either<Shown>
         let thread =
             named(db, &scope, &id)?.map_or_else(|| scope.message(db, &id).map(|message| message.thread), Ok)?;
         let mut messages = db.thread(thread, before, limit)?;
-        let subject = messages.first().map(|first| first.summary.subject.clone()).filter(|_| input.brief);
+        let first = messages.first();
+        let may_be_incomplete = first.map(|it| db.has_unfetched_inbound(it.mailbox)).transpose()? == Some(true);
+        let subject = first.filter(|_| input.brief).map(|first| {
+            call.shows(first.key, [first.summary.subject.as_str()]);
+            first.summary.subject.clone()
+        });
+        let mut without_text = Vec::new();
         let in_order: Vec<_> = messages.iter().map(|message| message.key).collect();
         messages.sort_by_key(|message| Reverse(message.key));
-        let mut rows = call.rows(messages, |message| {
-            let mut row =
-                Either::new(Shown::of(db, message, Excerpt { max_chars: TURN_CHARS, ..call.excerpt() })?, input.brief);
-            if let Either::Brief(brief) = &mut row {
+        let mut rows = call.rows(call.size_budget().without(&subject), messages, |message| {
+            let key = message.key;
+            let shown = Shown::of(db, message, Excerpt { max_chars: TURN_CHARS, ..call.excerpt() })?;
+            without_text.extend(shown.listed.body_pending.filter(|_| shown.text.is_empty()).map(|_| key));
+            let mut row = FullOrBrief::new(shown, input.brief);
+            if let FullOrBrief::Brief(brief) = &mut row {
                 brief.subject.take_if(|its| subject.as_deref().map(bare_subject) == Some(bare_subject(its)));
             }
             Ok(row)
@@ -126,7 +140,10 @@ async fn get_thread(call: Call, input: GetThread) -> Result<Thread<Either<Shown>
         let next_cursor = oldest.filter(|_| has_more).map(|key| view::cursor(key.0));
         rows.sort_by_key(|(key, _)| in_order.iter().position(|other| other == key));
         let (keys, messages): (Vec<_>, _) = rows.into_iter().unzip();
-        Ok((keys, Thread { thread_id: thread.thread_id(), subject, messages, next_cursor }))
+        let lacks_text = without_text.iter().any(|key| keys.contains(key));
+        let notes = [lacks_text.then_some(BODIES_PENDING), may_be_incomplete.then_some(MAY_BE_INCOMPLETE)];
+        let note = Some(Vec::from_iter(notes.into_iter().flatten()).join(" ")).filter(|note| !note.is_empty());
+        Ok((keys, Thread { thread_id: thread.thread_id(), subject, messages, next_cursor, note }))
     });
     let (keys, mut thread) = read.await?;
     if !input.peek {
@@ -155,11 +172,11 @@ struct Conversation {
 
 impl Row for Conversation {
     fn texts(&self) -> Vec<&str> {
-        vec![&self.latest_subject]
+        self.latest_from.iter().chain([&self.latest_subject]).map(String::as_str).collect()
     }
 }
 
-/// A thread's live messages and what they add up to; `None` if all are in the trash.
+/// A thread's messages that are not in the trash, and their summary; `None` if there are none.
 fn conversation(db: &Db, thread: Key) -> Result<Option<(Conversation, Vec<Message>)>> {
     let mut messages = db.thread(thread, None, CONVERSATION_DEPTH)?;
     messages.retain(|message| message.summary.deleted_at.is_none());
@@ -206,8 +223,9 @@ async fn list(call: Call, input: List) -> Result<Conversations> {
     let read = call.read(move |call, db| {
         let heads = db.thread_heads(&scope.ids(db)?, (input.since, input.until), before, limit + 1)?;
         let (head_count, wanted) = (heads.len(), heads.into_iter().take(limit as usize));
-        let rows =
-            call.rows(wanted, |head| Ok(conversation(db, head.thread)?.context("a thread's head is live")?.0))?;
+        let rows = call.rows(call.size_budget(), wanted, |head| {
+            Ok(conversation(db, head.thread)?.context("a listed thread has no message outside the trash")?.0)
+        })?;
         let next_cursor = rows.last().filter(|_| rows.len() < head_count).map(|(head, _)| view::cursor(head.0));
         Ok(Conversations { conversations: rows.into_iter().map(|(_, row)| row).collect(), next_cursor })
     });
@@ -229,6 +247,8 @@ struct Whole {
     #[serde(flatten)]
     conversation: Conversation,
     participants: BTreeSet<Address>,
+    /// How many there are in all, if `participants` has only the first to appear.
+    participant_count: Option<usize>,
     labels: BTreeSet<String>,
     messages: Vec<Listed>,
     /// Leads to earlier messages.
@@ -241,15 +261,36 @@ async fn get(call: Call, input: Get) -> Result<Whole> {
     let read = call.read(move |call, db| {
         let found = named(db, &scope, &id)?.map(|thread| conversation(db, thread)).transpose()?.flatten();
         let (conversation, messages) = found.ok_or_else(|| ToolError::not_found("conversation", &id))?;
-        let parties = messages.iter().flat_map(|m| m.summary.header_from.iter().chain(m.summary.recipients()));
-        let participants = parties.filter_map(|party| Address::of(party).ok()).collect();
-        let labels = messages.iter().flat_map(Message::labels).cloned().collect();
+        let conversation = match messages.last() {
+            Some(latest) => call.noted(latest.key, conversation),
+            None => conversation,
+        };
+        let (participants, participant_count) = participants(call, &messages);
+        let labels: BTreeSet<_> = messages.iter().flat_map(Message::labels).cloned().collect();
+        let budget = call.size_budget().without(&(&conversation, &participants, &labels));
         let mut earlier: Vec<_> = messages.into_iter().filter(|message| message.key.0 < before).collect();
         earlier.sort_by_key(|message| Reverse(message.key));
-        let (count, rows) = (earlier.len(), call.rows(earlier, |message| Ok(Listed::from(message)))?);
+        let (count, rows) = (earlier.len(), call.rows(budget, earlier, |message| Ok(Listed::from(message)))?);
         let next_cursor = rows.last().filter(|_| rows.len() < count).map(|(oldest, _)| view::cursor(oldest.0));
         let messages = rows.into_iter().rev().map(|(_, row)| row).collect();
-        Ok(Whole { conversation, participants, labels, messages, next_cursor })
+        Ok(Whole { conversation, participants, participant_count, labels, messages, next_cursor })
     });
     read.await
+}
+
+/// The participants that the caller is shown, and the number of all of them if that is greater.
+fn participants(call: &Call, messages: &[Message]) -> (BTreeSet<Address>, Option<usize>) {
+    let most = if call.grant.small_results { MAX_PARTICIPANTS } else { usize::MAX };
+    let (mut all, mut shown) = (BTreeSet::new(), BTreeSet::new());
+    for message in messages {
+        let parties = message.summary.header_from.iter().chain(message.summary.recipients());
+        for address in parties.filter_map(|party| Address::of(party).ok()) {
+            if all.insert(address.clone()) && shown.len() < most {
+                call.shows(message.key, [address.as_str()]);
+                shown.insert(address);
+            }
+        }
+    }
+    let count = (all.len() > shown.len()).then_some(all.len());
+    (shown, count)
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     mail::{
-        Address,
+        Address, Summary,
         query::{Clause, Term},
     },
     state::{delivery::Event, reasons::Ending},
@@ -51,9 +51,9 @@ pub(super) fn tools() -> Vec<Tool> {
             Effect::Read,
             wait,
             "Wait for matching mail, such as a sign-in code or an answer, and return it as it lands, marked read. \
-             Unread mail of the last 10 minutes counts, oldest first; `newer` lists later matches, such as a fresher \
-             code. `status` is received, timeout or send_failed. Pass `cursor` to the next wait, so that nothing is \
-             missed or returned twice.",
+             Unread mail of the last 10 minutes counts, oldest first; `newer` lists later matches, the freshest \
+             last. `status` is received, timeout, send_failed, or repeated: an earlier wait returned this mail too, \
+             so do not use its code twice. Pass `cursor` to the next wait, so that nothing is missed or repeated.",
         )
         .showing_mail()
         .returning::<Waited>(),
@@ -67,7 +67,7 @@ struct Wait {
     query: Option<String>,
     /// The id of mail that you sent: wait for its answer, or its bounce.
     in_reply_to: Option<String>,
-    /// Count unread mail from this time on.
+    /// Count unread mail that arrived from this time on.
     since: Option<Time>,
     /// Default 45.
     timeout_seconds: Option<f64>,
@@ -82,6 +82,8 @@ struct Wait {
 #[serde(rename_all = "snake_case")]
 pub enum WaitStatus {
     Received,
+    /// Nothing new came. An earlier wait returned `message`, and its result may not have arrived.
+    Repeated,
     Timeout,
     /// `message` is then the send.
     SendFailed,
@@ -96,7 +98,7 @@ pub struct Waited {
     pub newer: Option<Vec<Brief>>,
     /// The message is taken for the answer only because of its sender and subject.
     pub guessed: Option<bool>,
-    /// An earlier wait returned this message, and its result may not have arrived.
+    /// Set with the status `repeated`.
     pub returned_before: Option<bool>,
     pub note: Option<String>,
     pub cursor: String,
@@ -127,25 +129,41 @@ async fn wait(call: Call, input: Wait) -> Result<Waited> {
     let repeats_from = deadline.min(Instant::now() + BEFORE_REPEATING);
     let (mut has_waited, mut awaited) = (false, None);
     loop {
-        let (now, mut offers) = (Instant::now(), call.store.waits().maybe_lost(call.store.now()));
-        offers.retain(|offer| now >= repeats_from || offer.at >= began_at);
+        let now = Instant::now();
+        let look = call.read(move |call, db| {
+            let offers = || {
+                let mut offers = call.store.waits().maybe_lost(db.now());
+                offers.retain(|offer| now >= repeats_from || offer.at >= began_at);
+                offers
+            };
+            Ok((watch.look(db, offers)?, watch))
+        });
         let found;
-        (found, watch) = call.store.read(move |db| Ok((watch.look(db, &offers)?, watch))).await?;
-        let failed = match found {
-            Found::Mail(found) => return call.hand_over(*found, &watch, consumes, has_waited).await,
-            Found::Unsent(send, mailbox) => Some(Shown::unsent(&send, mailbox, call.excerpt())),
-            Found::Undelivered(sent) => Some(call.read(move |call, db| call.show(db, *sent, call.excerpt())).await?),
-            Found::Nothing { sent } => {
-                awaited =
-                    awaited.or_else(|| sent.filter(|_| consumes).map(|it| call.store.waits().await_answer(it.key)));
-                None
+        (found, watch) = look.await?;
+        let failed = |send| Waited::new(WaitStatus::SendFailed, Some(send), &watch);
+        let note = match found {
+            Found::Mail(found) => {
+                return call.offer_match(*found, &watch, Progress { began_at, consumes, has_waited }).await;
+            }
+            Found::Unsent(send, mailbox) => {
+                return call.read(move |call, db| Shown::unsent(db, &send, mailbox, call.excerpt())).await.map(failed);
+            }
+            Found::Undelivered(sent) => {
+                return call.read(move |call, db| call.show(db, *sent, call.excerpt())).await.map(failed);
+            }
+            Found::NotYetSent(send) => {
+                Some(delay_note(&send, call.store.now()).unwrap_or("Your mail has not gone out yet."))
+            }
+            Found::Nothing { sent: None } => None,
+            Found::Nothing { sent: Some(sent) } => {
+                if consumes && awaited.is_none() {
+                    awaited = Some(call.store.waits().await_answer(sent.key));
+                }
+                delay_note(&sent.summary, call.store.now())
             }
         };
-        if failed.is_some() {
-            return Ok(Waited::new(WaitStatus::SendFailed, failed, &watch));
-        }
         if now >= deadline {
-            return Ok(Waited::new(WaitStatus::Timeout, None, &watch));
+            return Ok(Waited { note: note.map(str::to_owned), ..Waited::new(WaitStatus::Timeout, None, &watch) });
         }
         tokio::select! {
             biased;
@@ -156,6 +174,14 @@ async fn wait(call: Call, input: Wait) -> Result<Waited> {
         }
         has_waited = true;
     }
+}
+
+/// Says why no answer to `send` can have come yet, if it is held or scheduled.
+fn delay_note(send: &Summary, now: Time) -> Option<&'static str> {
+    if send.is_in_review() {
+        return Some("Your mail has not gone out: it is held until the owner approves it.");
+    }
+    send.sending.is_scheduled_after(now).then_some("Your mail has not gone out: it is scheduled for later.")
 }
 
 fn new_watch(call: &Call, input: &Wait) -> Result<Watch> {
@@ -178,13 +204,27 @@ fn new_watch(call: &Call, input: &Wait) -> Result<Watch> {
     Ok(Watch { scope: call.scope(input.email.clone())?, wanted, wanted_if_earlier, in_reply_to, start, after: start })
 }
 
+/// How a wait has gone up to its match.
+struct Progress {
+    began_at: Time,
+    /// It may mark mail read, and keep an answer from the routes.
+    consumes: bool,
+    /// The match was not there at its first look.
+    has_waited: bool,
+}
+
 impl Call {
-    async fn hand_over(&self, found: Match, watch: &Watch, consumes: bool, has_waited: bool) -> Result<Waited> {
-        let Match { message, is_guess, is_repeat, newer } = found;
+    /// Makes the result for a match, and records it as an offer until the client confirms it.
+    async fn offer_match(&self, found: Match, watch: &Watch, progress: Progress) -> Result<Waited> {
+        let Progress { began_at, consumes, has_waited } = progress;
+        let Match { message, is_guess, earlier_offer, newer } = found;
+        // Mail that another wait took during this one is new to this caller, who may have given up as well.
+        let is_repeat = earlier_offer.is_some_and(|offer| offer.at < began_at);
+        let may_be_lost = if earlier_offer.is_some() { !is_repeat } else { has_waited };
         let (key, is_answer) = (message.key, watch.in_reply_to.is_some());
         let mut shown = self.read(move |call, db| call.show(db, message, call.excerpt())).await?;
         if consumes {
-            let (at, is_to_owner, may_be_lost) = (self.store.now(), self.grant.owner, has_waited && !is_repeat);
+            let (at, is_to_owner) = (self.store.now(), self.grant.owner);
             self.store.waits().offer(Offer {
                 message: key,
                 arrival: watch.after,
@@ -196,14 +236,19 @@ impl Call {
             self.mark_read(shown.unread_status().map(|status| (key, status))).await;
         }
         let notes = [
-            (is_repeat, "An earlier wait returned this too. If you have used it, wait again with `cursor`."),
+            (
+                is_repeat,
+                "This is not new mail: an earlier wait returned it. Use it only if you never got that result. \
+                 Otherwise wait again with `cursor`.",
+            ),
             (is_guess, "Only its sender and subject suggest that it is the answer."),
             (!newer.is_empty(), "Later mail matches too; see `newer`."),
             (is_answer && consumes, "To confirm that you have it, reply to it or pass its id to mark_message."),
         ];
         let note = notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| *note).collect::<Vec<_>>().join(" ");
         let newer: Vec<_> = newer.into_iter().map(|it| self.noted(it.key, Brief::with_snippet(it))).collect();
-        let mut waited = Waited::new(WaitStatus::Received, Some(shown), watch);
+        let status = if is_repeat { WaitStatus::Repeated } else { WaitStatus::Received };
+        let mut waited = Waited::new(status, Some(shown), watch);
         waited.cursor.push(WITH_MAIL);
         Ok(Waited {
             newer: Some(newer).filter(|newer| !newer.is_empty()),

@@ -108,7 +108,11 @@ async fn replay(call: Call, input: Replay) -> Result<Replayed> {
                     ));
                 }
                 if !replay_one(tx, &config, &routes, &message, true)? {
-                    let error = ToolError::new("no_route", format!("no route takes {id}, or it has a reply already"));
+                    let why = match tx.is_answered(message.key)? {
+                        true => "it has a reply already, and no message gets a second automatic one",
+                        false => "no route matches it",
+                    };
+                    let error = ToolError::new("no_route", format!("{id} was not replayed: {why}"));
                     bail!(error.remedy(format!("See `restante why {id}`.")));
                 }
                 Ok(Replayed { replayed: 1 })
@@ -250,8 +254,8 @@ async fn forget(call: Call, Forget { address }: Forget) -> Result<Done> {
             bail!(ToolError::not_found("approved sender", address.as_str()).remedy("See `restante status`."));
         }
         let is_owner = tx.mailboxes()?.iter().any(|mailbox| mailbox.owner.as_ref() == Some(&address));
-        let still_hears = |route: &&Arc<Route>| route.replies() && route.allows_proven(&address);
-        let done = match config.routes.iter().find(still_hears) {
+        let still_allows = |route: &&Arc<Route>| route.replies() && route.allows_proven(&address);
+        let done = match config.routes.iter().find(still_allows) {
             _ if is_owner => format!("{address} is the owner, who is always allowed"),
             Some(route) => format!("{address} is forgotten, but `allow` of route {} still lets it in", route.name),
             None => format!("{address} is no longer allowed"),

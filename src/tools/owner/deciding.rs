@@ -35,8 +35,8 @@ pub(super) fn tools() -> Vec<Tool> {
 struct Choice {
     #[serde(default)]
     ids: Vec<String>,
-    /// Everything that is held or parked here. `approve` alone skips what must be looked at and named: failed and unknown
-    /// sends, risky sends, doubtful answers, hand-overs, and forged, unreadable or unanswered mail.
+    /// Everything that is held or parked here. Approving skips the items that need approval by id: failed and unknown
+    /// sends, risky sends, doubtful answers, hand-overs, and forged, unreadable or unanswered mail. Rejecting does not.
     #[serde(default)]
     all: bool,
     /// Everything from this address or @domain.
@@ -93,12 +93,11 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
     if choice.version.is_some() && choice.ids.len() != 1 {
         bail!(ToolError::invalid("`version` is for exactly one id"));
     }
-    let (scope, mut seen) = (call.scope(choice.email.clone())?, HashSet::new());
-    let ids: Vec<_> = choice.ids.iter().map(|id| id.trim().to_owned()).filter(|id| seen.insert(id.clone())).collect();
-    let finder = scope.clone();
+    let scope = call.scope(choice.email.clone())?;
+    let (finder, ids) = (scope.clone(), choice.ids.clone());
     let find = move |db: &Db| {
-        let whole = ids.iter().map(|id| db.complete_id(None, id, true));
-        whole.map(|id| id.and_then(|id| Ok((find(db, &finder, &id)?, id)))).collect::<Result<Vec<_>>>()
+        let whole = finder.distinct_ids(db, &ids)?.into_iter();
+        whole.map(|id| Ok((find(db, &finder, &id)?, id))).collect::<Result<Vec<_>>>()
     };
     let (mut local, mut remote) = (Vec::new(), Vec::new());
     for (target, id) in call.store.read(find).await? {
@@ -107,6 +106,8 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
             None => remote.push(provider_holding(&call, &id).await?),
         }
     }
+    let mut seen = HashSet::new();
+    remote.retain(|(_, id)| seen.insert(id.clone()));
     if !remote.is_empty() && matches!(decision, Decision::Approve { text: Some(_), .. }) {
         bail!(ToolError::invalid("mail in the provider's queue is edited there").remedy("Use `approve_review`."));
     }

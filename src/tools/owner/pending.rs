@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    mail::{Address, Purpose, Summary, Template, trust::Trust},
+    mail::{Address, Summary, Template, trust::Trust},
     provider::Review,
     state::{
         delivery::Status,
@@ -17,7 +17,7 @@ use crate::{
     },
     store::{Author, Db, Delivery, Message, OutboxEntry, Page, PendingItem, digest},
     time::Time,
-    tools::{Call, Effect, Tool, error::remedy_for},
+    tools::{Call, Effect, Tool, error::remedy_for, view::Enclosure},
 };
 
 /// How long to wait for the provider's review queue. A dead connection must not hold up the local items.
@@ -100,6 +100,8 @@ pub struct Extras {
     pub send_at: Option<Time>,
     /// The message that the provider would enclose, with its files.
     pub forwards: Option<String>,
+    /// What that message is.
+    pub encloses: Option<Enclosure>,
 }
 
 impl Item {
@@ -200,6 +202,7 @@ impl Item {
         let summary =
             Summary { id: send.id.clone(), to: send.mail.recipients().cloned().collect(), ..send.summary(&mailbox) };
         let (version, remedy) = (version_of_send(&send), remedy_for_send(&send));
+        let encloses = Enclosure::of(db, &send)?;
         let files: Vec<_> = send.mail.files.into_iter().map(|file| file.filename).collect();
         let parent = send.parent.map(|key| db.message(key)).transpose()?;
         Ok(Item {
@@ -218,7 +221,8 @@ impl Item {
                 reply_to: unless_empty(send.mail.reply_to),
                 template: send.mail.template,
                 send_at: send.mail.send_at,
-                forwards: if let Purpose::Forward(id) = send.mail.purpose { Some(id) } else { None },
+                forwards: encloses.as_ref().map(|enclosure| enclosure.id.clone()),
+                encloses,
             },
             ..Item::new(kind, mailbox.to_string(), summary, reason, detail)
         })

@@ -11,7 +11,7 @@ use crate::{
     mail::Address,
     provider::Link,
     state::send,
-    store::{Backlog, Mailbox},
+    store::{Backlog, Key, Mailbox},
     time::Time,
     tools::{Call, Effect, Nothing, Tool, Tools},
 };
@@ -39,6 +39,9 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     pub mailboxes: Vec<MailboxStatus>,
     pub routes: Vec<RouteStatus>,
+    /// The ids of the threads that the owner has paused, newest first.
+    #[serde(default)]
+    pub paused_threads: Vec<String>,
     /// Sends that are not over, by state.
     pub outbox: BTreeMap<send::Status, u32>,
     /// Label, trash and read changes that have not reached the provider.
@@ -130,6 +133,7 @@ impl Tools {
                 conditions,
                 mailboxes,
                 routes,
+                paused_threads: db.paused_threads()?.into_iter().map(Key::thread_id).collect(),
                 outbox: db.open_sends()?.into_iter().collect(),
                 changes_queued: db.pending_changes()?,
                 pending: db.pending_count()?,

@@ -17,7 +17,7 @@ use crate::{
     tools::{
         Call, Effect, Tool,
         scope::Named,
-        view::{Listed, Shown},
+        view::{Enclosure, Listed},
     },
 };
 
@@ -64,14 +64,21 @@ pub struct SendOutcome {
     pub code: Option<String>,
     pub detail: Option<String>,
     pub remedy: Option<String>,
+    /// Everyone who gets it, Cc and Bcc included.
+    #[serde(default)]
+    pub to: Vec<String>,
+    /// The names of its own files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<String>,
+    pub encloses: Option<Enclosure>,
 }
 
 async fn explain(call: Call, Explain { message_id }: Explain) -> Result<Story> {
     let scope = call.scope(None)?;
-    let read = call.read(move |call, db| match scope.find(db, &message_id)? {
+    let read = call.store.read(move |db| match scope.find(db, &message_id)? {
         Named::Message(message) => story(db, *message),
         Named::Unsent(send, mailbox) => Ok(Story {
-            message: Shown::unsent(&send, mailbox.address, call.excerpt()).listed,
+            message: Listed::unsent(&send, mailbox.address),
             verdict: "it is the mailbox's own mail, and has not gone out".into(),
             timeline: vec![Event { at: send.created_at, route: None, what: "put in the outbox".into() }],
             deliveries: Vec::new(),
@@ -206,6 +213,9 @@ fn send_outcome(db: &Db, send: OutboxEntry) -> Result<SendOutcome> {
         code: send.state.code().map(str::to_owned),
         detail: send.state.detail().map(str::to_owned),
         remedy: remedy_for_send(&send),
+        to: send.mail.recipients().cloned().collect(),
+        attachments: send.mail.files.iter().map(|file| file.filename.clone()).collect(),
+        encloses: Enclosure::of(db, &send)?,
         id: send.id,
     })
 }

@@ -41,19 +41,23 @@ pub async fn check(mut flags: Flags, choice: &Choice, config: &Config) -> Result
     offered.check().map_err(|error| usage(format_args!("{error} (here: --allow-http)")))?;
     let provider = provider::open(&offered, key.clone())?;
     let mut identity = provider.identity().await.context("the key could not be checked")?;
-    let wanted = match flags.create.take() {
-        Some(address) => Some(NewInbox { address, name: flags.display_name.take() }),
+    let created = match flags.create.take() {
+        Some(address) if identity.mailboxes.contains(&address) => Some(address),
+        Some(address) => {
+            let new = NewInbox { address, name: flags.display_name.take() };
+            new.create(offered.provider, &*provider).await?;
+            Some(new.address)
+        }
         None if identity.mailboxes.is_empty() && identity.administers && flags.mailbox != [Pattern::Anyone] => {
-            NewInbox::ask()?
+            NewInbox::offer(offered.provider, &*provider).await?
         }
         None => None,
     };
-    if let Some(new) = wanted {
-        if !identity.mailboxes.contains(&new.address) {
-            new.create(offered.provider, &*provider).await?;
-            identity.mailboxes.push(new.address.clone());
+    if let Some(address) = created {
+        if !identity.mailboxes.contains(&address) {
+            identity.mailboxes.push(address.clone());
         }
-        flags.mailbox = vec![Pattern::Exact(new.address)];
+        flags.mailbox = vec![Pattern::Exact(address)];
     }
     // A key for other inboxes gets a new account.
     let earlier = choice.earlier(config, |known| {

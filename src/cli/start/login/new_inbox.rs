@@ -7,7 +7,7 @@ use crate::{
     cli::shared::{ask, exit::usage, print},
     config::Vendor,
     mail::Address,
-    provider::{Provider, admin},
+    provider::{Fault, Provider, admin},
 };
 
 pub struct NewInbox {
@@ -17,16 +17,33 @@ pub struct NewInbox {
 }
 
 impl NewInbox {
-    /// `None` if there is no terminal, or the person wants none.
-    pub fn ask() -> Result<Option<NewInbox>> {
+    /// Asks for an inbox and creates it, and asks again if the provider refuses the address. `None` if there is no
+    /// terminal, or the person wants none.
+    pub async fn offer(vendor: Vendor, provider: &dyn Provider) -> Result<Option<Address>> {
         if !ask::is_possible() || !ask::confirm("This account has no inbox yet. Create one?")? {
             return Ok(None);
         }
+        print::note(match vendor {
+            Vendor::Sendhq => "The address must be at one of the workspace's domains.",
+            _ => "Use NAME@agents.e2a.dev at hosted e2a, or a domain that the account has registered.",
+        });
+        while let Some(new) = NewInbox::ask()? {
+            match new.create(vendor, provider).await {
+                Ok(()) => return Ok(Some(new.address)),
+                Err(error) if error.downcast_ref().is_some_and(Fault::is_transient) => return Err(error),
+                Err(refusal) => print::note(print::line(&format!("{refusal:#}"))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// `None` if the person gives no address.
+    fn ask() -> Result<Option<NewInbox>> {
         let address = loop {
-            match ask::line("Its address (at your own domain, or at the provider's, such as NAME@agents.e2a.dev):")?
-                .parse()
-            {
+            let answer = ask::line("Its address (empty to stop):")?;
+            match answer.parse() {
                 Ok(address) => break address,
+                Err(_) if answer.is_empty() => return Ok(None),
                 Err(error) => print::note(error),
             }
         };

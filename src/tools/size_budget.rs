@@ -19,20 +19,33 @@ const ROWS_BYTES: usize = 18_500;
 /// The bytes of one message's or one file's text.
 pub const TEXT_BYTES: usize = 16_000;
 
-/// What is left of a result's size limit.
-pub struct Room {
-    /// `None` if there is no limit.
-    bytes: Option<usize>,
-    is_empty: bool,
-}
+/// What is left of a result's size limit; `None` if there is no limit.
+pub struct SizeBudget(Option<usize>);
 
-impl Room {
-    /// Whether `row` fits, in which case it takes up its room. The first row always fits.
-    pub fn takes(&mut self, row: &impl Serialize) -> bool {
-        let Some(bytes) = self.bytes else { return true };
-        let size = json_bytes(row) + 1;
-        self.bytes = Some(bytes.saturating_sub(size));
-        std::mem::take(&mut self.is_empty) || size <= bytes
+impl SizeBudget {
+    pub fn of_bytes(bytes: usize) -> SizeBudget {
+        SizeBudget(Some(bytes))
+    }
+
+    /// What is left once the result holds `part`.
+    pub fn without(self, part: &impl Serialize) -> SizeBudget {
+        SizeBudget(self.0.map(|bytes| bytes.saturating_sub(json_bytes(part))))
+    }
+
+    /// The first of `rows`, as many as fit and at least one. Each comes with a tag that is not part of the result.
+    pub fn fill<T, R: Serialize>(self, rows: impl IntoIterator<Item = Result<(T, R)>>) -> Result<Vec<(T, R)>> {
+        let (mut used, mut page) = (0, Vec::new());
+        for row in rows {
+            let (tag, row) = row?;
+            if let Some(limit) = self.0 {
+                used += json_bytes(&row) + 1;
+                if used > limit && !page.is_empty() {
+                    break;
+                }
+            }
+            page.push((tag, row));
+        }
+        Ok(page)
     }
 }
 
@@ -68,8 +81,8 @@ pub trait Row: Serialize {
 }
 
 impl Call {
-    pub(super) fn room(&self) -> Room {
-        Room { bytes: self.grant.small_results.then_some(ROWS_BYTES), is_empty: true }
+    pub(super) fn size_budget(&self) -> SizeBudget {
+        SizeBudget(self.grant.small_results.then_some(ROWS_BYTES))
     }
 
     /// The part of a message that this caller gets by default.
@@ -88,20 +101,14 @@ impl Call {
         Ok(self.noted(message.key, Shown::of(db, message, excerpt)?))
     }
 
-    /// The rows of the first of `messages`, as many as fit into one result.
+    /// The rows of the first of `messages`, as many as fit into `budget`. They are recorded as shown.
     pub(super) fn rows<R: Row>(
         &self,
+        budget: SizeBudget,
         messages: impl IntoIterator<Item = Message>,
         mut row: impl FnMut(Message) -> Result<R>,
     ) -> Result<Vec<(Key, R)>> {
-        let (mut room, mut rows) = (self.room(), Vec::new());
-        for message in messages {
-            let (key, row) = (message.key, row(message)?);
-            if !room.takes(&row) {
-                break;
-            }
-            rows.push((key, self.noted(key, row)));
-        }
-        Ok(rows)
+        let rows = budget.fill(messages.into_iter().map(|message| Ok((message.key, row(message)?))))?;
+        Ok(rows.into_iter().map(|(key, row)| (key, self.noted(key, row))).collect())
     }
 }
