@@ -2,11 +2,11 @@
 -- needs a file in `migrations/` and a higher `user_version`.
 --
 -- Times are microseconds since 1970, UTC. Lists and small records are JSON.
--- `link`, `search`, `gram`, `file_text` and the parsed columns of `message` can be rebuilt from `body`. Provider mail can be fetched
--- again while the provider keeps it. Nothing else can: this database is not only a cache.
+-- `link`, `search`, `gram`, their backlogs, `file_text` and the parsed columns of `message` can be rebuilt from `body`.
+-- Provider mail can be fetched again while the provider keeps it. Nothing else can: this database is not only a cache.
 
 PRAGMA application_id = 0x72737465; -- "rste"
-PRAGMA user_version = 6;
+PRAGMA user_version = 7;
 
 CREATE TABLE mailbox (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -58,7 +58,8 @@ CREATE TABLE message (
     stage           TEXT,             -- of sent mail: in_review, under_way, delivered, bounced, rejected, failed
     unreadable      TEXT,             -- why its text cannot be read at all, for example because it is encrypted
     form_or_group   TEXT,             -- why it counts as automated, if a person may have written it all the same
-    is_private      INTEGER NOT NULL DEFAULT 0 -- a notice, or mail with a notice's code: no agent may see it
+    is_private      INTEGER NOT NULL DEFAULT 0, -- a notice, or mail with a notice's code: no agent may see it
+    shares_token    INTEGER NOT NULL DEFAULT 0  -- another message bears the same Message-ID, so it may be a copy
 ) STRICT;
 
 CREATE UNIQUE INDEX message_id ON message (id, mailbox);
@@ -66,6 +67,7 @@ CREATE INDEX message_mailbox ON message (mailbox);
 CREATE INDEX message_thread ON message (thread);
 CREATE INDEX message_unread ON message (mailbox) WHERE unread;
 CREATE INDEX message_outbound ON message (mailbox) WHERE outbound;
+CREATE INDEX message_sent_reply ON message (parent_token) WHERE outbound;
 CREATE INDEX message_trashed ON message (mailbox) WHERE deleted_at IS NOT NULL;
 CREATE INDEX message_with_files ON message (mailbox) WHERE attachments > 0;
 CREATE INDEX message_flagged ON message (mailbox) WHERE flag IS NOT NULL;
@@ -111,6 +113,15 @@ CREATE VIRTUAL TABLE search USING fts5 (
     content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
 );
 INSERT INTO search (search, rank) VALUES ('hashsize', 16777216);
+-- New mail that is not in `search` yet. It is added in bulk, and before any search.
+CREATE TABLE search_backlog (
+    message    INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE,
+    subject    TEXT NOT NULL,
+    sender     TEXT NOT NULL,
+    recipients TEXT NOT NULL,
+    files      TEXT NOT NULL,
+    text       TEXT NOT NULL
+) STRICT;
 
 -- Every three characters of each sender and subject, so that filtering by a part of either need not read every row.
 CREATE VIRTUAL TABLE gram USING fts5 (text, content = '', contentless_delete = 1, detail = none, tokenize = trigram);
@@ -208,9 +219,12 @@ CREATE TABLE delivery (
     approved    INTEGER NOT NULL DEFAULT 0,
     noticed     INTEGER NOT NULL DEFAULT 0, -- the desktop and the `[notify]` command have been told of this state
     mailed      INTEGER NOT NULL DEFAULT 0, -- this state needs no more mail to the owner
+    thread      INTEGER NOT NULL DEFAULT 0, -- the message's `thread`
+    is_blocked  INTEGER NOT NULL DEFAULT 0, -- it waits for another delivery, so the queue skips it until that one moves
     PRIMARY KEY (message, route)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX delivery_queue ON delivery (state, route, mail_at) WHERE state = 'waiting' OR state = 'running';
+CREATE INDEX delivery_queue ON delivery (state, route, is_blocked, mail_at) WHERE state = 'waiting' OR state = 'running';
+CREATE INDEX delivery_thread ON delivery (route, thread, mail_at) WHERE state = 'waiting';
 CREATE INDEX delivery_stopped ON delivery (message) WHERE state IN ('held', 'parked', 'unanswered');
 CREATE INDEX delivery_lifts ON delivery (due_at) WHERE state = 'held' AND due_at IS NOT NULL;
 
@@ -291,7 +305,7 @@ CREATE TABLE event (
 
 CREATE TABLE paused_route (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
--- Marks a thread through one of its messages, so that it survives a merge. The newest mark holds.
+-- Holds or resumes a thread, at one of its messages. The newest mark counts.
 CREATE TABLE thread_mark (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
     message INTEGER NOT NULL REFERENCES message ON DELETE CASCADE,
@@ -299,8 +313,10 @@ CREATE TABLE thread_mark (
     at      INTEGER NOT NULL,
     is_shown INTEGER NOT NULL DEFAULT 0, -- the hold is pending: the owner did not set it, and has not dealt with it
     noticed INTEGER NOT NULL DEFAULT 0, -- these two are as in `delivery`
-    mailed  INTEGER NOT NULL DEFAULT 0
+    mailed  INTEGER NOT NULL DEFAULT 0,
+    thread  INTEGER NOT NULL DEFAULT 0  -- the message's `thread`
 ) STRICT;
+CREATE INDEX thread_mark_thread ON thread_mark (thread);
 CREATE INDEX thread_mark_message ON thread_mark (message);
 CREATE INDEX thread_mark_shown ON thread_mark (message) WHERE is_shown;
 

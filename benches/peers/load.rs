@@ -12,14 +12,11 @@ use crate::{
     support::{MAILBOX, OWNER, Process, STRANGER, World, in_thread, mail, until},
 };
 
-pub fn all(corpus: &Corpus) {
+pub fn under_stress(_: &Corpus) {
     header(&["", "Cost"]);
     owner_behind_spam();
     outage();
     stopped_agent();
-    writes_for_one_mail();
-    backlog();
-    large_mirror(corpus);
 }
 
 fn show(case: &str, value: f64) {
@@ -77,7 +74,8 @@ fn stopped_agent() {
     show("A minute with one mail waiting for a stopped agent, kB written", written * 1e3);
 }
 
-fn writes_for_one_mail() {
+pub fn writes_for_one_mail(_: &Corpus) {
+    header(&["", "Cost"]);
     for (case, settings) in
         [("One small mail", "reply = 'never'"), ("The same with its reply", "[caps]\nsender_per_hour = 999")]
     {
@@ -90,14 +88,15 @@ fn writes_for_one_mail() {
     }
 }
 
-fn backlog() {
+pub fn draining(_: &Corpus) {
+    header(&["", "Cost"]);
     type Mail = fn(usize) -> Incoming;
     let cases: [(&str, Mail); 2] = [
         ("to two routes", |number| mail(OWNER, &format!("Number {number}"), "Hello.")),
         ("in one thread", |number| in_thread(OWNER, &[], &format!("Number {number}"))),
     ];
     for (case, mail) in cases {
-        for count in [500, 2000] {
+        for count in [500, 5000] {
             let mut world = World::new();
             let caps = "[caps]\nthread_per_hour = 99999\nsender_per_hour = 99999\nmailbox_per_day = 99999";
             world.configure(&(world.route("one", "/v1/responses", "") + &world.route("two", "/v1/responses", caps)));
@@ -119,13 +118,14 @@ fn backlog() {
     }
 }
 
-fn large_mirror(corpus: &Corpus) {
-    const COUNT: usize = 30_000;
+pub fn large_mirror(corpus: &Corpus) {
+    const COUNT: usize = 100_000;
+    header(&["", "Cost"]);
     let mut world = World::running();
     fill(&world, corpus, COUNT, &[MAILBOX.into()]);
     let size = |world: &World| world.path("restante/mail.db").metadata().unwrap().len() as f64 / 1e6;
     world.stop();
-    show("An import of 30,000, MB on disk", size(&world));
+    show("An import of 100,000, MB on disk", size(&world));
 
     world.start();
     let listing = json!({"name": "list_messages", "arguments": {"read_status": "all", "limit": 100}});
@@ -145,7 +145,7 @@ fn large_mirror(corpus: &Corpus) {
         world.configure(&format!("[retention]\nmax_age = '{}s'", second.age().as_secs() + 60));
         until("retention", || world.log().contains("pruned old mail"));
     });
-    show("Retention that removes 1 of 30,000, MB written", written);
+    show("Retention that removes 1 of 100,000, MB written", written);
 
     let mut busy = World::running();
     std::thread::scope(|scope| {

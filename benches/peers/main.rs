@@ -21,12 +21,15 @@ use corpus::Corpus;
 
 type Section = (&'static str, fn(&Corpus));
 
-const SECTIONS: [Section; 13] = [
+const SECTIONS: [Section; 16] = [
     ("idle", listeners::idle),
     ("forward", listeners::forward),
     ("burst", listeners::burst),
     ("backlog", listeners::backlog),
-    ("load", load::all),
+    ("stress", load::under_stress),
+    ("writes", load::writes_for_one_mail),
+    ("drain", load::draining),
+    ("upkeep", load::large_mirror),
     ("imap-sync", imap::first_sync),
     ("imap-new", imap::new_mail),
     ("tasks", tasks::beside_e2a),

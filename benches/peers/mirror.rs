@@ -53,11 +53,21 @@ fn bytes_under(path: &Path) -> u64 {
 }
 
 pub fn import(corpus: &Corpus) {
-    const COUNT: usize = 30_000;
-    let (maildir, bytes) = corpus.maildir(COUNT);
+    for count in sizes([8000, 30_000]) {
+        import_of(corpus, count);
+    }
+}
+
+/// `BENCH_SIZE` replaces a section's own numbers of messages.
+fn sizes<const N: usize>(own: [usize; N]) -> Vec<usize> {
+    std::env::var("BENCH_SIZE").map_or(own.into(), |size| vec![size.parse().expect("BENCH_SIZE is a number")])
+}
+
+fn import_of(corpus: &Corpus, count: usize) {
+    let (maildir, bytes) = corpus.maildir(count);
     let home = Home::new();
     let daemon = home.daemon(&[]);
-    let rate = |milliseconds: f64| COUNT as f64 * 1e3 / milliseconds;
+    let rate = |milliseconds: f64| count as f64 * 1e3 / milliseconds;
     let mut rates = vec![rate(milliseconds(|| home.ok(&["import", maildir.to_str().unwrap(), "--mailbox", MAILBOX])))];
     let peak = megabytes(&daemon, "VmHWM");
     daemon.stop();
@@ -67,7 +77,7 @@ pub fn import(corpus: &Corpus) {
         sizes.push(1.0 + bytes_under(&home.path("notmuch")) as f64 / bytes as f64);
     }
     header(&["", "restante", "notmuch"]);
-    row("Import of 30,000, messages a second", &rates, false);
+    row(&format!("Import of {count}, messages a second"), &rates, false);
     row("Disk with the mail, ÷ the mail's size", &sizes, true);
     println!("\nThe daemon's peak memory was {} MB.", figure(peak));
 }
@@ -101,12 +111,17 @@ fn filled(corpus: &Corpus, count: usize) -> (Process, Home) {
 }
 
 pub fn search(corpus: &Corpus) {
-    const COUNT: usize = 100_000;
-    let notmuch = Notmuch::over(&corpus.maildir(COUNT).0, &scratch().join("notmuch"));
+    for count in sizes([8000, 100_000]) {
+        search_in(corpus, count);
+    }
+}
+
+fn search_in(corpus: &Corpus, count: usize) {
+    let notmuch = Notmuch::over(&corpus.maildir(count).0, &scratch().join(format!("notmuch-{count}")));
     notmuch.iter().for_each(|notmuch| run(&mut notmuch.command(&["new"])));
-    let (_daemon, home) = filled(corpus, COUNT);
+    let (_daemon, home) = filled(corpus, count);
     let mut mcp = home.mcp();
-    header(&["Newest 20 of 100,000, ms", "notmuch", "restante, command", "restante, socket"]);
+    header(&[&format!("Newest 20 of {count}, ms"), "notmuch", "restante, command", "restante, socket"]);
     for query in QUERIES {
         let ours = || milliseconds(|| run(&mut home.command(&["search", query])));
         let theirs = |notmuch: &Notmuch| milliseconds(|| run(&mut notmuch.command(&["search", "--limit=20", query])));

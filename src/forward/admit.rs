@@ -21,8 +21,10 @@ const STALE: Duration = DAY.saturating_mul(7);
 
 pub enum Admission {
     Go,
-    /// Blocked for now, for example by older mail in the thread. The queue is woken when the block clears.
+    /// Not now, for example because older mail is still to be fetched. The queue is woken when that changes.
     Wait,
+    /// An earlier route may answer the message, and goes first.
+    WaitForRoute,
     /// The delivery stops or ends with this event.
     Stop(Event),
 }
@@ -52,7 +54,10 @@ impl<'a> Gate<'a> {
         if let Some(ending) = decline_reason(self.tx, message, is_approved)? {
             return Ok(Admission::Stop(Event::Skip(ending)));
         }
-        if self.is_blocked_by_earlier_work(delivery, &mailbox, message)? {
+        if self.awaits_earlier_route(delivery)? {
+            return Ok(Admission::WaitForRoute);
+        }
+        if self.awaits_older_mail(&mailbox, message)? {
             return Ok(Admission::Wait);
         }
         if !is_approved && let Some((reason, detail)) = self.hold_reason(&mailbox, message)? {
@@ -72,17 +77,17 @@ impl<'a> Gate<'a> {
         self.check_caps(message, running)
     }
 
-    /// Older mail of the thread goes first, and so does an earlier route that may answer this message.
-    fn is_blocked_by_earlier_work(&self, delivery: &Delivery, mailbox: &Mailbox, message: &Message) -> Result<bool> {
+    fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         let is_listed =
             || message.summary.sender().map_or(Ok(false), |it| self.tx.is_listed(&self.config.routes, mailbox, &it));
-        if message.continues_a_thread() && self.tx.awaits_older_mail(mailbox, message, is_listed()?)? {
-            return Ok(true);
-        }
+        Ok(message.continues_a_thread() && self.tx.awaits_older_mail(mailbox, message, is_listed()?)?)
+    }
+
+    fn awaits_earlier_route(&self, delivery: &Delivery) -> Result<bool> {
         let Some(rank) = delivery.rank else { return Ok(false) };
         let is_ahead =
             |other: &Delivery| other.state.status() == Status::Waiting && other.rank.is_some_and(|it| it < rank);
-        Ok(self.tx.deliveries(message.key)?.iter().any(is_ahead))
+        Ok(self.tx.deliveries(delivery.message)?.iter().any(is_ahead))
     }
 
     /// Why a person must let the message through first, with any detail.
@@ -122,16 +127,19 @@ impl<'a> Gate<'a> {
     fn check_caps(&self, message: &Message, running: &[Ticket]) -> Result<Admission> {
         let correspondent = self.route.correspondent(&message.summary);
         let reached = |expected| self.tx.cap_reached(self.config.caps, message, &correspondent, expected);
-        if let Some(CapReached { cap, lifts_at }) = reached(Expected::default())? {
-            return Ok(Admission::Stop(Event::Hold { hold: cap, detail: None, lifts_at }));
-        }
         // Turns that are running may use up the rest of a cap. Whether they do is known only when they end.
         let mut expected = Expected::default();
         for counted in running.iter().filter(|turn| turn.mailbox == message.mailbox).flat_map(|turn| &turn.counts_for) {
             expected.from_mailbox += 1;
             expected.to_correspondent += u32::from(*counted == correspondent);
         }
-        Ok(if expected.from_mailbox > 0 && reached(expected)?.is_some() { Admission::Wait } else { Admission::Go })
+        if reached(expected)?.is_none() {
+            return Ok(Admission::Go);
+        }
+        Ok(match reached(Expected::default())? {
+            Some(CapReached { cap, lifts_at }) => Admission::Stop(Event::Hold { hold: cap, detail: None, lifts_at }),
+            None => Admission::Wait,
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Forms turns from a route's waiting mail. Order holds within a thread, and threads run side by side.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 
@@ -14,7 +14,7 @@ use crate::{
     config::{Config, Route},
     queue::{Batch, Work},
     state::delivery::{Event, State, Status},
-    store::{Delivery, Key, Message, Tx, Waits},
+    store::{Delivery, Message, Tx, Waits},
     time::Time,
 };
 
@@ -46,28 +46,16 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
 
     /// Begins turns until the route has `slots` of them running.
     pub fn begin_turns(&mut self, slots: usize) -> Result<()> {
-        let (tx, name) = (self.tx, self.route.name.as_str());
-        let mut free = slots.saturating_sub(self.slots_taken());
-        let mut page = if free > 0 { tx.waiting_deliveries(name, None)? } else { Vec::new() };
-        // Threads with a turn running, or with an older message that has to go first.
-        let mut busy_threads =
-            HashSet::<Key>::from_iter(if page.is_empty() { Vec::new() } else { tx.running_threads(name)? });
-        while let Some(last) = page.last().cloned() {
-            for delivery in page {
-                let thread = tx.thread_of(delivery.message)?;
-                if !busy_threads.insert(thread) || !self.is_due(&delivery)? {
-                    continue;
-                }
-                match self.begin_turn(delivery)? {
-                    Start::Began => free -= 1,
-                    Start::Stopped => drop(busy_threads.remove(&thread)),
-                    Start::Later => {}
-                }
-                if free == 0 {
-                    return Ok(());
-                }
+        let mut last = None;
+        while self.slots_taken() < slots
+            && let Some(delivery) = self.tx.next_waiting(self.route.name.as_str(), last.as_ref())?
+        {
+            if self.tx.is_behind_in_thread(&delivery)? {
+                self.tx.block(&delivery)?;
+            } else if self.is_due(&delivery)? {
+                self.begin_turn(delivery.clone())?;
             }
-            page = tx.waiting_deliveries(name, Some(&last))?;
+            last = Some(delivery);
         }
         Ok(())
     }
@@ -102,15 +90,17 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
         message.is_large() && self.running_here().any(|ticket| ticket.is_large)
     }
 
-    fn begin_turn(&mut self, mut first: Delivery) -> Result<Start> {
+    /// Begins a turn with `first`, unless it has to wait, is held or has ended.
+    fn begin_turn(&mut self, mut first: Delivery) -> Result<()> {
         let message = self.tx.message(first.message)?;
         if self.waits_for_large_mail(&message) {
-            return Ok(Start::Later);
+            return Ok(());
         }
         match self.gate.admit(&first, &message, &self.batch.running)? {
             Admission::Go => {}
-            Admission::Wait => return Ok(Start::Later),
-            Admission::Stop(event) => return self.stop(&mut first, &message, event).map(|()| Start::Stopped),
+            Admission::Wait => return Ok(()),
+            Admission::WaitForRoute => return self.tx.block(&first),
+            Admission::Stop(event) => return self.stop(&mut first, &message, event),
         }
         let mut members = vec![(first, message)];
         if self.route.has_agent() {
@@ -118,12 +108,12 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
             // in its turn.
             let needs_all = members[0].0.turn.is_some() || members[0].0.counters.round > 0;
             if self.add_followers(&mut members)? == Followers::SomeBlocked && needs_all {
-                return Ok(Start::Later);
+                return Ok(());
             }
             let (delivery, newest) = &members[members.len() - 1];
             let wait_until = members[0].1.arrival.unwrap_or_default().min(self.tx.now()) + FOLLOW_UP_WAIT;
             if delivery.turn.is_none() && self.tx.awaits_follow_up(newest)? && !self.batch.is_due(wait_until) {
-                return Ok(Start::Later);
+                return Ok(());
             }
         }
         let newest = &members[members.len() - 1].1;
@@ -142,13 +132,13 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
             tokens: Default::default(),
         };
         self.batch.start(turn.ticket(), (self.endpoint.clone(), turn));
-        Ok(Start::Began)
+        Ok(())
     }
 
     /// Adds the messages that wait right behind the first and belong to its turn. Each is admitted by itself.
     fn add_followers(&mut self, members: &mut Vec<(Delivery, Message)>) -> Result<Followers> {
         let (first, first_message) = members[0].clone();
-        for mut next in self.tx.waiting_behind(&first, first_message.thread, MAX_MESSAGES_PER_TURN - 1)? {
+        for mut next in self.tx.waiting_behind(&first, MAX_MESSAGES_PER_TURN - 1)? {
             let message = self.tx.message(next.message)?;
             // The first attempt fixes which messages are in the turn, so that a retry sends the same ones.
             if next.turn != first.turn {
@@ -158,10 +148,10 @@ impl<'a, W: Work<Ticket = Ticket, Job = (Arc<Endpoint>, Turn)>> Scheduler<'a, W>
                 return Ok(Followers::SomeBlocked);
             }
             match self.gate.admit(&next, &message, &self.batch.running)? {
-                Admission::Go if can_share_a_reply(&first_message, &message) => members.push((next, message)),
-                Admission::Wait if can_share_a_reply(&first_message, &message) => return Ok(Followers::SomeBlocked),
-                Admission::Go | Admission::Wait => break,
                 Admission::Stop(event) => self.stop(&mut next, &message, event)?,
+                _ if !can_share_a_reply(&first_message, &message) => break,
+                Admission::Go => members.push((next, message)),
+                Admission::Wait | Admission::WaitForRoute => return Ok(Followers::SomeBlocked),
             }
         }
         Ok(Followers::Complete)
@@ -179,13 +169,6 @@ enum Followers {
     Complete,
     /// One more could join the turn, once what blocks it has cleared.
     SomeBlocked,
-}
-
-enum Start {
-    Began,
-    /// The delivery was held or has ended, so the next message of its thread may go.
-    Stopped,
-    Later,
 }
 
 /// The detail is left out, since it may quote mail.

@@ -32,19 +32,18 @@ impl Db {
         expected: Expected,
     ) -> Result<Option<CapReached>> {
         let now = self.now();
+        let sender_room = caps.sender_per_hour.saturating_sub(expected.to_correspondent);
+        let mailbox_room = caps.mailbox_per_day.saturating_sub(expected.from_mailbox);
+        if self.replies_since(message.mailbox, now - DAY)? < caps.thread_per_hour.min(sender_room).min(mailbox_room) {
+            return Ok(None);
+        }
         let since = self.thread_standing(message.thread)?.resumed_at.unwrap_or_default().max(now - HOUR);
         if self.thread_replies_since(message.thread, since)? >= caps.thread_per_hour {
             return Ok(Some(CapReached { cap: Hold::ThreadCap, lifts_at: None }));
         }
-        for (cap, whom, room, window) in [
-            (
-                Hold::SenderCap,
-                Some(correspondent),
-                caps.sender_per_hour.saturating_sub(expected.to_correspondent),
-                HOUR,
-            ),
-            (Hold::MailboxCap, None, caps.mailbox_per_day.saturating_sub(expected.from_mailbox), DAY),
-        ] {
+        for (cap, whom, room, window) in
+            [(Hold::SenderCap, Some(correspondent), sender_room, HOUR), (Hold::MailboxCap, None, mailbox_room, DAY)]
+        {
             let oldest =
                 if room == 0 { Some(now) } else { self.nth_reply_at(message.mailbox, whom, now - window, room)? };
             if let Some(oldest) = oldest {
@@ -61,6 +60,12 @@ impl Db {
                    WHERE mailbox = ? AND created_at > ? AND created_at < ? AND counted_for IS NOT NULL
                      AND counted_for = ifnull(?, counted_for) ORDER BY created_at DESC LIMIT 1 OFFSET ?";
         self.value(sql, (mailbox, since, self.counted_until(), whom, nth.saturating_sub(1)))
+    }
+
+    fn replies_since(&self, mailbox: MailboxId, since: Time) -> Result<u32> {
+        let sql = "SELECT count(*) FROM outbox INDEXED BY outbox_counted
+                   WHERE mailbox = ? AND created_at > ? AND counted_for IS NOT NULL";
+        self.count(sql, (mailbox, since))
     }
 
     fn thread_replies_since(&self, thread: Key, since: Time) -> Result<u32> {

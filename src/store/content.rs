@@ -1,16 +1,14 @@
 //! Bodies: the raw message, kept whole, and its place in a thread.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use rusqlite::params;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Db, Derived, Key, Mailbox, Message, Origin, Source, Topic, Tx,
-    column::Json,
-    source::{compress, decompress},
-    threads::Token,
+    Db, Derived, Key, Mailbox, Message, Origin, Source, Topic, Tx, column::Json, search_backlog::When,
+    source::compress, threads::Token,
 };
 use crate::{
     mail::{
@@ -74,7 +72,7 @@ impl Content {
 }
 
 pub struct Body {
-    pub source: Source,
+    pub source: Arc<Source>,
     pub evidence: Evidence,
 }
 
@@ -88,7 +86,7 @@ impl std::ops::Deref for Body {
 impl Db {
     pub fn body(&self, key: Key) -> Result<Option<Body>> {
         let found = self.first("SELECT evidence, raw FROM body WHERE message = ?", [key], |row| {
-            Ok((row.json("evidence")?, decompress(row.bytes("raw")?).map(Source::new)))
+            Ok((row.json("evidence")?, self.latest.open(row.bytes("raw")?)))
         })?;
         found.map(|(evidence, source)| Ok(Body { source: source?, evidence })).transpose()
     }
@@ -102,9 +100,9 @@ impl Db {
     /// Whether the same mail was stored before. A forged copy cannot stand in for a proven one.
     pub fn is_second_copy(&self, message: &Message) -> Result<bool> {
         let sql =
-            "SELECT 1 FROM message this JOIN message other INDEXED BY message_thread ON other.thread = this.thread
-                   WHERE this.key = ? AND other.fingerprint = this.fingerprint AND other.trust = this.trust
-                     AND ifnull(other.arrival, 0) < this.arrival";
+            "SELECT 1 FROM message this CROSS JOIN message other INDEXED BY message_thread ON other.thread = this.thread
+                   WHERE this.key = ? AND this.shares_token AND other.fingerprint = this.fingerprint
+                     AND other.trust = this.trust AND ifnull(other.arrival, 0) < this.arrival";
         let mut is_copy = self.exists(sql, [message.key])?;
         // Anyone can change the headers that a signature leaves out, and with them the fingerprint and the thread.
         for signature in self.evidence(message.key)?.signatures {
@@ -146,7 +144,10 @@ impl Tx {
         match (before.has_body, was_queued) {
             (true, false) => return Ok(None),
             // A reviewer at the provider may have edited it.
-            (true, true) => drop(self.run("DELETE FROM search WHERE rowid = ?", [key])?),
+            (true, true) => {
+                self.run("DELETE FROM body WHERE message = ?", [key])?;
+                self.remove_from_search(key)?;
+            }
             (false, _) => {}
         }
         let trust = trust::judge(summary, evidence, &mailbox.address, mailbox.owner.as_ref());
@@ -161,10 +162,15 @@ impl Tx {
         if !before.is_inbound() {
             self.note_if_sent_elsewhere(&self.message(key)?)?;
         }
+        if arrival.is_some() {
+            self.latest.keep(&content.compressed, &content.derived.source);
+        }
         self.nudge(Topic::Mail);
         Ok((!before.has_body).then_some(key))
     }
 
+    /// For most mail, each statement here must change one row at most and have no `OR REPLACE`. SQLite would otherwise
+    /// set a savepoint, at which the search index writes a segment, and an import would take half as long again.
     pub(super) fn store_content(
         &self,
         mailbox: &Mailbox,
@@ -189,7 +195,7 @@ impl Tx {
                 key
             ],
         )?;
-        let sql = "INSERT OR REPLACE INTO body VALUES (?, ?, ?, ?)";
+        let sql = "INSERT INTO body VALUES (?, ?, ?, ?)";
         self.run(sql, (key, Json(evidence), &content.derived.extract, &content.compressed))?;
         for signature in &evidence.signatures {
             self.run("INSERT OR IGNORE INTO signature VALUES (?, ?)", (signature_digest(mailbox.id, signature), key))?;
@@ -202,6 +208,6 @@ impl Tx {
         let subject = if parsed.subject.is_empty() { &summary.subject } else { &parsed.subject };
         self.apply_labels(mailbox, key, thread, summary, subject)?;
         self.hide_if_coded(key, &content.codes)?;
-        self.index_new(key, summary, &content.derived)
+        self.index_new(key, summary, &content.derived, if arrival.is_some() { When::Later } else { When::Now })
     }
 }

@@ -40,8 +40,7 @@ impl Db {
     }
 
     pub fn thread_standing(&self, thread: Key) -> Result<ThreadStanding> {
-        let sql = "SELECT hold, at FROM message CROSS JOIN thread_mark ON thread_mark.message = key
-                   WHERE thread = ? ORDER BY number DESC";
+        let sql = "SELECT hold, at FROM thread_mark WHERE thread = ? ORDER BY number DESC";
         let standing = self.first(sql, [thread], |row| {
             let (hold, at): (Option<Hold>, Time) = (row.get("hold")?, row.get("at")?);
             Ok(ThreadStanding { hold, resumed_at: hold.is_none().then_some(at) })
@@ -61,8 +60,7 @@ impl Db {
 
     /// The threads that the owner has paused, newest first.
     pub fn paused_threads(&self) -> Result<Vec<Key>> {
-        let sql = "SELECT DISTINCT thread FROM thread_mark CROSS JOIN message ON key = thread_mark.message
-                   WHERE hold = ? ORDER BY thread DESC";
+        let sql = "SELECT DISTINCT thread FROM thread_mark WHERE hold = ? ORDER BY thread DESC";
         let mut paused = Vec::new();
         for thread in self.values(sql, [Hold::Paused])? {
             if self.thread_standing(thread)?.hold == Some(Hold::Paused) {
@@ -118,20 +116,19 @@ impl Tx {
     }
 
     fn mark_thread(&self, key: Key, hold: Option<Hold>) -> Result<()> {
-        self.dismiss_thread_hold(self.thread_of(key)?)?;
+        let thread = self.thread_of(key)?;
+        self.dismiss_thread_hold(thread)?;
         let is_shown = hold.is_some_and(|hold| hold != Hold::Paused);
         if is_shown {
             self.nudge(Topic::Pending);
         }
-        let sql = "INSERT INTO thread_mark (message, hold, at, is_shown) VALUES (?, ?, ?, ?)";
-        self.run(sql, (key, hold, self.now(), is_shown)).map(drop)
+        let sql = "INSERT INTO thread_mark (message, thread, hold, at, is_shown) VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, (key, thread, hold, self.now(), is_shown)).map(drop)
     }
 
     /// Takes a thread's hold out of the pending list. The thread stays held.
     pub fn dismiss_thread_hold(&self, thread: Key) -> Result<()> {
-        let sql = "UPDATE thread_mark INDEXED BY thread_mark_shown SET is_shown = 0
-                   WHERE is_shown AND (SELECT thread FROM message WHERE key = thread_mark.message) = ?";
-        self.run(sql, [thread]).map(drop)
+        self.run("UPDATE thread_mark SET is_shown = 0 WHERE is_shown AND thread = ?", [thread]).map(drop)
     }
 
     /// Allows a sender from now on. Their held mail is checked again, and goes on if that was all that held it.
@@ -142,11 +139,11 @@ impl Tx {
 
     /// Undoes `always_allow`, and every introduction to a thread so far. Returns whether there was anything to undo.
     pub fn forget_sender(&self, address: &Address) -> Result<bool> {
-        let was_heard = self.run("DELETE FROM allowed_sender WHERE address = ?", [address])? > 0
+        let has_written = self.run("DELETE FROM allowed_sender WHERE address = ?", [address])? > 0
             || self.has_mail_from(address, self.forgotten_at(address)?)?;
-        if was_heard {
+        if has_written {
             self.run("INSERT OR REPLACE INTO forgotten_sender VALUES (?, ?)", (address, self.now()))?;
         }
-        Ok(was_heard)
+        Ok(has_written)
     }
 }

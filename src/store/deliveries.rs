@@ -22,6 +22,7 @@ use crate::{
 pub struct Delivery {
     pub message: Key,
     pub route: String,
+    pub thread: Key,
     /// The message's `created_at`, by which the queue is ordered.
     pub mail_at: Time,
     /// The route's place among those that may answer the message; `None` if it never answers.
@@ -68,6 +69,7 @@ fn from_row(row: &Row) -> Mapped<Delivery> {
     Ok(Delivery {
         message: row.get("message")?,
         route: row.get("route")?,
+        thread: row.get("thread")?,
         mail_at: row.get("mail_at")?,
         rank: row.get("rank")?,
         turn: row.get("turn")?,
@@ -127,28 +129,10 @@ impl Db {
         Ok(self.select_deliveries("delivery WHERE message = ? AND route = ?", (key, route))?.pop())
     }
 
-    /// The next few of a route's waiting deliveries, oldest first.
-    pub fn waiting_deliveries(&self, route: &str, after: Option<&Delivery>) -> Result<Vec<Delivery>> {
-        let (mail_at, key) = after.map_or((Time(i64::MIN), Key(0)), |last| (last.mail_at, last.message));
-        let sql =
-            "delivery INDEXED BY delivery_queue WHERE state = 'waiting' AND route = ? AND (mail_at, message) > (?, ?)
-                   ORDER BY mail_at, message LIMIT 16";
-        self.select_deliveries(sql, (route, mail_at, key))
-    }
-
-    /// Up to `limit` deliveries that wait behind `first` in its thread and on its route, oldest first.
-    pub fn waiting_behind(&self, first: &Delivery, thread: Key, limit: u32) -> Result<Vec<Delivery>> {
-        let sql = "message INDEXED BY message_thread CROSS JOIN delivery ON delivery.message = key AND route = ?1
-                   WHERE thread = ?2 AND key >= ?3 AND +state = 'waiting' AND (mail_at, key) > (?4, ?5)
-                   ORDER BY mail_at, key LIMIT ?6";
-        let params = (&first.route, thread, Key::at(first.mail_at), first.mail_at, first.message, limit);
-        self.select_deliveries(sql, params)
-    }
-
     /// All messages in this delivery's turn, including its own. Oldest first.
     pub fn turn_of(&self, delivery: &Delivery) -> Result<Vec<Key>> {
         let sql = "SELECT key FROM message CROSS JOIN delivery ON delivery.message = key AND route = ?1
-                   WHERE thread = ?2 AND (turn = ?3 OR key = ?4) ORDER BY key";
+                   WHERE message.thread = ?2 AND (turn = ?3 OR key = ?4) ORDER BY key";
         self.values(sql, (&delivery.route, self.thread_of(delivery.message)?, delivery.turn, delivery.message))
     }
 
@@ -158,13 +142,6 @@ impl Db {
 
     pub fn running_count(&self) -> Result<u32> {
         self.count("SELECT count(*) FROM delivery INDEXED BY delivery_queue WHERE state = 'running'", [])
-    }
-
-    /// The threads in which the route has a turn running.
-    pub fn running_threads(&self, route: &str) -> Result<Vec<Key>> {
-        let sql = "SELECT thread FROM delivery INDEXED BY delivery_queue CROSS JOIN message ON key = delivery.message
-                   WHERE state = 'running' AND route = ?";
-        self.values(sql, [route])
     }
 
     pub fn parked_deliveries(&self) -> Result<Vec<Delivery>> {
@@ -182,7 +159,7 @@ impl Db {
     }
 
     pub fn open_deliveries_in(&self, thread: Key) -> Result<Vec<Delivery>> {
-        let sql = "message CROSS JOIN delivery ON delivery.message = key WHERE thread = ? AND state != 'ended'";
+        let sql = "message CROSS JOIN delivery ON delivery.message = key WHERE message.thread = ? AND state != 'ended'";
         self.select_deliveries(sql, [thread])
     }
 
@@ -229,11 +206,10 @@ impl Tx {
 
     fn insert_delivery(&self, message: &Message, route: &Route, routes: &[Arc<Route>]) -> Result<()> {
         let rank = (0u32..).zip(routes).find(|(_, other)| other.name == route.name && route.replies());
-        let sql =
-            "INSERT OR IGNORE INTO delivery (message, route, mail_at, rank, state) VALUES (?, ?, ?, ?, 'waiting')";
+        let sql = "INSERT OR IGNORE INTO delivery (message, route, rank, mail_at, thread, state)
+                   SELECT key, ?2, ?3, created_at, thread, 'waiting' FROM message WHERE key = ?1";
         self.nudge(Topic::Deliveries);
-        self.run(sql, (message.key, route.name.as_str(), message.summary.created_at, rank.map(|(rank, _)| rank)))
-            .map(drop)
+        self.run(sql, (message.key, route.name.as_str(), rank.map(|(rank, _)| rank))).map(drop)
     }
 
     /// Moves a delivery on. `delivery` must have been read in this transaction. Fails with [`InvalidTransition`] if the
@@ -248,7 +224,7 @@ impl Tx {
         self.run(
             "UPDATE delivery SET turn = :turn, state = :state, reason = :reason, detail = :detail, due_at = :due_at,
                                  has_replied = :has_replied, attempts = :attempts, round = :round, approved = :approved,
-                                 noticed = 0, mailed = 0
+                                 noticed = 0, mailed = 0, is_blocked = 0
              WHERE message = :message AND route = :route",
             named_params! {
                 ":turn": delivery.turn,
@@ -274,7 +250,7 @@ impl Tx {
             self.withdraw_drafts(delivery.message, Rejection::HandOverEnded)?;
         }
         if !delivery.state.is_running() {
-            // Later mail of the thread, or a later route, may have been waiting for this delivery.
+            self.unblock_after(delivery)?;
             self.nudge(Topic::Deliveries);
         }
         if delivery.state.waits_for_a_person() {

@@ -63,15 +63,15 @@ impl Db {
                      AND ((failures = 0 AND NOT (:is_listed AND urgency = 1)) OR :lacks_parent OR thread = :thread
                           OR instr(:subject, subject) OR instr(subject, :subject))";
         let params = named_params! {
-                   ":mailbox": mailbox.id,
-                   ":before": Key::at(message.summary.created_at + Key::DRIFT),
-                   ":patience": PATIENCE,
-        ":is_listed": is_listed,
-                   ":created_at": message.summary.created_at,
-                   ":lacks_parent": message.is_reply && !self.holds_parent(message.key)?,
-                   ":thread": message.thread,
-                   ":subject": message.summary.subject,
-               };
+            ":mailbox": mailbox.id,
+            ":before": Key::at(message.summary.created_at + Key::DRIFT),
+            ":patience": PATIENCE,
+            ":is_listed": is_listed,
+            ":created_at": message.summary.created_at,
+            ":lacks_parent": message.is_reply && !self.holds_parent(message.key)?,
+            ":thread": message.thread,
+            ":subject": message.summary.subject,
+        };
         Ok(!mailbox.has_listed_before(message) || self.exists(sql, params)?)
     }
 

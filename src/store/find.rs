@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rusqlite::{ErrorCode, params_from_iter, types::Value};
 
 use super::{
@@ -99,6 +99,8 @@ impl Db {
     }
 
     fn find_keys_within(&self, selection: &Selection, patience: Duration) -> Result<Vec<Key>> {
+        let misses_mail = selection.query.all.iter().any(Clause::has_text) && self.has_search_backlog()?;
+        ensure!(!misses_mail, "a search for words must go through `Store::search`");
         // A waiting caller looks only at a few new messages, so each is checked against the text index in turn.
         let (text, others) = match selection.order {
             Order::Arrival(_) | Order::LastArrival(_) => (None, selection.query.all.iter().collect()),
@@ -174,7 +176,9 @@ fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (Strin
     if selection.inbox_only {
         let skips_inbox =
             "SELECT 1 FROM label CROSS JOIN label_setting USING (name) WHERE message = m.key AND skip_inbox";
-        tests.push(format!("NOT EXISTS ({skips_inbox})"));
+        // SQLite asks the first question only once, which spares most mirrors the second for each row.
+        tests
+            .push(format!("(NOT EXISTS (SELECT 1 FROM label_setting WHERE skip_inbox) OR NOT EXISTS ({skips_inbox}))"));
     }
     tests.extend(match selection.order {
         Order::Newest(Some(before)) => Some(format!("{key} < {}", sql.bind(before.0))),

@@ -2,7 +2,7 @@
 //!
 //! The raw message is kept, so all of this is rebuilt in the background when the rules that derive it change.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use rusqlite::named_params;
@@ -10,6 +10,7 @@ use rusqlite::named_params;
 use super::{
     Db, Key, Message, Source, Topic, Tx,
     column::digest,
+    search_backlog::When,
     source::{compress, decompress},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
     mail::{
         Summary,
         fold::fold,
-        parsed::{Context, Parent, ParsedMail, Party},
+        parsed::{self, Context, Parent, ParsedMail, Party},
         plain::{one_line, window},
         query::Query,
     },
@@ -36,12 +37,12 @@ const REBUILD_STEP: (u32, u64) = (200, 2 << 20);
 
 /// The part of indexing that is done before the write. Comparing a quote with its parent happens in the write.
 pub struct Derived {
-    pub(super) source: Source,
+    pub(super) source: Arc<Source>,
     pub(super) extract: Option<Vec<u8>>,
 }
 
 impl Derived {
-    pub fn of(source: Source) -> Result<Derived> {
+    pub fn of(source: Arc<Source>) -> Result<Derived> {
         let extract = source.extract().map(|text| compress(text.as_bytes())).transpose()?;
         Ok(Derived { source, extract })
     }
@@ -108,7 +109,7 @@ impl Db {
     pub fn snippet(&self, key: Key, query: &Query) -> Result<Option<String>> {
         let own = match self.value::<Vec<u8>>("SELECT extract FROM body WHERE message = ?", [key])? {
             Some(extract) => query.snippet(std::str::from_utf8(&decompress(&extract)?)?),
-            None => self.body(key)?.and_then(|body| query.snippet(body.parsed().text.trimmed(false))),
+            None => self.body(key)?.and_then(|body| query.snippet(&parsed::whole_text(&body.raw))),
         };
         match own {
             Some(snippet) => Ok(Some(snippet)),
@@ -153,8 +154,8 @@ impl Tx {
         self.run("UPDATE text_rules SET rebuild_before = ?", [step.last().map(|(key, _)| *key)]).map(drop)
     }
 
-    pub(super) fn index_new(&self, key: Key, summary: &Summary, derived: &Derived) -> Result<()> {
-        self.index(key, summary, derived, "")?;
+    pub(super) fn index_new(&self, key: Key, summary: &Summary, derived: &Derived, when: When) -> Result<()> {
+        self.index(key, summary, derived, "", when)?;
         self.queue_files(key, derived.source.parsed())
     }
 
@@ -162,13 +163,13 @@ impl Tx {
     pub fn reindex(&self, key: Key, derived: &Derived) -> Result<()> {
         let Some(message) = self.message_if_kept(key)? else { return Ok(()) };
         let files: Vec<_> = self.file_texts(key)?.into_iter().flatten().map(|file| file.text).collect();
-        self.run("DELETE FROM search WHERE rowid = ?", [key])?;
+        self.remove_from_search(key)?;
         self.run("UPDATE body SET extract = ?1 WHERE message = ?2 AND extract IS NOT ?1", (&derived.extract, key))?;
         let subject = &derived.source.parsed().subject;
         if !subject.is_empty() && *subject != message.summary.subject {
             self.queue_trigrams(key)?;
         }
-        self.index(key, &message.summary, derived, &for_index(&files.join("\n\n")))
+        self.index(key, &message.summary, derived, &for_index(&files.join("\n\n")), When::Now)
     }
 
     fn queue_files(&self, key: Key, parsed: &ParsedMail) -> Result<()> {
@@ -178,7 +179,7 @@ impl Tx {
         Ok(())
     }
 
-    fn index(&self, key: Key, summary: &Summary, derived: &Derived, file_text: &str) -> Result<()> {
+    fn index(&self, key: Key, summary: &Summary, derived: &Derived, file_text: &str, when: When) -> Result<()> {
         let parsed = derived.source.parsed();
         let subject = if parsed.subject.is_empty() { &summary.subject } else { &parsed.subject };
         let form_or_group = parsed.automation.as_ref().filter(|it| it.may_be_from_a_person());
@@ -207,11 +208,11 @@ impl Tx {
         let files: Vec<_> = parsed.attachments.iter().filter_map(|file| file.filename.as_deref()).collect();
         let sender = names_and_addresses(&parsed.from, &summary.header_from);
         let recipients = names_and_addresses(parsed.to.iter().chain(&parsed.cc), summary.recipients());
-        self.run(
-            "INSERT INTO search (rowid, subject, sender, recipients, files, text) VALUES (?, ?, ?, ?, ?, ?)",
-            (key, fold(subject), fold(&sender), fold(&recipients), fold(&files.join("\n")), text),
+        self.add_to_search(
+            key,
+            [&fold(subject), &fold(&sender), &fold(&recipients), &fold(&files.join("\n")), &text],
+            when,
         )
-        .map(drop)
     }
 }
 

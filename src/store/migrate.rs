@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/4-owner.sql"),
     include_str!("../../migrations/5-folders.sql"),
     include_str!("../../migrations/6-tools.sql"),
+    include_str!("../../migrations/7-load.sql"),
 ];
 
 pub const VERSION: i64 = 1 + MIGRATIONS.len() as i64;

@@ -11,6 +11,7 @@ mod column;
 mod content;
 mod controls;
 mod deliveries;
+mod delivery_order;
 mod drafts;
 mod failure;
 mod fetches;
@@ -38,6 +39,7 @@ mod pending;
 mod replies;
 mod report;
 mod row;
+mod search_backlog;
 mod shown;
 mod source;
 mod stale_drafts;
@@ -86,6 +88,7 @@ pub use report::{DraftCounts, Fate, MailFate, ModelUse, TurnCost};
 use row::Row;
 use rusqlite::{Connection, OptionalExtension, Params};
 pub use shown::{Sender, Sighting};
+use source::Latest;
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
 pub use upkeep::Prunable;
@@ -128,12 +131,14 @@ struct Shared {
     topics: Topics,
     monitor: failure::Monitor,
     clock: Clock,
+    latest: Arc<Latest>,
     waits: Waits,
 }
 
 impl Store {
     pub fn open(path: &Path, health: Health, clock: Clock) -> Result<Store> {
-        let db = Db { connection: open::for_writing(path)?, clock: clock.clone() };
+        let latest = Arc::<Latest>::default();
+        let db = Db { connection: open::for_writing(path)?, clock: clock.clone(), latest: latest.clone() };
         let topics = Topics::default();
         let monitor = failure::Monitor::new(health);
         let writer = writer::spawn(db, topics.clone(), monitor.clone())?;
@@ -146,6 +151,7 @@ impl Store {
             topics,
             monitor,
             clock,
+            latest,
             waits: Waits::default(),
         })))
     }
@@ -183,7 +189,11 @@ impl Store {
             let idle = shared.idle_readers.lock().pop();
             let db = match idle {
                 Some(db) => db,
-                None => Db { connection: open::for_reading(&shared.path)?, clock: shared.clock.clone() },
+                None => Db {
+                    connection: open::for_reading(&shared.path)?,
+                    clock: shared.clock.clone(),
+                    latest: shared.latest.clone(),
+                },
             };
             db.run("BEGIN", [])?;
             let result = query(&db);
@@ -235,6 +245,7 @@ impl Store {
 pub struct Db {
     connection: Connection,
     clock: Clock,
+    latest: Arc<Latest>,
 }
 
 /// A connection inside a write transaction.

@@ -15,6 +15,8 @@ use super::{
     migrate::{self, SCHEMA, VERSION},
 };
 
+/// The journal is copied into the main file when it has grown to this size.
+const WAL_BYTES: i64 = 8 << 20;
 const APPLICATION_ID: i64 = 0x7273_7465;
 
 pub fn for_writing(path: &Path) -> Result<Connection> {
@@ -24,13 +26,16 @@ pub fn for_writing(path: &Path) -> Result<Connection> {
         let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         let format = format_of(&connection)?;
         if format.is_none() {
-            connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")?;
+            // A commit writes whole pages, and one mail changes some twenty of them. Small pages spare an SD card.
+            connection.execute_batch("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL")?;
         }
         // `fullfsync` is what makes a commit durable on macOS.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8000",
         )?;
+        let page: i64 = connection.query_row("PRAGMA page_size", [], |row| row.get(0))?;
+        connection.pragma_update(None, "wal_autocheckpoint", WAL_BYTES / page)?;
         match format {
             None => connection.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT"))?,
             Some(format) => migrate::upgrade(&mut connection, format)?,

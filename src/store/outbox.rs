@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Must match the `WHERE` clause of the partial index `outbox_open`, or SQLite would not use the index.
-const IS_OPEN: &str = "state NOT IN ('sent', 'rejected')";
+pub(super) const IS_OPEN: &str = "state NOT IN ('sent', 'rejected')";
 /// A server that files sent mail itself gets this long to do so, before we look and file our own copy.
 const FILING_DELAY: std::time::Duration = std::time::Duration::from_secs(1);
 

@@ -27,7 +27,8 @@ impl Tx {
     /// If the owner wrote this newly mirrored message with another mail program, withdraws the drafts and closes the
     /// deliveries that it replaces.
     pub(super) fn note_if_from_owner(&self, message: &Message) -> Result<()> {
-        if message.automated || !message.continues_a_thread() || !self.is_by_owner(message)? {
+        let is_only_to_mailbox = message.summary.others_addressed(&message.address).is_empty();
+        if message.automated || is_only_to_mailbox || !message.continues_a_thread() || !self.is_by_owner(message)? {
             return Ok(());
         }
         // Mail that is on its way to the agent is closed only by a reply to its sender. An owner who has that sender

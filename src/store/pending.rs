@@ -40,9 +40,8 @@ pub enum Told {
 const SENDS: &str = "outbox WHERE state NOT IN ('sent', 'rejected') AND state != 'queued'";
 const FETCHES: &str = "fetch WHERE problem IS NOT NULL";
 const THREADS: &str = "thread_mark INDEXED BY thread_mark_shown WHERE is_shown AND NOT EXISTS (
-    SELECT 1 FROM message this CROSS JOIN message other INDEXED BY message_thread ON other.thread = this.thread
-                  CROSS JOIN delivery ON delivery.message = other.key
-    WHERE this.key = thread_mark.message AND state = 'held' AND reason = hold)";
+    SELECT 1 FROM message INDEXED BY message_thread CROSS JOIN delivery ON delivery.message = key
+    WHERE message.thread = thread_mark.thread AND state = 'held' AND reason = hold)";
 
 impl Db {
     /// Sends, then mail that failed or has no answer, then held threads, held mail and unfetchable mail.

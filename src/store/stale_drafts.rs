@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Db, Delivery, Key, Message, OutboxEntry, Tx};
+use super::{Db, Delivery, Key, Message, OutboxEntry, Tx, outbox::IS_OPEN};
 use crate::{
     mail::trust::Trust,
     state::{
@@ -35,10 +35,10 @@ impl Db {
     }
 
     pub(super) fn drafts_in(&self, thread: Key) -> Result<Vec<OutboxEntry>> {
-        self.select_sends(
-            "parent IN (SELECT key FROM message WHERE thread = ?) AND +state = 'review' AND is_reply",
-            [thread],
-        )
+        let condition = format!(
+            "{IS_OPEN} AND state = 'review' AND is_reply AND (SELECT thread FROM message WHERE message.key = parent) = ?"
+        );
+        self.select_sends(&condition, [thread])
     }
 
     /// The drafts that answered this message, and were withdrawn for newer mail.

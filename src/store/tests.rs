@@ -89,3 +89,19 @@ async fn a_count_that_takes_too_long_is_left_out() {
     let count = move |db: &Db| Ok([db.count_within(&all, std::time::Duration::ZERO)?, db.count_within(&all, HOUR)?]);
     assert_eq!(store.read(count).await.unwrap(), [None, Some(5000)]);
 }
+
+#[tokio::test]
+async fn an_import_of_threaded_mail_writes_one_segment_of_the_search_index() {
+    let store = TestStore::open();
+    let mailbox = store.synced_mailbox().await;
+    let import = move |tx: &Tx| {
+        for number in 0..3 {
+            let raw = format!("Date: 1 Jan 2020 0{number}:00 +0000\nMessage-ID: <{number}@x>\nReferences: <0@x>\n\nHi");
+            let (summary, content) = Content::imported(raw.into(), &mailbox.address, None)?;
+            tx.store_imported(&mailbox, &summary, &content)?;
+        }
+        Ok(())
+    };
+    store.commit(import).await;
+    assert_eq!(store.commit(|tx| tx.count("SELECT count(DISTINCT segid) FROM search_idx", [])).await, 1);
+}

@@ -87,8 +87,8 @@ impl Db {
     /// The mailbox's sent mail that answers `parent`, whether we or another client sent it.
     pub fn sent_replies(&self, parent: Key) -> Result<Vec<Message>> {
         let sql = "SELECT reply.key FROM message parent
-                   JOIN message reply INDEXED BY message_thread ON reply.thread = parent.thread
-                   WHERE parent.key = ? AND reply.outbound AND NOT reply.is_private AND reply.parent_token = parent.token
+                   JOIN message reply INDEXED BY message_sent_reply ON reply.parent_token = parent.token
+                   WHERE parent.key = ? AND reply.outbound AND NOT reply.is_private
                      -- Two messages can bear one Message-ID.
                      AND reply.created_at > parent.created_at
                      AND NOT EXISTS (SELECT 1 FROM outbox WHERE provider_id = reply.id
@@ -138,12 +138,27 @@ impl Tx {
             let linked = self.linked_thread(token)?;
             if let Some(other) = linked {
                 thread = self.merge_threads(thread, other)?;
+                if is_own {
+                    self.note_shared_token(key, token)?;
+                }
             }
             if is_own || linked.is_none() {
                 self.run("INSERT OR REPLACE INTO link VALUES (?, ?)", (token.0, key))?;
             }
         }
         Ok(thread)
+    }
+
+    /// If another message bears the same Message-ID as this one, marks both.
+    fn note_shared_token(&self, key: Key, token: Token) -> Result<()> {
+        let sql = "SELECT key FROM link JOIN message ON key = link.message
+                   WHERE link.token = ?1 AND message.token = ?1 AND key != ?2";
+        if let Some(other) = self.value::<Key>(sql, (token.0, key))? {
+            for key in [key, other] {
+                self.run("UPDATE message SET shares_token = 1 WHERE key = ?", [key])?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the merged thread. A thread of one message joins the other, so a long thread is not rewritten each time.
@@ -153,7 +168,16 @@ impl Tx {
         }
         let is_alone = !self.exists("SELECT 1 FROM message WHERE thread = ? LIMIT 1 OFFSET 1", [ours])?;
         let (kept, dropped) = if is_alone { (other, ours) } else { (ours, other) };
-        self.run("UPDATE message SET thread = ? WHERE thread = ?", (kept, dropped))?;
+        // One row at a time, for the reason given at `store_content`.
+        for key in self.values::<Key>("SELECT key FROM message WHERE thread = ?", [dropped])? {
+            self.run("UPDATE message SET thread = ? WHERE key = ?", (kept, key))?;
+            for route in self.values::<String>("SELECT route FROM delivery WHERE message = ?", [key])? {
+                self.run("UPDATE delivery SET thread = ? WHERE message = ? AND route = ?", (kept, key, route))?;
+            }
+        }
+        for number in self.values::<i64>("SELECT number FROM thread_mark WHERE thread = ?", [dropped])? {
+            self.run("UPDATE thread_mark SET thread = ? WHERE number = ?", (kept, number))?;
+        }
         self.nudge(Topic::Mail);
         Ok(kept)
     }

@@ -1,4 +1,4 @@
-//! Work on the database as a whole: making everything due, retention and backups.
+//! Work on the database as a whole: making everything due, retention and merging the indexes.
 
 use anyhow::Result;
 
@@ -79,10 +79,10 @@ impl Tx {
                 break;
             }
             keys.push(key);
+            self.remove_from_search(key)?;
             for sql in [
                 "INSERT OR IGNORE INTO pruned SELECT mailbox, id FROM message WHERE key = ? AND origin != 'imported'",
                 "UPDATE mailbox SET messages = messages - 1 WHERE id = (SELECT mailbox FROM message WHERE key = ?)",
-                "DELETE FROM search WHERE rowid = ?",
                 "DELETE FROM gram WHERE rowid = ?",
                 // Foreign keys remove the rest.
                 "DELETE FROM message WHERE key = ?",

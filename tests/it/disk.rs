@@ -43,6 +43,7 @@ fn a_full_disk_delays_mail_and_acknowledges_nothing() {
     let refused = world.mcp().refused("send_message", json!({"to": OWNER, "subject": "Refused", "text": "x"}));
     assert!(refused["retryable"] == true && refused["message"].as_str().unwrap().contains("cannot write"), "{refused}");
     assert_eq!(world.json(&["show", &answered])["text"], "Well?");
+    assert_eq!(each(&world.json(&["search", "well"])["messages"], "id"), [&answered]);
     assert!(world.sandbox.sent().is_empty());
 
     daemon.limit("--fsize=unlimited:");

@@ -63,3 +63,37 @@ fn a_backup_needs_no_daemon() {
     let copy = rusqlite::Connection::open(world.path("copy.db")).unwrap();
     assert_eq!(copy.query_row("SELECT subject FROM message", [], |row| row.get::<_, String>(0)).unwrap(), "Kept");
 }
+
+#[test]
+fn a_backlog_drains_in_order_through_two_routes_although_its_threads_merge() {
+    let mut world = World::new();
+    world.configure(&(world.route("one", "/v1/responses", "") + &world.route("two", "/v1/responses", "")));
+    world.start();
+    world.ok(&["pause", "one"]);
+    let headers: [&[&str]; 5] = [
+        &["Message-ID: <a@test>"],
+        &["Message-ID: <b@test>"],
+        &["References: <a@test>"],
+        &["References: <b@test>"],
+        &["References: <a@test> <b@test>"],
+    ];
+    for (number, headers) in headers.into_iter().enumerate() {
+        world.receive(raw_mail(OWNER, headers, &format!("Part {number}.")));
+    }
+    world.ok(&["resume", "one"]);
+    until("both routes", || world.status()["routes"][1]["waiting"] == 0);
+    let prompt = world.agent.request(0).latest().to_owned();
+    assert!((0..5).map(|n| prompt.find(&format!("Part {n}.")).unwrap()).is_sorted());
+    assert_eq!((world.agent.count(), world.sent(1).len()), (1, 1));
+}
+
+#[test]
+fn a_search_finds_each_mail_as_soon_as_it_is_stored() {
+    let world = World::running();
+    let ids: Vec<_> = (0..40).map(|n| world.receive(mail(OWNER, "Hello", &format!("kiln number{n}")))).collect();
+    let found =
+        |query: &str| world.mcp().call("search_messages", json!({"query": query, "limit": 100}))["total"].take();
+    assert_eq!([found("kiln"), found("number0"), found("-number39")], [40, 1, 39]);
+    world.receive(mail(OWNER, "Hello", "kiln"));
+    assert_eq!(found("kiln"), ids.len() + 1);
+}

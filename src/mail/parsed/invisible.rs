@@ -47,11 +47,17 @@ pub fn line(text: &str, findings: &mut Findings) -> String {
 }
 
 fn next_invisible(text: &str) -> Option<(usize, char)> {
-    let is_plain = |b: &u8| matches!(b, b' '..=b'~' | b'\n' | b'\t');
-    let blocks = text.as_bytes().as_chunks::<8>().0.iter();
-    let skipped = 8 * blocks.take_while(|block| is_printable_ascii(block) || block.iter().all(is_plain)).count();
-    let start = skipped + text.as_bytes()[skipped..].iter().position(|b| !is_plain(b))?;
-    text[start..].char_indices().find(|&(_, c)| is_invisible(c)).map(|(at, c)| (start + at, c))
+    let mut at = 0;
+    loop {
+        let blocks = text.as_bytes()[at..].as_chunks::<8>().0.iter();
+        at += 8 * blocks.take_while(|block| is_printable_ascii(block)).count();
+        at += text.as_bytes()[at..].iter().position(|byte| !matches!(byte, b' '..=b'~'))?;
+        let c = text[at..].chars().next()?;
+        if is_invisible(c) {
+            return Some((at, c));
+        }
+        at += c.len_utf8();
+    }
 }
 
 /// Whether all eight bytes are from 0x20 to 0x7e, tested at once because every byte of text passes through here.

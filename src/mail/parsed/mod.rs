@@ -59,6 +59,8 @@ pub struct ParsedMail {
     pub unreadable: Option<Unreadable>,
     /// Text that a person would not have seen was removed.
     pub hidden_text: bool,
+    /// Reading the text took parsing HTML.
+    pub has_html: bool,
     pub flaw: Option<Flaw>,
 }
 
@@ -159,6 +161,7 @@ fn parse(raw: &[u8]) -> ParsedMail {
         message_id: headers.ids("message-id").into_iter().next(),
         unreadable: unreadable::find(&message, text.whole(), !attachments.is_empty(), findings),
         hidden_text: findings.hidden_text,
+        has_html: findings.html_work > 0,
         flaw: findings.flaw,
         automation: None,
         subject,
@@ -171,6 +174,16 @@ fn parse(raw: &[u8]) -> ParsedMail {
         attachments,
     };
     ParsedMail { automation: automation::find(&message, &mail), ..mail }
+}
+
+/// The whole text that [`read`] gives, without the work on headers and quoted history.
+pub fn whole_text(raw: &[u8]) -> String {
+    let read = || {
+        let findings = &mut Findings::default();
+        let passages = body::passages(&Part::message(raw, &Buffers::new(), findings), findings);
+        passages.into_iter().map(|passage| passage.text).reduce(|all, next| all + text::PASSAGE_SEPARATOR + &next)
+    };
+    catch_unwind(read).ok().flatten().unwrap_or_default()
 }
 
 /// The HTML body, decoded but not sanitised.

@@ -8,7 +8,7 @@ use super::body::Passage;
 use super::history::{Depth, History, Role};
 use crate::mail::Address;
 
-const PASSAGE_SEPARATOR: &str = "\n\n";
+pub(super) const PASSAGE_SEPARATOR: &str = "\n\n";
 
 #[derive(Debug, Clone, Default)]
 pub struct Text {

@@ -116,6 +116,15 @@ impl From<Clause> for Query {
 }
 
 impl Clause {
+    /// Whether it needs the search index.
+    pub fn has_text(&self) -> bool {
+        match self {
+            Self::Term(term) => matches!(term, Term::Text { .. }),
+            Self::Not(inner) => inner.has_text(),
+            Self::Any(members) | Self::All(members) => members.iter().any(Self::has_text),
+        }
+    }
+
     fn negated(self) -> Self {
         match self {
             Self::Not(clause) => *clause,

@@ -279,9 +279,10 @@ async fn search(call: Call, input: Search) -> Result<Messages<FullOrBrief<Listed
         Some(Ranking::Relevance) => Order::Relevance { skip: cursor.unwrap_or(0).try_into().unwrap_or(u32::MAX / 2) },
         _ => Order::Newest(cursor.map(Key)),
     };
-    let read = call.read(move |call, db| {
+    let store = call.store.clone();
+    let read = store.search(move |db| {
         let selection = Selection::new(scope.ids(db)?, query.all.clone(), order, limit);
-        page(call, db, call.size_budget(), selection, &input.paging, Some(&query))
+        page(&call, db, call.size_budget(), selection, &input.paging, Some(&query))
     });
     read.await
 }

@@ -21,7 +21,7 @@ use crate::{
         query::{Clause, Term},
     },
     state::{delivery::Event, reasons::Ending},
-    store::{Delivery, Offer, Topic},
+    store::{Db, Delivery, Offer, Topic},
     time::{HOUR, Time},
     tools::{
         Call, Effect, Tool, ToolError,
@@ -127,19 +127,20 @@ async fn wait(call: Call, input: Wait) -> Result<Waited> {
     let (mut news, began_at) = (call.store.watch(Topic::Mail), call.store.now());
     let deadline = Instant::now() + Duration::from_secs_f64(seconds);
     let repeats_from = deadline.min(Instant::now() + BEFORE_REPEATING);
-    let (mut has_waited, mut awaited) = (false, None);
+    let (has_text, mut has_waited, mut awaited) = (watch.wanted.iter().any(Clause::has_text), false, None);
     loop {
         let now = Instant::now();
-        let look = call.read(move |call, db| {
+        let store = call.store.clone();
+        let look = move |db: &Db| {
             let offers = || {
-                let mut offers = call.store.waits().maybe_lost(db.now());
+                let mut offers = store.waits().maybe_lost(db.now());
                 offers.retain(|offer| now >= repeats_from || offer.at >= began_at);
                 offers
             };
             Ok((watch.look(db, offers)?, watch))
-        });
+        };
         let found;
-        (found, watch) = look.await?;
+        (found, watch) = if has_text { call.store.search(look).await? } else { call.store.read(look).await? };
         let failed = |send| Waited::new(WaitStatus::SendFailed, Some(send), &watch);
         let note = match found {
             Found::Mail(found) => {
