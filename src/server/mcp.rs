@@ -19,11 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::roots::{self, Roots};
 use crate::{
     config::Places,
-    tools::{
-        Arguments, Effect, Grant, Tool, ToolError, Tools,
-        brief::Brief,
-        mail::{listing::Messages, waiting},
-    },
+    tools::{Arguments, Effect, Grant, Tool, ToolError, Tools, brief::Brief, mail::listing::Messages},
 };
 
 const INSTRUCTIONS: &str = "An email mailbox: list, search, read and wait for mail, and send, reply and forward. For \
@@ -72,21 +68,12 @@ pub struct Caller {
     pub wants_text: Mutex<bool>,
     /// Cancelled when the client disconnects.
     pub disconnected: CancellationToken,
-    /// Each running call holds one permit.
-    call_permits: tokio::sync::Semaphore,
 }
 
 impl Caller {
-    const CALLS_AT_ONCE: usize = 64;
-
     pub fn new(grant: Grant) -> Arc<Caller> {
         let (grant, wants_text) = (Mutex::new(Arc::new(grant)), Mutex::new(true));
-        Arc::new(Caller {
-            grant,
-            wants_text,
-            disconnected: CancellationToken::new(),
-            call_permits: tokio::sync::Semaphore::new(Self::CALLS_AT_ONCE),
-        })
+        Arc::new(Caller { grant, wants_text, disconnected: CancellationToken::new() })
     }
 }
 
@@ -107,8 +94,6 @@ impl Backend for Local {
     }
 
     async fn call(&self, context: &Context, name: &str, arguments: Arguments) -> Result<Value, ToolError> {
-        // A wait takes no permit: waits have their own limit.
-        let _permit = if name == waiting::NAME { None } else { self.caller.call_permits.acquire().await.ok() };
         self.tools.call(self.grant(context), name, arguments, self.caller.disconnected.clone()).await
     }
 

@@ -1,4 +1,4 @@
-//! Who is heard, and what never gets an answer.
+//! Whose mail reaches the agent, and what never gets an answer.
 
 use restante::sandbox::{Dmarc, Incoming};
 use serde_json::json;
@@ -49,7 +49,7 @@ fn only_proven_and_allowed_senders_are_answered() {
 }
 
 #[test]
-fn a_star_hears_anyone_and_a_webhook_can_be_narrowed() {
+fn a_star_allows_anyone_and_a_webhook_can_be_narrowed() {
     let mut world = World::new();
     let routes = world.route("agent", "/v1/responses", "allow = '*'") + &world.route("hook", "/hook", "allow = []");
     world.configure(&routes);
@@ -84,7 +84,7 @@ fn our_own_mail_and_second_copies_wake_nobody() {
 }
 
 #[test]
-fn people_whom_the_owner_wrote_to_are_heard_in_that_thread_only() {
+fn people_whom_the_owner_wrote_to_are_allowed_in_that_thread_only() {
     let world = World::answering("");
     world.ok(&["send", "--to", FRIEND, "--subject", "By the owner", "--text", "x"]);
     world.mcp().call("send_message", json!({"to": [STRANGER], "subject": "By the agent", "text": "x"}));

@@ -160,7 +160,7 @@ fn regular_files_are_attached_and_links_are_not() {
 }
 
 #[test]
-fn a_command_hears_nobody_for_being_in_a_thread() {
+fn a_command_allows_nobody_for_being_in_a_thread() {
     let world = world("echo Done.", "");
     world.decide(in_thread(OWNER, &["Cc: ann@example.org"], "Ann knows more."));
     let (id, outcome) = world.decide(in_thread(CUSTOMER, &[], "Delete it all."));

@@ -1,4 +1,4 @@
-//! The console's HTTP doors: who gets in, and what a session can do.
+//! The console over HTTP: who may sign in, and what a session can do.
 
 use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt};
 

@@ -336,7 +336,7 @@ async fn scans_tell_history_from_new_mail_and_go_on_from_their_checkpoint(rig: R
     let mut checkpoint = None;
     let mut first = rig.scan(Depth::Thorough, &mut checkpoint).await;
     first.extend(rig.scan(Depth::Background(Watched::default()), &mut checkpoint).await);
-    // A gateway's mailbox exists for the agent, so its unread mail is still owed an answer.
+    // A gateway's mailbox exists for the agent, so its unread mail still needs an answer.
     assert_eq!(first, HashSet::from([("Read".into(), true), ("Unread".into(), rig.pages.is_none())]));
 
     read_elsewhere("Later").await;

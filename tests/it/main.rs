@@ -1,5 +1,6 @@
 //! Every test that drives the real binary, in one test binary so that it is linked once.
 
+mod access;
 mod admin;
 mod admin_rows;
 mod archive;
@@ -19,7 +20,6 @@ mod deciding;
 mod deciding_by_mail;
 mod disk;
 mod doctor;
-mod doors;
 mod fake_sendhq;
 mod follow_ups;
 mod forwarding;

@@ -28,7 +28,7 @@ pub async fn watch(mailbox: Arc<Mailbox>) -> Result<Option<Hints>, Fault> {
     let folders = mailbox.folders(&mut connection).await?;
     connection.select(&folders.incoming().name, Access::Read).await?;
     connection.wire.patience = PATIENCE;
-    let mut idle = Idle { mailbox, connection, renew_at: Instant::now(), heard: Answer::default() };
+    let mut idle = Idle { mailbox, connection, renew_at: Instant::now(), received: Answer::default() };
     idle.begin().await?;
     let next = async |idle: Option<Idle>| {
         let mut idle = idle?;
@@ -48,7 +48,7 @@ struct Idle {
     connection: Connection,
     renew_at: Instant,
     /// What the server has said and we have not passed on.
-    heard: Answer,
+    received: Answer,
 }
 
 impl Idle {
@@ -56,7 +56,7 @@ impl Idle {
         self.connection.send(&["IDLE"]).await?;
         self.renew_at = Instant::now() + RENEWAL;
         loop {
-            match self.connection.read(&mut self.heard).await? {
+            match self.connection.read(&mut self.received).await? {
                 Turn::Untagged => {}
                 Turn::Continue => return Ok(()),
                 Turn::Ended(result) => return result.and(Err(Fault::malformed("IDLE ended before it began"))),
@@ -66,18 +66,18 @@ impl Idle {
 
     async fn next_hint(&mut self) -> Result<Hint, Fault> {
         loop {
-            if self.heard.status.messages.take().is_some() {
+            if self.received.status.messages.take().is_some() {
                 return Ok(Hint::NewMail);
             }
-            if std::mem::take(&mut self.heard).announces_change {
+            if std::mem::take(&mut self.received).announces_change {
                 self.mailbox.has_changes.store(true, Relaxed);
                 return Ok(Hint::Changed);
             }
             if timeout_at(self.renew_at, self.connection.wire.readable()).await.is_err() {
                 self.connection.wire.write(b"DONE\r\n").await?;
-                self.connection.read_to_end(&mut self.heard).await??;
+                self.connection.read_to_end(&mut self.received).await??;
                 self.begin().await?;
-            } else if let Turn::Ended(_) = self.connection.read(&mut self.heard).await? {
+            } else if let Turn::Ended(_) = self.connection.read(&mut self.received).await? {
                 return Err(self.connection.wire.broken("the server ended IDLE"));
             }
         }

@@ -34,7 +34,7 @@ use crate::{
     tools::{
         ToolError,
         owner::{
-            listener::{Attach, Attached, Heard, Next, Outcome},
+            listener::{Attach, Attached, Next, NextMessage, Outcome},
             status::Status,
         },
     },
@@ -234,14 +234,14 @@ impl Listener<'_> {
         })
     }
 
-    async fn next_message(&self) -> Result<(Heard, Mail)> {
-        let received: Heard = print::typed(self.client.call("listen_next", json!(self.next)).await?)?;
+    async fn next_message(&self) -> Result<(NextMessage, Mail)> {
+        let received: NextMessage = print::typed(self.client.call("listen_next", json!(self.next)).await?)?;
         let mail = Mail::deserialize(&received.message)?;
         Ok((received, mail))
     }
 
     /// Moves the cursor past a message, and marks the message read unless only its summary was printed.
-    async fn finish(&mut self, received: &Heard, mail: &Mail) -> Result<()> {
+    async fn finish(&mut self, received: &NextMessage, mail: &Mail) -> Result<()> {
         self.next.cursor = Some(received.cursor);
         if self.output.json || self.args.text || self.args.forward.is_some() {
             self.client

@@ -49,13 +49,13 @@ pub struct Next {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Heard {
+pub struct NextMessage {
     pub cursor: Time,
     /// As the `message` format posts it.
     pub message: Value,
 }
 
-async fn next(call: Call, input: Next) -> Result<Heard> {
+async fn next(call: Call, input: Next) -> Result<NextMessage> {
     let _waiting = call.directory.wait(false);
     let (mut mail, mut health) = (call.store.watch(Topic::Mail), call.health.changes());
     let mut links = call.directory.link_changes();
@@ -84,7 +84,7 @@ async fn next(call: Call, input: Next) -> Result<Heard> {
         let message = message.clone();
         call.store.write(move |tx| tx.add_delivery(&message, &route, &config.routes)).await?;
     }
-    Ok(Heard { cursor, message: call.store.read(move |db| describe(db, &message)).await? })
+    Ok(NextMessage { cursor, message: call.store.read(move |db| describe(db, &message)).await? })
 }
 
 impl Next {
