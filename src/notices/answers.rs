@@ -5,7 +5,10 @@
 
 use anyhow::{Result, bail};
 
-use super::item::HOW_TO_ANSWER;
+use super::{
+    item::{HOW_TO_ANSWER, pending_in_turn},
+    unanswered,
+};
 use crate::{
     mail::{Outgoing, notice::Request, trust::Trust},
     state::send::{Review, State},
@@ -75,7 +78,13 @@ fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
     let shown = if notice.is_spent { None } else { item_as_shown(tx, notice)? };
     let waiting = match (shown, &request) {
         (None, Request::NotUnderstood) => return Ok(Response::Help(what_happened_since(tx, notice)?)),
-        (None, _) => return Ok(Response::Refusal(what_happened_since(tx, notice)?)),
+        (None, _) => return refuse_stale(tx, notice).map(Response::Refusal),
+        (Some(PendingItem::Delivery(delivery, message)), Request::SendText(_) | Request::Rewrite(_))
+            if delivery.state.is_unanswered() && unanswered::has_later_draft(tx, &message)? =>
+        {
+            let why = "Its sender has written again, and the draft for that mail has its own notice. Answer that one.";
+            return Ok(Response::Refusal(why.into()));
+        }
         (Some(PendingItem::Send(_)), Request::NotUnderstood) => {
             return Ok(Response::Help(format!(
                 "Its first line is not a decision. This help comes only once.\n\n{HOW_TO_ANSWER}"
@@ -94,6 +103,17 @@ fn respond(tx: &Tx, notice: &Notice, request: Request) -> Result<Response> {
     })
 }
 
+/// Says why the notice is stale. If it showed a draft whose mail is now unanswered, that mail gets a new notice.
+fn refuse_stale(tx: &Tx, notice: &Notice) -> Result<String> {
+    let mut why = what_happened_since(tx, notice)?;
+    if let Some(number) = notice.send.filter(|_| notice.responses == 0)
+        && unanswered::renew_notice(tx, &tx.send(number)?)?
+    {
+        why += " The question is still unanswered, and comes to you in a new notice. Answer that one.";
+    }
+    Ok(why)
+}
+
 /// The item that the notice showed, if it still waits and has not changed.
 fn item_as_shown(db: &Db, notice: &Notice) -> Result<Option<PendingItem>> {
     let candidates = match (notice.send, notice.message) {
@@ -102,6 +122,13 @@ fn item_as_shown(db: &Db, notice: &Notice) -> Result<Option<PendingItem>> {
         (None, None) => Vec::new(),
     };
     for waiting in candidates {
+        // Another route may have answered the mail that this one left unanswered.
+        if let PendingItem::Delivery(delivery, message) = &waiting
+            && delivery.state.is_unanswered()
+            && db.is_answered(message.key)?
+        {
+            continue;
+        }
         if Item::of(db, waiting.clone())?.version == notice.version {
             return Ok(Some(waiting));
         }
@@ -121,19 +148,28 @@ fn apply(tx: &Tx, waiting: PendingItem, version: &str, request: Request) -> Resu
             tx.rewrite_send(&mut send, mail, Review::doubtful(UNCONFIRMED))
         }
         (PendingItem::Delivery(delivery, _), Request::Reject) => {
-            tx.turn_of(&delivery)?.into_iter().try_for_each(|key| dismiss(tx, key))
+            pending_in_turn(tx, &delivery)?.into_iter().try_for_each(|key| dismiss(tx, key))
         }
         (PendingItem::Thread(message, _), Request::Reject) => decide(Target::Thread(message.key), Decision::Reject),
         (PendingItem::Delivery(_, message) | PendingItem::Thread(message, _), Request::SendText(text)) => {
-            let reply = owners_reply(&message, text)?;
-            let also_answers = tx.give_way_to_owner(&message, &Vec::from_iter(reply.mail.recipients()))?;
-            tx.queue_send(NewSend { also_answers, ..reply }).map(drop)
+            answer_as_owner(tx, &message, text, None)
         }
+        (PendingItem::Delivery(delivery, message), Request::Rewrite(text)) if delivery.state.is_unanswered() => {
+            answer_as_owner(tx, &message, text, Some(Review::doubtful(UNCONFIRMED)))
+        }
+        // A hand-over stays open until its draft is approved.
         (PendingItem::Delivery(_, message) | PendingItem::Thread(message, _), Request::Rewrite(text)) => tx
             .queue_send(NewSend { review: Some(Review::doubtful(UNCONFIRMED)), ..owners_reply(&message, text)? })
             .map(drop),
         _ => bail!(ToolError::invalid("this notice takes no such decision")),
     }
+}
+
+/// Queues the owner's reply, and closes the pending mail that it answers.
+fn answer_as_owner(tx: &Tx, parent: &Message, text: String, review: Option<Review>) -> Result<()> {
+    let reply = owners_reply(parent, text)?;
+    let also_answers = tx.give_way_to_owner(parent, &Vec::from_iter(reply.mail.recipients()))?;
+    tx.queue_send(NewSend { also_answers, review, ..reply }).map(drop)
 }
 
 fn dismiss(tx: &Tx, key: Key) -> Result<()> {
@@ -160,7 +196,7 @@ fn what_happened_since(db: &Db, notice: &Notice) -> Result<String> {
         (None, Some(key)) => match db.replies(key)?.into_iter().rfind(|reply| reply.created_at >= notice.created_at) {
             Some(reply) => what_became_of(&reply),
             None => format!(
-                "The hand-over has been dealt with: {}.",
+                "Something has happened to that mail since this notice: {}.",
                 db.events(key)?.pop().map(|it| it.what).unwrap_or_default()
             ),
         },

@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{item, overview::Overview, post};
+use super::{
+    item,
+    overview::Overview,
+    post::{self, DIGEST_SUBJECT},
+    unanswered,
+};
 use crate::{
     config::Config,
     health::Health,
@@ -17,7 +22,6 @@ use crate::{
     time::{DAY, MINUTE, Time},
 };
 
-const SUBJECT: &str = "restante needs your attention";
 /// Held strangers alone cause at most so many digests a day, so that spam cannot spend the sending quota.
 const STRANGER_DIGESTS_PER_DAY: u32 = 4;
 
@@ -57,10 +61,10 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
     let notice = Notice::new(kind, recipient.clone(), overview.marks().collect::<Vec<_>>().join("\n"), tx.now());
     let text = format!("{overview}{}", causes(&news));
     if sender.owner.as_ref() == Some(recipient) {
-        post::notice(tx, sender.id, &notice, SUBJECT, &text)?;
+        post::notice(tx, sender.id, &notice, DIGEST_SUBJECT, &text)?;
     } else {
         // A digest for someone other than the owner has no code, so their reply is ordinary mail.
-        post::plain(tx, sender.id, &notice, SUBJECT.into(), text)?;
+        post::plain(tx, sender.id, &notice, DIGEST_SUBJECT.into(), text)?;
     }
     news.iter().try_for_each(|item| tx.mark_told(item, Told::Mailed)).map(|()| None)
 }
@@ -72,11 +76,7 @@ fn news(tx: &Tx, config: &Config, unmailed: Vec<PendingItem>) -> Result<Vec<Pend
     for waiting in unmailed {
         let may_be_an_echo = match &waiting {
             PendingItem::Send(send) => send.author == Author::Notice,
-            PendingItem::Delivery(_, message) => {
-                message.is_private
-                    || (message.automated && message.form_or_group.is_none())
-                    || message.summary.subject.contains(SUBJECT)
-            }
+            PendingItem::Delivery(_, message) => unanswered::may_answer_a_notice(message),
             PendingItem::Thread(..) | PendingItem::Unfetchable(..) => false,
         };
         if may_be_an_echo {

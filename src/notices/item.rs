@@ -1,10 +1,10 @@
-//! Mails one draft, held send or hand-over to the owner, with all that they need to decide it.
+//! Mails one draft, held send, hand-over or unanswered question to the owner, with all that they need to decide it.
 
 use std::fmt::Write;
 
 use anyhow::Result;
 
-use super::post;
+use super::{post, unanswered};
 use crate::{
     config::Config,
     mail::{
@@ -14,9 +14,9 @@ use crate::{
     },
     provider::Capabilities,
     state::reasons::Hold,
-    store::{Db, Message, Notice, NoticeKind, OutboxEntry, PendingItem, Told, Tx},
+    store::{Db, Delivery, Key, Message, Notice, NoticeKind, OutboxEntry, PendingItem, Told, Tx},
     time::{HOUR, Time},
-    tools::owner::pending::Item,
+    tools::owner::pending::{Item, Kind},
 };
 
 /// More than these wait for the next hour.
@@ -37,6 +37,7 @@ pub fn decider<'a>(db: &Db, config: &'a Config, waiting: &PendingItem) -> Result
     let mailbox = match waiting {
         PendingItem::Send(send) if send.state.is_under_review() && size_of(send) <= MAX_DRAFT_BYTES => send.mailbox,
         PendingItem::Delivery(delivery, message) if delivery.state.is_held_for(Hold::HandedOver) => message.mailbox,
+        PendingItem::Delivery(delivery, message) if unanswered::is_question(delivery, message) => message.mailbox,
         PendingItem::Thread(message, Hold::HandedOver) => message.mailbox,
         _ => return Ok(None),
     };
@@ -62,20 +63,12 @@ pub fn limit_lifts_at(db: &Db) -> Result<Option<Time>> {
 
 pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
     tx.mark_told(&waiting, Told::Mailed)?;
-    // One notice covers a turn: that of its draft, or else that of its newest mail.
-    if let PendingItem::Delivery(_, message) | PendingItem::Thread(message, _) = &waiting
-        && tx.replies(message.key)?.iter().any(|reply| reply.state.is_under_review())
-    {
+    if is_covered_by_another(tx, &waiting)? {
         return Ok(());
     }
     let (mailbox, send, questions) = match &waiting {
         PendingItem::Send(send) => (send.mailbox, Some(send.number), tx.answered_by(send)?),
-        PendingItem::Delivery(delivery, message) => {
-            if delivery.turn.is_some_and(|newest| newest != message.key) {
-                return Ok(());
-            }
-            (message.mailbox, None, tx.turn_of(delivery)?)
-        }
+        PendingItem::Delivery(delivery, message) => (message.mailbox, None, pending_in_turn(tx, delivery)?),
         PendingItem::Thread(message, _) | PendingItem::Unfetchable(message, _) => {
             (message.mailbox, None, vec![message.key])
         }
@@ -86,8 +79,9 @@ pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
         Notice { send, message, ..Notice::new(NoticeKind::Item, owner.clone(), item.version.clone(), tx.now()) };
     let parent = questions.last().map(|&key| tx.message(key)).transpose()?;
     let mut text: String = questions.iter().map(|&key| question(tx, &tx.message(key)?)).collect::<Result<_>>()?;
-    text += &if send.is_some() { about_a_send(&item)? } else { about_no_draft(parent.as_ref()) };
-    let mut subject = format!("Review: {}", item.subject);
+    text += &if send.is_some() { about_a_send(&item)? } else { about_no_draft(&item, parent.as_ref()) };
+    let mut subject =
+        format!("{}: {}", if item.kind == Kind::Unanswered { "Unanswered" } else { "Review" }, item.subject);
     if let Some(parent) = parent
         && tx.thread_standing(parent.thread)?.hold == Some(Hold::HandedOver)
     {
@@ -100,6 +94,28 @@ pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
     }
     post::notice(tx, mailbox, &notice, &subject, &text)?;
     questions.into_iter().try_for_each(|key| tx.record(key, None, "a notice of it was queued for the owner"))
+}
+
+/// One notice covers a turn: that of its draft, or else that of its newest pending mail.
+fn is_covered_by_another(db: &Db, waiting: &PendingItem) -> Result<bool> {
+    let has_draft = |key| db.replies(key).map(|replies| replies.iter().any(|reply| reply.state.is_under_review()));
+    Ok(match waiting {
+        PendingItem::Delivery(delivery, message) if pending_in_turn(db, delivery)?.last() != Some(&message.key) => true,
+        PendingItem::Delivery(delivery, message) if delivery.state.is_unanswered() => {
+            db.is_answered(message.key)? || unanswered::has_other_notice(db, delivery, message)?
+        }
+        PendingItem::Delivery(_, message) | PendingItem::Thread(message, _) => has_draft(message.key)?,
+        PendingItem::Send(_) | PendingItem::Unfetchable(..) => false,
+    })
+}
+
+/// The messages of this delivery's turn that are in the same state as its own. Oldest first.
+pub fn pending_in_turn(db: &Db, delivery: &Delivery) -> Result<Vec<Key>> {
+    let mut keys = Vec::new();
+    for key in db.turn_of(delivery)? {
+        keys.extend(db.delivery(key, &delivery.route)?.filter(|other| other.state == delivery.state).map(|_| key));
+    }
+    Ok(keys)
 }
 
 fn about_a_send(item: &Item) -> Result<String> {
@@ -133,12 +149,16 @@ fn about_a_send(item: &Item) -> Result<String> {
     Ok(format!("{text}\nIt waits for you, since {}.\n\n{HOW_TO_ANSWER}", one_line(&item.detail)))
 }
 
-fn about_no_draft(parent: Option<&Message>) -> String {
+fn about_no_draft(item: &Item, parent: Option<&Message>) -> String {
     let recipients = parent.map(|parent| parent.summary.reply_recipients().join(", ")).unwrap_or_default();
+    let (cause, thread) = match item.kind {
+        Kind::Unanswered => (format!("This mail has no answer: {}.\n\n", one_line(&item.detail)), ""),
+        _ => (String::new(), "; the thread stays with you"),
+    };
     format!(
-        "There is no draft. Reply, keep the subject, and write as your first line:\n  \
+        "{cause}There is no draft. Reply, keep the subject, and write as your first line:\n  \
          send:     to send your own text to {}. Close your text with a line that says only end.\n  \
-         reject    to dismiss this; the thread stays with you\n",
+         reject    to dismiss this{thread}\n",
         one_line(&recipients),
     )
 }

@@ -1,8 +1,8 @@
 //! Tells the owner, unasked, what waits for them, and takes their decisions by mail. Each thing is told once.
 //!
 //! `alert` serves the desktop and a command. `mailer` runs all that goes by mail: it reads the owner's answers
-//! (`answers`), mails each draft and hand-over (`item`), reports failures of the owner's own mail (`own_mail`), and
-//! sums up the rest (`digest`).
+//! (`answers`), mails each draft, hand-over and unanswered question (`item`, `unanswered`), reports failures of the
+//! owner's own mail (`own_mail`), and sums up the rest (`digest`).
 
 mod alert;
 mod answers;
@@ -12,6 +12,7 @@ mod mailer;
 mod overview;
 mod own_mail;
 mod post;
+mod unanswered;
 
 pub use alert::alert_owner;
 pub use mailer::mail_owner;

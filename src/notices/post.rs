@@ -10,6 +10,7 @@ use crate::{
     store::{Author, MailboxId, NewSend, Notice, Tx},
 };
 
+pub const DIGEST_SUBJECT: &str = "restante needs your attention";
 const SUBJECT_CHARS: usize = 200;
 
 /// The code stands first in the subject and in the text, so that every answer and every quote has it.

@@ -357,6 +357,10 @@ impl State {
         matches!(self, State::Held { .. } | State::Parked { .. } | State::Unanswered { .. })
     }
 
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self, State::Unanswered { .. })
+    }
+
     pub fn is_held_for(&self, reason: Hold) -> bool {
         matches!(self, State::Held { hold, .. } if *hold == reason)
     }

@@ -28,7 +28,7 @@ pub struct Notice {
     pub created_at: Time,
     /// The held send that an item is about.
     pub send: Option<i64>,
-    /// The mail that was handed over, if the item has no send.
+    /// The mail that was handed over or left unanswered, if the item has no send.
     pub message: Option<Key>,
     /// For an item, its version when it was shown. For a digest, the conditions that it named.
     pub version: String,
@@ -74,6 +74,11 @@ impl Db {
             .iter()
             .filter_map(|code| self.first("SELECT * FROM notice WHERE code = ?", [code], from_row).transpose())
             .collect()
+    }
+
+    /// The notices that showed this send, one for each of its versions.
+    pub fn notices_of_send(&self, number: i64) -> Result<Vec<Notice>> {
+        self.all("SELECT * FROM notice WHERE send = ?", [number], from_row)
     }
 
     /// The `nth` newest notice of a kind, from 1. One that a wrong clock dated in the future is not counted.

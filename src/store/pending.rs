@@ -142,6 +142,11 @@ impl Page {
 }
 
 impl Tx {
+    pub fn mark_unmailed(&self, delivery: &Delivery) -> Result<()> {
+        let sql = "UPDATE delivery SET mailed = 0 WHERE message = ? AND route = ?";
+        self.run(sql, (delivery.message, &delivery.route)).map(drop)
+    }
+
     pub fn mark_told(&self, item: &PendingItem, told: Told) -> Result<()> {
         let mark = |table, column, key: i64| {
             self.run(&format!("UPDATE {table} SET {told} = 1 WHERE {column} = ?"), [key]).map(drop)

@@ -34,7 +34,7 @@ impl Db {
         Ok(pairs)
     }
 
-    pub(super) fn drafts_in(&self, thread: Key) -> Result<Vec<OutboxEntry>> {
+    pub fn drafts_in(&self, thread: Key) -> Result<Vec<OutboxEntry>> {
         let condition = format!(
             "{IS_OPEN} AND state = 'review' AND is_reply AND (SELECT thread FROM message WHERE message.key = parent) = ?"
         );

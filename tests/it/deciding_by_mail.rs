@@ -127,6 +127,101 @@ fn a_hand_over_is_mailed_once_and_can_be_answered() {
     world.sent(3);
 }
 
+/// A world whose agent stayed silent on a question, that question's id, and the notice of it.
+fn with_silence() -> (World, String, Sent) {
+    let world = World::reviewing(NOTIFY);
+    world.agent.always(Reaction::say("RESTANTE_SILENT"));
+    let (id, _) = world.decide(in_thread(CUSTOMER, &[], "Are you open?"));
+    let notice = world.sent(1).remove(0);
+    (world, id, notice)
+}
+
+#[test]
+fn an_unanswered_question_is_mailed_and_can_be_answered_once() {
+    let (world, id, notice) = with_silence();
+    assert!(notice.to == [OWNER] && notice.subject.ends_with("] Unanswered: Order"), "{notice:?}");
+    for part in ["From: ann@example.org (verified)", "| Are you open?", "the agent chose not to answer"] {
+        assert!(notice.text.contains(part), "{part} in {}", notice.text);
+    }
+    decide(&world, answer(&notice, "send"));
+    assert!(world.sent(2)[1].text.contains("There is no draft"));
+    decide(&world, answer(&notice, "send: Until six.\nend"));
+    let sent = world.sent(3).remove(2);
+    assert_eq!((sent.to, sent.text.as_str(), sent.parent), (vec![CUSTOMER.to_owned()], "Until six.", Some(id)));
+    assert_eq!(world.pending(), json!([]));
+    decide(&world, answer(&notice, "send: Until seven.\nend"));
+    assert_eq!(world.sent(4)[3].to, [OWNER]);
+}
+
+#[test]
+fn an_unclosed_answer_to_an_unanswered_question_is_confirmed_first() {
+    let (world, _, notice) = with_silence();
+    decide(&world, answer(&notice, "send: Until six."));
+    let confirmation = world.sent(2).remove(1);
+    assert!(confirmation.to == [OWNER] && confirmation.text.contains("| Until six."), "{confirmation:?}");
+    decide(&world, answer(&confirmation, "send"));
+    assert_eq!(world.sent(3)[2].to, [CUSTOMER]);
+    assert_eq!(world.pending(), json!([]));
+}
+
+#[test]
+fn one_notice_covers_an_unanswered_turn_and_reject_dismisses_all_of_it() {
+    let (world, first, _) = with_a_draft();
+    world.agent.always(Reaction::say("RESTANTE_SILENT"));
+    let (second, _) = world.decide(in_thread(CUSTOMER, &[], "The large one."));
+    let notice = world.sent(2).remove(1);
+    assert!(notice.text.contains("| What does the kiln cost?") && notice.text.contains("| The large one."));
+    decide(&world, answer(&notice, "reject"));
+    assert_eq!([&first, &second].map(|id| world.outcome(id)), ["declined/dismissed"; 2]);
+    world.sent(2);
+}
+
+#[test]
+fn a_stale_notice_of_an_unanswered_question_changes_nothing() {
+    let (world, id, stale) = with_silence();
+    world.ok(&["replay", &id]);
+    let current = world.sent(2).remove(1);
+    decide(&world, answer(&stale, "reject"));
+    assert!(world.sent(3)[2].text.contains("changed nothing"));
+    assert_eq!(world.outcome(&id), "unanswered/silent");
+
+    world.agent.always(Reaction::say("On Monday too."));
+    world.decide(in_thread(CUSTOMER, &[], "And on Monday?"));
+    world.sent(4);
+    decide(&world, answer(&current, "send: Until six.\nend"));
+    assert!(world.sent(5)[4].text.contains("has written again"));
+    world.until_pending(&["answer", "unanswered"]);
+}
+
+#[test]
+fn a_question_whose_draft_was_mailed_comes_again_only_after_a_late_decision() {
+    let (world, id, notice) = with_a_draft();
+    world.decide(in_thread(CUSTOMER, &["Cc: bob@example.org"], "Bob pays."));
+    assert_eq!(world.outcome(&id), "unanswered/superseded");
+    assert!(world.sent(2)[1].text.contains("| Bob pays."));
+    let settings = format!("allow = '@example.org'\nreply = 'review'\n{NOTIFY}\n[sends]\nexpire_after = '1ms'");
+    world.configure(&world.route("agent", "/v1/responses", &settings));
+    world.until_pending(&["unanswered", "unanswered"]);
+
+    decide(&world, answer(&notice, "send"));
+    let sent = world.sent(4);
+    assert!(sent.iter().all(|mail| mail.to == [OWNER]), "{sent:?}");
+    assert!(sent.iter().any(|mail| mail.text.contains("in a new notice")), "{sent:?}");
+    let renewed = sent.iter().find(|mail| mail.subject.contains("Unanswered")).unwrap();
+    decide(&world, answer(renewed, "send: It is 45.\nend"));
+    assert_eq!(world.sent(5)[4].parent, Some(id));
+}
+
+#[test]
+fn unverified_mail_that_is_left_unanswered_is_only_counted() {
+    let world = World::answering(&format!("allow = '*'\nreply = 'review'\n{NOTIFY}"));
+    world.agent.always(Reaction::say("RESTANTE_SILENT"));
+    let (_, outcome) = world.decide(Incoming { dmarc: Dmarc::None, ..mail(STRANGER, "Planted", "Planted") });
+    let digest = world.sent(1).remove(0);
+    assert_eq!(outcome, "unanswered/silent");
+    assert!(digest.subject.contains("needs your attention") && !digest.text.contains("Planted"), "{digest:?}");
+}
+
 #[test]
 fn no_agent_sees_a_notice_or_mail_with_its_code() {
     let world = World::new();
@@ -175,7 +270,7 @@ fn strangers_come_as_a_capped_digest_that_takes_no_decision() {
     assert!(world.sent(5)[4].text.contains("cannot decide by replying to a digest"));
 
     world.agent.always(Reaction::say("RESTANTE_SILENT"));
-    world.decide(mail(CUSTOMER, "Hello?", "x"));
+    world.decide(mail(OWNER, "Hello?", "x"));
     let digest = world.sent(6).remove(5);
     assert!(digest.text.contains("6 items") && digest.text.contains("chose not to answer"), "{}", digest.text);
     assert_eq!(world.agent.count(), 1);
