@@ -259,3 +259,11 @@ fn a_tool_reply_beside_a_hand_overs_draft_goes_out_only_by_its_id() {
         assert_eq!(each(&world.pending(), "kind"), ["held_thread"], "{reply_mode}");
     }
 }
+
+#[test]
+fn a_garbled_token_for_silence_is_not_mailed() {
+    let world = World::answering("allow = '@example.org'");
+    world.agent.always(Reaction::say("Restante Silencio"));
+    assert_eq!(world.decide(mail(CUSTOMER, "Open today?", "x")).1, "drafted");
+    assert_eq!(world.pending()[0]["reason"], "doubtful");
+}

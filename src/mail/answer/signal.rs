@@ -12,6 +12,7 @@ const APPENDED: [&str; 4] = ["NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP", "REPLY
 const SILENCE_WORDS: &str = "no not do reply response answer action message output needed required necessary requested \
                              is noreply silent silence silently stay stays staying remain remains skip ignore noop";
 const NEGATIONS: &str = "no reply|no response|no answer|not reply|noreply|silent|silence";
+const MAX_GARBLED_BYTES: usize = 60;
 const OPENING_MARKS: [char; 9] = ['*', '_', '`', '"', '\'', '[', '(', '<', '{'];
 
 pub enum Signal<'a> {
@@ -58,7 +59,34 @@ pub fn find_doubt(marked: &Marked) -> Option<Doubt> {
     let is_capitals = bare.starts_with(char::is_alphabetic) && bare.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     let is_token = is_capitals && (bare.contains('_') && !marked.is_code(0) || text.starts_with('['));
     let has_broken_token = text.starts_with("RESTANTE_") && !text.contains(' ');
-    (is_token || has_broken_token).then_some(Doubt::ControlToken)
+    (is_token || has_broken_token || is_garbled_token(bare)).then_some(Doubt::ControlToken)
+}
+
+/// Whether the whole text has the shape of one of our tokens, as "Restante Silencio" has. Small models translate and
+/// misspell them. A sentence about restante goes on in lower case, or has more words, digits or punctuation.
+fn is_garbled_token(bare: &str) -> bool {
+    const PREFIX: &str = "restante";
+    let is_separator = |c: char| " _-:\\".contains(c);
+    if bare.len() > MAX_GARBLED_BYTES || !bare.chars().all(|c| c.is_alphabetic() || is_separator(c)) {
+        return false;
+    }
+    let (prefix, rest) = match bare.split_at_checked(PREFIX.len()) {
+        Some((start, rest)) if start.eq_ignore_ascii_case(PREFIX) => (start, rest),
+        _ => bare.split_at(bare.find(is_separator).unwrap_or(bare.len())),
+    };
+    let name: Vec<_> = rest.split(is_separator).filter(|word| !word.is_empty()).collect();
+    let (lower_prefix, lower_name) = (prefix.to_lowercase(), name.concat().to_lowercase());
+    let resembles_prefix = lower_prefix.starts_with("res") && lower_prefix.contains("ant");
+    let resembles_name = match name.len() {
+        1 => ["silen", "handof", "handov"].iter().any(|stem| lower_name.starts_with(stem)),
+        _ => ["handoff", "handover"].contains(&lower_name.as_str()),
+    };
+    let is_written_as_token = match name.len() {
+        0 => prefix == "RESTANTE",
+        1 | 2 => rest.contains('_') || name.iter().all(|word| word.starts_with(char::is_uppercase)),
+        _ => false,
+    };
+    (resembles_prefix && resembles_name) || (lower_prefix == PREFIX && is_written_as_token)
 }
 
 /// Where one of our own tokens starts, however the model has spelt it.

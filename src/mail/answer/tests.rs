@@ -261,6 +261,36 @@ fn silence_is_read_in_any_wrapping() {
 }
 
 #[test]
+fn a_garbled_token_is_held_and_a_sentence_about_restante_is_not() {
+    let garbled = [
+        "Restante Silencio",
+        "restante silencioso.",
+        "Restante: Silence",
+        "RestanteMudo",
+        "RESTANTE QUIET",
+        "Restante Тишина",
+        "restante_quiet",
+        "Restante hand over",
+        "Restaurante Silencio",
+        "RESTANTE",
+    ];
+    check_held(Doubt::ControlToken, &garbled);
+    let ordinary = [
+        "Restante.",
+        "Restante works.",
+        "restante handles it.",
+        "Restante silently retries.",
+        "`restante status`",
+        "Restante: 40 EUR",
+        "Poste Restante",
+        "Use Restante",
+        "Restantes",
+        "Restaurant Milano",
+    ];
+    check(&ordinary, |output| Answer::Finished(output.into()));
+}
+
+#[test]
 fn a_hand_over_keeps_its_draft() {
     let bare = ["restante_handoff", "**RESTANTE_HANDOFF** It is a refund.", "```text\nRESTANTE_HANDOFF\n```"];
     check(&bare, |_| Answer::HandOver { draft: None });
