@@ -31,6 +31,11 @@ pub enum KeychainError {
     Garbled(String),
 }
 
+/// Fails if there is no keychain. It reads no entry, so it causes no unlock prompt.
+pub async fn check_reachable() -> Result<(), KeychainError> {
+    with_entry(SERVICE, READ_DEADLINE, |_| Ok(())).await
+}
+
 pub async fn get(name: &str) -> Result<Secret, KeychainError> {
     let text = with_entry(name, READ_DEADLINE, |entry| entry.get_password()).await?;
     text.parse().map_err(|_| KeychainError::Garbled(name.to_owned()))

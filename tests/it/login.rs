@@ -62,11 +62,35 @@ fn a_login_without_a_keychain_stores_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn a_login_that_could_not_store_its_key_fails_before_the_first_question() {
+    require_linux();
+    let world = World::new().logged_out();
+    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.write("file", "");
+    let url = world.sandbox.url();
+    for flags in
+        [&["--url", &url][..], &["--provider", "sendhq", "--url", &url], &["--provider", "imap"], &["--route", "agent"]]
+    {
+        // There is no terminal, so a question would end the command with another error.
+        let ran = world.run(&[&["login"], flags].concat());
+        assert!(ran.code == 4 && ran.err.contains("no keychain") && ran.err.contains("--key-file"), "{ran:?}");
+        let ran = world.run(&[&["login", "--key-file", "file/key"], flags].concat());
+        assert!(ran.code == 2 && ran.err.contains("give --key-file another path"), "{ran:?}");
+    }
+    // An account that has a key file keeps it, and needs no keychain.
+    world.log_in(&[]);
+    let ran = world.run_with_input(&["login", "--url", &url, "--key-stdin"], &world.sandbox.account_key());
+    assert_eq!(ran.code, 0, "{ran:?}");
+}
+
+#[test]
 fn a_key_is_not_sent_in_the_clear_beyond_loopback() {
     let mut world = World::new();
     // The sandbox itself, under a spelling that does not count as loopback.
     let url = world.sandbox.url().replace("127.0.0.1", "[::ffff:127.0.0.1]");
-    let ran = world.run_with_input(&["login", "--url", &url, "--key-stdin"], &world.sandbox.account_key());
+    let ran = world
+        .run_with_input(&["login", "--url", &url, "--key-stdin", "--key-file", "key"], &world.sandbox.account_key());
     assert!(ran.code == 2 && ran.err.contains("--allow-http"), "{ran:?}");
     world.home.env.insert("E2A_API_URL".into(), url);
     let ran = world.run(&["run"]);

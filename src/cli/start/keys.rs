@@ -1,12 +1,13 @@
 //! Stores keys and tokens in the keychain or a file, and records the place in the config. The `store` functions return
 //! a description of that place for the user.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use nix::unistd::{AccessFlags, access};
 
 use crate::{
-    cli::shared::ask,
+    cli::shared::{ask, exit::usage},
     config::{Account, Auth, Config, Name, Vendor, edit::Editor},
     files,
     secrets::{
@@ -18,6 +19,19 @@ use crate::{
 /// Makes the path given to `--key-file` absolute, since the config resolves relative paths from its own folder.
 pub fn chosen_file(path: Option<PathBuf>) -> Result<Option<PathBuf>> {
     path.map(|path| Ok(files::resolve(&path, &std::env::current_dir()?))).transpose()
+}
+
+/// Fails if a key could not be stored in `file`, or in the keychain if there is no file. `login` calls this before its
+/// questions, so that no answer is typed in vain.
+pub async fn check_storage(file: Option<&Path>) -> Result<()> {
+    let Some(file) = file else { return keychain::check_reachable().await.context("the key could not be stored") };
+    let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    // Missing folders are created, so the nearest one that exists decides.
+    let folder = file.ancestors().skip(1).find(|folder| folder.exists());
+    if file.is_dir() || !folder.is_some_and(|folder| folder.is_dir() && access(folder, AccessFlags::W_OK).is_ok()) {
+        return Err(usage(format_args!("cannot write {}; give --key-file another path", file.display())));
+    }
+    Ok(())
 }
 
 /// Which account a login is for, and where its key comes from and goes.
@@ -32,6 +46,23 @@ impl Choice {
     /// Whether the flags say where the key is, so that none need be asked for.
     pub fn has_key(&self) -> bool {
         self.key_stdin || self.key_file.as_ref().is_some_and(|path| path.exists())
+    }
+
+    /// Like the function `check_storage`, for a login that may replace one of `earlier` and keep its place for the key.
+    pub async fn check_storage<'a>(&self, earlier: impl IntoIterator<Item = &'a Account>) -> Result<()> {
+        let keeps_command = self.vendor == Vendor::Imap && !self.key_stdin;
+        let keeps_place = |it: &Account| it.key_file.is_some() || (keeps_command && it.key_command.is_some());
+        if self.key_file.is_none() && earlier.into_iter().any(keeps_place) {
+            return Ok(());
+        }
+        check_storage(self.key_file.as_deref()).await
+    }
+
+    /// The accounts that this login may replace, before the mailbox or the key is known.
+    pub fn candidates<'a>(&self, config: &'a Config) -> impl Iterator<Item = &'a Account> {
+        let is_candidate =
+            |known: &&Account| self.name.as_ref().map_or(known.provider == self.vendor, |name| known.name == *name);
+        config.accounts.iter().filter(is_candidate)
     }
 
     /// `what` names the key in a prompt.

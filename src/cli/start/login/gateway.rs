@@ -37,6 +37,7 @@ pub struct Flags {
 
 /// Asks for what is missing, and checks the key with the provider.
 pub async fn check(mut flags: Flags, choice: &Choice, config: &Config) -> Result<(Account, Secret, Identity)> {
+    choice.check_storage(choice.candidates(config)).await?;
     let (offered, key) = offered_account(&flags, choice, config)?;
     offered.check().map_err(|error| usage(format_args!("{error} (here: --allow-http)")))?;
     let provider = provider::open(&offered, key.clone())?;

@@ -58,6 +58,10 @@ pub struct Flags {
 
 /// Asks for what is missing, and checks the logins at both servers.
 pub async fn check(flags: Flags, choice: &Choice, config: &Config) -> Result<(Account, Secret, Identity)> {
+    let stores_key = flags.key_command.is_none();
+    if stores_key {
+        choice.check_storage(choice.candidates(config)).await?;
+    }
     let named = choice.name.as_ref().and_then(|name| config.account(name.as_str())?.imap.as_deref());
     let address = match flags.address.clone().or(named.map(|known| known.address.clone())) {
         Some(address) => address,
@@ -65,6 +69,10 @@ pub async fn check(flags: Flags, choice: &Choice, config: &Config) -> Result<(Ac
     };
     let earlier = choice.earlier(config, |known| known.imap.as_ref().is_some_and(|it| it.address == address));
     let known = earlier.and_then(|it| it.imap.as_deref()).filter(|known| known.address == address);
+    // The address may show that this is a new account, which has no key file to keep.
+    if stores_key {
+        choice.check_storage(earlier).await?;
+    }
     let mut settings = servers(&flags, address, known)?;
 
     let keeps_command = !choice.key_stdin && choice.key_file.is_none() && known.is_some();

@@ -61,6 +61,7 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
             .route(name.as_str())
             .ok_or_else(|| usage(format_args!("the config has no route named {name}")))?;
         let source = Source { file: key_file.or(route.token_file.clone()), ..route.token_source() };
+        keys::check_storage(source.file.as_deref()).await?;
         let place = keys::store_token(&mut file, name, &source, &ask::secret(args.key_stdin, "Token")?).await?;
         file.save()?;
         reload_daemon(places).await;
