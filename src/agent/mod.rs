@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use attempt::{Failure, Output, Overflow, RequestId, TokenCount, Unavailable};
 pub use budget::Budget;
-pub use command::{SUPERVISOR_ARGUMENT, check_startable, supervise};
+pub use command::{SUPERVISOR_ARGUMENT, check_startable, lacks_git_repository, supervise};
 pub use contract::Agent;
 pub use conversation::{Conversation, File, NO_REPLY, Role, Utterance};
 use model_server::ModelServer;

@@ -100,3 +100,27 @@ fn a_missing_attach_from_folder_is_a_warning() {
     world.write("outgoing/report.txt", "x");
     assert_eq!(doctor(&world), (0, String::new()));
 }
+
+#[test]
+fn codex_outside_a_git_repository_is_a_warning() {
+    let world = World::new();
+    world.write("plain/README", "");
+    world.write("shop/.git/HEAD", "");
+    world.write("shop/src/main.rs", "");
+    for program in ["codex", "claude"] {
+        world.program(program, "exit 1");
+    }
+    for (command, directory, is_refused) in [
+        ("codex", "plain", true),
+        ("codex --cd=../plain", "shop", true),
+        ("codex", "shop/src", false),
+        ("codex -C ../shop", "plain", false),
+        ("codex --skip-git-repo-check", "plain", false),
+        ("claude", "plain", false),
+    ] {
+        world.configure(&format!("[[forward]]\nname = 'coder'\ncommand = '{command}'\ndirectory = '~/{directory}'"));
+        let faults = if is_refused { "service, route coder" } else { "service" };
+        assert_eq!(doctor(&world), (8, faults.into()), "{command} in {directory}");
+        assert_eq!(world.run(&["doctor"]).out.contains("git init"), is_refused);
+    }
+}

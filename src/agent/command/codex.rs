@@ -7,13 +7,33 @@ use super::{
     format::{Format, Reading},
     protocol::Ran,
 };
-use crate::{agent::attempt::Usage, config::CommandLine};
+use crate::{
+    agent::attempt::Usage,
+    config::{self, CommandLine, Route, Target},
+};
 
 /// What a command or a tool says when Codex's sandbox or its approval policy has stopped it.
 /// Codex prints no event at all for a command that its sandbox stops at once.
 const DENIALS: [&str; 4] = ["Read-only file system", "Operation not permitted", "approval is unavailable", "sandbox"];
 
+/// With any of these flags, Codex also runs outside a Git repository.
+const SKIP_GIT_CHECK: [&str; 3] = ["--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
+
 pub struct Codex;
+
+/// Whether the route runs Codex outside a Git repository, where Codex refuses every task.
+pub fn lacks_git_repository(route: &Route) -> bool {
+    let (Target::Command { line, directory }, config::Format::Codex) = (route.target(), route.format()) else {
+        return false;
+    };
+    let mut words = line.arguments.iter().flat_map(|argument| argument.splitn(2, '='));
+    if words.clone().any(|word| SKIP_GIT_CHECK.contains(&word)) {
+        return false;
+    }
+    let own_choice = words.find(|word| ["-C", "--cd"].contains(word)).and_then(|_| words.next());
+    let directory = directory.join(own_choice.unwrap_or_default()).canonicalize();
+    directory.is_ok_and(|directory| !directory.ancestors().any(|folder| folder.join(".git").exists()))
+}
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]

@@ -15,6 +15,7 @@ mod supervisor;
 mod text;
 mod workspace;
 
+pub use codex::lacks_git_repository;
 pub use program::Program;
 pub use protocol::ARGUMENT as SUPERVISOR_ARGUMENT;
 pub use startable::check_startable;

@@ -18,7 +18,7 @@ use crate::{
     health::Code,
     provider::{self, Directory},
     store,
-    tools::owner::diagnosis::{self, Check, Diagnosis, Verdict},
+    tools::owner::diagnosis::{self, Check, Diagnosis, Verdict, check_repository},
 };
 
 /// Longer than the daemon's own checks can take.
@@ -74,7 +74,8 @@ fn take_programs(config: &mut Config, search_path: &str) -> Vec<Check> {
     let check = |route: Arc<Route>| {
         let name = format!("route {} under the service", route.name);
         match agent::check_startable(&route, Some(search_path.as_ref())) {
-            Ok(()) => Check::ok(name, format_args!("{}: it can be started", route.target())),
+            Ok(()) => check_repository(&route)
+                .unwrap_or_else(|| Check::ok(name, format_args!("{}: it can be started", route.target()))),
             Err(error) => Check::fail(name, error, Code::RouteUnusable.remedy()),
         }
     };

@@ -121,7 +121,7 @@ pub async fn examine(config: &Config, places: &Places, open: &Directory) -> Vec<
     let routes = config.routes.iter().map(|route| async move {
         let (name, url) = (format!("route {}", route.name), route.target());
         match agent::probe(route, places).await {
-            Ok(found) => Check::ok(name, format_args!("{url}: {found}")),
+            Ok(found) => check_repository(route).unwrap_or_else(|| Check::ok(name, format_args!("{url}: {found}"))),
             Err(error) => {
                 let code = if error.is_misconfigured { Code::RouteUnusable } else { Code::EndpointDown };
                 Check::fail(name, format_args!("{url}: {error}"), code.remedy())
@@ -131,6 +131,20 @@ pub async fn examine(config: &Config, places: &Places, open: &Directory) -> Vec<
     let (accounts, routes) = join(join_all(accounts), join_all(routes)).await;
     let none = config.accounts.is_empty().then(|| Check::fail("account", "there is none", Code::NoAccount.remedy()));
     none.into_iter().chain(accounts.into_iter().flatten()).chain(routes).collect()
+}
+
+/// A warning if the route's program can be started, but will refuse to work in its directory.
+pub fn check_repository(route: &Route) -> Option<Check> {
+    agent::lacks_git_repository(route).then(|| {
+        Check::warn(
+            format_args!("route {}", route.name),
+            format_args!(
+                "{}: the directory is not in a Git repository, so Codex will fail on every mail",
+                route.target()
+            ),
+            "Run `git init` there, choose another directory, or add --skip-git-repo-check to the command.",
+        )
+    })
 }
 
 /// Stops at the first failure, since all that follows would echo it.
