@@ -258,7 +258,7 @@ impl Reason for Undelivered {
 
     fn remedy(&self, id: &str) -> Option<String> {
         Some(match self {
-            Undelivered::NoRoute => format!("add a route, then `restante replay {id}`"),
+            Undelivered::NoRoute => format!("to forward it, add a route for it, then `restante replay {id}`"),
             Undelivered::Unfetchable => format!("it is tried again by itself; `restante reject {id}` dismisses it"),
             Undelivered::Private => return None,
         })

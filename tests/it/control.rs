@@ -126,10 +126,13 @@ fn mail_waits_for_a_route_that_is_gone_and_unrouted_mail_can_be_replayed() {
     let world = World::running();
     let unrouted = world.decide(mail(OWNER, "Early", "x"));
     assert_eq!(unrouted.1, "declined/no_route");
+    let why = world.ok(&["why", &unrouted.0]);
+    assert!(why.contains("Outcome: not forwarded: this mailbox has no route") && !why.contains("To do"), "{why}");
     let route = world.route("hook", "/hook", "");
     world.agent.always(Reaction::Status(503));
     world.configure(&route);
     until("the route", || world.status()["routes"][0].is_object());
+    assert!(world.ok(&["why", &unrouted.0]).contains("` forwards it now"));
     let id = world.receive(mail(OWNER, "Orphan", "x"));
     world.configure("");
     assert_eq!(world.outcome(&id), "held/route_gone");

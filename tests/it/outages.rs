@@ -73,3 +73,30 @@ fn an_endpoint_that_is_back_is_noticed_without_mail() {
     world.ok(&["reject", &id]);
     until_conditions(&world, &[]);
 }
+
+#[test]
+fn why_names_the_stopped_endpoint_for_all_mail_that_waits_for_it() {
+    let world = World::answering("");
+    world.agent.always(Reaction::Status(503));
+    let tried = world.receive(in_thread(OWNER, &[], "One"));
+    until_conditions(&world, &["endpoint_down"]);
+    let untried = world.receive(in_thread(OWNER, &["Cc: bob@example.org"], "Two"));
+    for id in [tried, untried] {
+        let why = eventually("the mail to be between attempts", || {
+            Some(world.ok(&["why", &id])).filter(|why| !why.contains("the agent has it now"))
+        });
+        let endpoint = format!("{}/v1/responses, which is down: it answered 503", world.agent.url);
+        assert!(why.contains(&endpoint) && why.contains("To do: Start the agent"), "{why}");
+    }
+}
+
+#[test]
+fn status_does_not_print_a_running_turn_as_waiting() {
+    let world = World::answering("");
+    world.agent.always(Reaction::Hold("Done.".into()));
+    let id = world.receive(mail(OWNER, "Hi", "x"));
+    world.agent.request(0);
+    let status = world.ok(&["status"]);
+    assert!(status.contains(&format!("0 waiting, 0 held, 0 parked; running: {id}")), "{status}");
+    assert_eq!(world.status()["routes"][0]["waiting"], 1);
+}

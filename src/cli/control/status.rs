@@ -103,7 +103,9 @@ fn mailbox_row(mailbox: MailboxStatus) -> [(anstyle::Style, String); 4] {
 }
 
 fn route_row(route: RouteStatus) -> [(anstyle::Style, String); 4] {
-    let mut counts = format!("{} waiting, {} held, {} parked", route.waiting, route.held, route.parked);
+    // The `waiting` field includes the running mail, which is listed separately here.
+    let waiting = (route.waiting as usize).saturating_sub(route.running.len());
+    let mut counts = format!("{waiting} waiting, {} held, {} parked", route.held, route.parked);
     if route.unanswered > 0 {
         counts += &format!(", {} unanswered", route.unanswered);
     }

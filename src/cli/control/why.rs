@@ -10,6 +10,7 @@ use crate::{
         exit::Exit,
         print::{self, BOLD, DIM, Output, PLAIN, YELLOW},
     },
+    state::reasons::{Reason, Undelivered},
     tools::owner::why::Story,
 };
 
@@ -29,7 +30,10 @@ pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
         );
         for delivery in story.deliveries {
             let subject = delivery.route.map_or("Outcome:".into(), |route| format!("Route {route}:"));
-            print_outcome(&subject, &delivery.state.to_string(), delivery.detail);
+            // "Declined" would suggest that something refused the mail.
+            let has_no_route = delivery.reason.as_deref() == Some(Undelivered::NoRoute.code());
+            let state = if has_no_route { "not forwarded".into() } else { delivery.state.to_string() };
+            print_outcome(&subject, &state, delivery.detail);
             print_field("To do:", delivery.remedy);
         }
         for send in story.sends {

@@ -1,5 +1,7 @@
 //! `explain_message`: what happened to a message, and what to do about it.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,9 +9,11 @@ use serde_with::skip_serializing_none;
 
 use super::pending::remedy_for_send;
 use crate::{
+    config::Config,
+    health::{Code, Condition},
     mail::trust::{self, Trust},
     state::{
-        delivery::{State, Status},
+        delivery::{Retry, State, Status},
         reasons::{Ending, FailureReason, Reason, Undelivered},
         send::{self, Rejection},
     },
@@ -74,9 +78,9 @@ pub struct SendOutcome {
 }
 
 async fn explain(call: Call, Explain { message_id }: Explain) -> Result<Story> {
-    let scope = call.scope(None)?;
+    let (scope, routing) = (call.scope(None)?, Routing { config: call.config(), conditions: call.health.conditions() });
     let read = call.store.read(move |db| match scope.find(db, &message_id)? {
-        Named::Message(message) => story(db, *message),
+        Named::Message(message) => story(db, *message, &routing),
         Named::Unsent(send, mailbox) => Ok(Story {
             message: Listed::unsent(&send, mailbox.address),
             verdict: "it is the mailbox's own mail, and has not gone out".into(),
@@ -88,7 +92,45 @@ async fn explain(call: Call, Explain { message_id }: Explain) -> Result<Story> {
     read.await
 }
 
-fn story(db: &Db, message: Message) -> Result<Story> {
+/// The routes, and what is wrong with them now.
+struct Routing {
+    config: Arc<Config>,
+    conditions: Vec<Condition>,
+}
+
+impl Routing {
+    /// The detail and the remedy for mail that waits for this route, if the route's endpoint has a problem.
+    fn endpoint_problem(&self, route: &str) -> Option<(String, String)> {
+        let target = self.config.route(route)?.target();
+        self.conditions.iter().filter(|condition| condition.subject == route).find_map(|condition| {
+            let problem = match condition.code {
+                Code::EndpointDown => "is down",
+                Code::RouteUnusable => "cannot be used",
+                Code::EndpointFailing => "is failing",
+                Code::EndpointHanging => "may be stuck",
+                _ => return None,
+            };
+            let detail = format!("it is in the queue for {target}, which {problem}: {}", condition.message);
+            Some((detail, condition.remedy.clone()))
+        })
+    }
+
+    /// The detail and the remedy for new mail that no route has got. A mailbox without routes needs no remedy.
+    fn lack_of_route(&self, message: &Message) -> (String, Option<String>) {
+        let id = &message.summary.id;
+        let routes = self.config.routes.iter().filter(|route| !route.on_request && route.covers(&message.address));
+        let routes: Vec<_> = routes.collect();
+        if routes.is_empty() {
+            ("this mailbox has no route, so its mail is kept for the tools and the command line".into(), None)
+        } else if routes.iter().any(|route| message.matches(route)) {
+            ("no route matched it when it arrived".into(), Some(format!("`restante replay {id}` forwards it now")))
+        } else {
+            (Undelivered::NoRoute.explain(None), Undelivered::NoRoute.remedy(id))
+        }
+    }
+}
+
+fn story(db: &Db, message: Message, routing: &Routing) -> Result<Story> {
     let began = match message.origin {
         Origin::Imported => "written; it was imported, so it is never forwarded",
         _ if !message.is_inbound() => "taken by the provider",
@@ -102,13 +144,13 @@ fn story(db: &Db, message: Message) -> Result<Story> {
     // The first event is by the provider's clock, so it is not sorted with the others.
     timeline[1..].sort_by_key(|event| event.at);
 
-    let deliveries = outcomes(db, &message)?;
+    let deliveries = outcomes(db, &message, routing)?;
     let sends = db.send_named(Some(message.mailbox), &message.summary.id)?.into_iter().chain(db.replies(message.key)?);
     let sends = sends.map(|send| send_outcome(db, send)).collect::<Result<_>>()?;
     Ok(Story { verdict: verdict(db, &message)?, message: message.into(), timeline, deliveries, sends })
 }
 
-fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
+fn outcomes(db: &Db, message: &Message, routing: &Routing) -> Result<Vec<Outcome>> {
     let (id, paused, deliveries) = (&message.summary.id, db.paused_routes()?, db.deliveries(message.key)?);
     let without_route = |state, reason: Undelivered, detail: Option<&str>| Outcome {
         route: None,
@@ -123,15 +165,25 @@ fn outcomes(db: &Db, message: &Message) -> Result<Vec<Outcome>> {
         return Ok(vec![without_route(Status::Parked, Undelivered::Unfetchable, Some(&problem))]);
     }
     if deliveries.is_empty() && message.origin == Origin::New && message.has_body {
-        let reason = if message.is_private { Undelivered::Private } else { Undelivered::NoRoute };
-        return Ok(vec![without_route(Status::Declined, reason, None)]);
+        if message.is_private {
+            return Ok(vec![without_route(Status::Declined, Undelivered::Private, None)]);
+        }
+        let (detail, remedy) = routing.lack_of_route(message);
+        let outcome = without_route(Status::Declined, Undelivered::NoRoute, None);
+        return Ok(vec![Outcome { detail: Some(detail), remedy, ..outcome }]);
     }
     let reply = reply_progress(db, message)?;
     let outcome = |Delivery { route, state, counters, .. }| {
+        let problem = routing.endpoint_problem(&route);
         let (detail, remedy) = match (&state, state.reason()) {
             (State::Running { .. }, _) => (Some("the agent has it now".into()), None),
             (State::Waiting(_), _) if paused.contains(&route) => {
                 (Some("its route is paused".into()), Some(format!("`restante resume {route}`")))
+            }
+            (State::Waiting(None | Some(Retry { failure: FailureReason::EndpointDown, .. })), _)
+                if problem.is_some() =>
+            {
+                problem.unzip()
             }
             (State::Waiting(None), _) => (Some("it is in the queue".into()), None),
             (State::Waiting(Some(retry)), _) if retry.failure == FailureReason::AttemptFailed => {

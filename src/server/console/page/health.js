@@ -112,7 +112,12 @@ function route({ name, url, format, paused, running, waiting, held, parked, unan
       badge("plain", format),
       action("button", attributes(lever), capital(lever), () => call(lever, { route: name })),
     ),
-    figures({ Waiting: count(waiting), Held: count(held), Parked: count(parked), Unanswered: count(unanswered) }),
+    figures({
+      Waiting: count(waiting - running.length),
+      Held: count(held),
+      Parked: count(parked),
+      Unanswered: count(unanswered),
+    }),
     running.length > 0 && el("div.allowed", el("h4", "With the agent now"), el("ul", running.map(turn))),
     parked > 0 && el("div.buttons", action("button.primary", attributes("retry"), "Retry all parked mail", retry)),
     approved_senders.length > 0 &&

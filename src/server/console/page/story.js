@@ -44,13 +44,13 @@ function step({ at, route, what }, sends) {
   return el("li", el("span", capital(withoutIds), route && el("small", route)), time);
 }
 
-function outcome(title, id, { state, detail, remedy, running }) {
+function outcome(title, id, { state, reason, detail, remedy, running }) {
   // The remedy for a pending state is a command, and the pending view has buttons for those.
   const isPending = PENDING_STATES.includes(state) && Boolean(remedy);
   const needsAdvice = remedy && (!isPending || state === "parked");
   return el(
     "div.outcome",
-    badge(toneOf(state), words(state)),
+    badge(toneOf(state), words(reason === "no_route" ? "not_forwarded" : state)),
     el("div", el("strong", title), detail && `: ${detail}`, needsAdvice && el("p", advice(remedy))),
     isPending && current().view !== "pending" && el("a", { href: href({ view: "pending", id }) }, "Decide"),
     running && cancelButton(id),
