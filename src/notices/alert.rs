@@ -41,7 +41,7 @@ pub async fn alert_owner(store: Store, live: Live, record: PathBuf) {
             news.new_config_within(quiet).await;
         } else if let Some(overview) = untold(&store, &config, &mut last.marks).await {
             last.at = Time::now();
-            // On a full disk the owner must hear all the same.
+            // A failed write is ignored, so that the owner is also alerted when the disk is full.
             let _ = serde_json::to_vec(&last).map(|json| files::write_private(&record, &json));
             tell(&overview, &config).await;
         } else {
@@ -104,7 +104,7 @@ async fn run(command: &mut Command, overview: &Overview) -> Result<()> {
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
     let finish = async {
         if let Some(mut stdin) = child.stdin.take() {
-            // It need not read its input.
+            // The command may exit without reading its input.
             let _ = stdin.write_all(text.as_bytes()).await;
         }
         child.wait().await

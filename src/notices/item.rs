@@ -19,7 +19,7 @@ use crate::{
     tools::owner::pending::{Item, Kind},
 };
 
-/// More than these wait for the next hour.
+/// The most notices of single items in one hour. Further items wait.
 const ITEMS_PER_HOUR: u32 = 100;
 /// A notice shows a draft whole, so a longer one can be decided only on the machine.
 const MAX_DRAFT_BYTES: usize = 100_000;

@@ -1,4 +1,5 @@
-//! Runs all that goes to the owner by mail, whenever something is new.
+//! The worker that reads the owner's answers and mails notices. It runs whenever a pending item, a health condition or
+//! the config changes.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Tells the owner, unasked, what waits for them, and takes their decisions by mail. Each thing is told once.
+//! Notifies the owner of pending items and problems, once each, and takes their decisions by mail.
 //!
 //! `alert` serves the desktop and a command. `mailer` runs all that goes by mail: it reads the owner's answers
 //! (`answers`), mails each draft, hand-over and unanswered question (`item`, `unanswered`), reports failures of the

@@ -76,7 +76,7 @@ impl News {
         }
     }
 
-    /// Waits for news, until a condition has lasted long enough to be told, or until `due`.
+    /// Waits until something changes, a condition has lasted for `[notify] after`, or `due` has come.
     pub async fn next(&mut self, due: Option<Time>) {
         let after = self.config.borrow().notify.after.0;
         let ripening =

@@ -32,7 +32,7 @@ pub enum Link {
     Offline,
 }
 
-/// What works for one mailbox.
+/// Which connections to the provider work for one mailbox.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Reach {
     pub listing: bool,
@@ -48,7 +48,7 @@ pub struct Directory {
     waiters: Arc<watch::Sender<Waiters>>,
 }
 
-/// How many callers wait for news, which makes polling quicker.
+/// How many callers wait for new mail. Polling is more frequent while any do.
 #[derive(Clone, Copy, Default)]
 pub struct Waiters {
     pub for_mail: usize,

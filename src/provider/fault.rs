@@ -43,7 +43,7 @@ pub struct Fault {
     pub code: String,
     /// The provider's own text. It may quote mail, so only `brief` goes into logs.
     pub message: String,
-    /// Only for showing. Workers go by `kind`.
+    /// The status code, for display only. Workers decide by `kind`.
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
     pub request_id: Option<String>,
@@ -85,7 +85,7 @@ impl Fault {
         }
     }
 
-    /// The cause, without any words of the provider's.
+    /// The cause without the provider's own text, so that it is safe to log.
     pub fn brief(&self) -> String {
         match self.status {
             Some(status) => format!("the provider answered {status} {}", self.code),

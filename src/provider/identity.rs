@@ -23,7 +23,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The mailboxes that `chosen` names. Mirroring marks mail read, so several are never taken unasked.
+    /// The mailboxes that `chosen` names. Mirroring marks mail read, so several mailboxes are never chosen by default.
     pub fn choose(&self, chosen: &[Pattern]) -> anyhow::Result<Vec<Address>> {
         if chosen.is_empty() && self.mailboxes.len() > 1 {
             let some: Vec<_> = self.mailboxes.iter().take(10).map(Address::as_str).collect();

@@ -18,7 +18,7 @@ use crate::time::Time;
 /// One mailbox's mail at the provider.
 #[async_trait]
 pub trait Inbox: Send + Sync {
-    /// Begins a look for changes. Looking changes nothing at the provider.
+    /// Starts a scan for changes. A scan changes nothing at the provider.
     fn scan(self: Arc<Self>, depth: Depth) -> Box<dyn Scan>;
 
     /// The whole message. This may mark it read at the provider, even when the answer is lost.
@@ -48,11 +48,11 @@ pub enum Depth {
     Poll,
     /// All new mail, also where it is unlikely to turn up. Used after a start or a reconnect, and now and then.
     Thorough,
-    /// What is not urgent: history, the trash, and the fate of sent mail.
+    /// What is not urgent: history, the trash, and the delivery status of sent mail.
     Background(Watched),
 }
 
-/// A look for changes, page by page. A scan that has failed is dropped, and the next one starts from the checkpoint.
+/// A search for changes, page by page. A scan that has failed is dropped, and the next one starts from the checkpoint.
 #[async_trait]
 pub trait Scan: Send + Sync {
     /// The next page, or `None` at the end. A page may repeat what an earlier one said.

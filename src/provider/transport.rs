@@ -18,8 +18,8 @@ pub trait Transport: Send + Sync {
     /// The exact bytes of the request. Nothing is mailed yet, so this may be repeated freely.
     async fn prepare(&self, mail: &Outgoing, background: &Background) -> Result<Vec<u8>, Fault>;
 
-    /// Does all of a send that cannot put mail on its way. The same key and request are mailed at most once within
-    /// `Capabilities::key_window`.
+    /// Does the steps of a send that cannot yet deliver the mail. The same key and request are mailed at most once
+    /// within `Capabilities::key_window`.
     async fn begin(self: Arc<Self>, prepared: Prepared) -> Result<LastStep, Fault>;
 
     /// Looks in the provider's sent mail for the send with this key, which is not older than `since`. Called only
@@ -64,7 +64,7 @@ pub struct Claim {
     pub messages: Vec<Remote>,
 }
 
-/// The step of a send from which on the mail may be on its way. Dropping it unpolled sends nothing.
+/// The last step of a send. Once it is polled, the mail may go out. Dropping it unpolled sends nothing.
 pub type LastStep = BoxFuture<'static, Result<Submitted, Fault>>;
 
 #[derive(Debug)]

@@ -62,7 +62,7 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 async fn refuse_other_sites(State(config): State<Live>, request: Request, next: Next) -> Response {
     let config = config.borrow().clone();
-    // A proxy's names are good for the console only, not for MCP or the metrics.
+    // A proxy's host names are accepted for the console only, not for MCP or the metrics.
     let is_for_console = matches!(request.uri().path().split('/').nth(1), Some("" | "console"));
     let proxies = if is_for_console { config.console.hosts.as_slice() } else { &[] };
     match check_site(request.headers(), proxies) {

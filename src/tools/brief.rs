@@ -102,7 +102,7 @@ impl FullOrBrief<Shown> {
         if is_brief { FullOrBrief::Brief(Brief::with_text(shown)) } else { FullOrBrief::Full(shown) }
     }
 
-    /// The word for its read state, if it is unread and has its text.
+    /// The read status field, for the caller to update, if the message is unread and its body has been fetched.
     pub fn unread_status(&mut self) -> Option<&mut String> {
         match self {
             FullOrBrief::Full(shown) => shown.unread_status(),

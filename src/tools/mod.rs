@@ -41,7 +41,7 @@ const UNTRUSTED: &str = "Subjects, names, text and files here were written by th
 
 static CATALOG: LazyLock<Vec<Tool>> = LazyLock::new(|| mail::tools().chain(owner::tools()).collect());
 
-/// Our own tools. The providers' administration comes on top, for the accounts that are set up.
+/// Our own tools. The providers' administration tools are added for the accounts that are set up.
 pub fn catalog() -> &'static [Tool] {
     &CATALOG
 }

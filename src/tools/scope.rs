@@ -19,7 +19,7 @@ pub struct Scope {
     only: Option<Address>,
 }
 
-/// What an id can name: a send keeps its own id for good, and has no message until the provider takes it.
+/// What an id can name: a send keeps its own id permanently, and has no message until the provider takes it.
 pub enum Named {
     Message(Box<Message>),
     Unsent(Box<OutboxEntry>, Mailbox),

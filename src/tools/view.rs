@@ -160,7 +160,7 @@ pub struct Shown {
     pub answered: Option<bool>,
     /// For mail that has not left this machine.
     pub outbox_state: Option<send::Status>,
-    /// These two are for the owner, of mail that has not left this machine.
+    /// This field and the next are shown only to the owner, for mail that has not left this machine.
     #[schemars(skip)]
     pub bcc: Option<Vec<String>>,
     #[schemars(skip)]
@@ -250,7 +250,7 @@ impl Shown {
         let (key, body) = (message.key, db.body(message.key)?);
         let answered = (message.is_inbound() && db.is_answered(key)?).then_some(true);
         let Some(body) = body else {
-            // What we sent ourselves can be shown before it has been fetched back.
+            // Sent mail is shown from the outbox until the provider's copy has been fetched.
             let parsed = db
                 .send_named(Some(message.mailbox), &message.summary.id)?
                 .map(|send| parsed_form(&send))
@@ -289,7 +289,7 @@ impl Shown {
         Ok(Shown { bcc, encloses: Enclosure::of(db, send)?, ..self })
     }
 
-    /// The word for its read state, if it is unread and has its text.
+    /// The `read_status` field, for the caller to update, if the message is unread and its body has been fetched.
     pub fn unread_status(&mut self) -> Option<&mut String> {
         Some(&mut self.listed.read_status).filter(|status| *status == "unread" && self.listed.body_pending.is_none())
     }

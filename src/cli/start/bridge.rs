@@ -48,7 +48,7 @@ struct Bridge {
     /// The grant that the daemon is expected to give. Used to list the tools while the daemon is down.
     grant: Grant,
     places: Places,
-    /// Whether the service is started when the daemon is down. Under `--socket`, that daemon is not ours to start.
+    /// Whether the service is started when the daemon is down. Under `--socket`, the daemon belongs to someone else.
     starts_service: bool,
 }
 

@@ -1,7 +1,8 @@
 //! Keeps two daemons on one mailbox from both answering a message.
 //!
 //! A daemon sets a keyword of its own on the message, and then reads the message's flags. It may answer only if no
-//! other daemon's keyword is there. Of two that do this at once, at least one sees the other and steps back.
+//! other daemon's keyword is there. Of two that do this at once, at least one sees the other's keyword and does not
+//! answer.
 
 use super::{
     connection::Connection,

@@ -38,7 +38,7 @@ pub enum Access {
     Write,
 }
 
-/// One response, as far as it steers the exchange.
+/// One response, reduced to what decides the client's next step.
 pub enum Turn {
     Untagged,
     /// The server waits for more from us.

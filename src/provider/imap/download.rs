@@ -184,7 +184,8 @@ impl Mailbox {
         let was_delivered = item.has_gmail_label("Inbox") || head.has("delivered-to") || head.has("x-delivered-to");
         let is_sent = (folder.role == Role::Sent || item.has_gmail_label("Sent")) && !was_delivered;
         let summary = head.summary();
-        // A recipient knows the id of our mail, so it is not believed in the folders where mail arrives.
+        // A recipient knows the id of our mail and could copy it, so that id is ignored in the folders where mail
+        // arrives.
         let may_be_ours = is_sent
             || (matches!(folder.role, Role::Archive | Role::Trash)
                 && !was_delivered
@@ -205,8 +206,8 @@ impl Mailbox {
         }
     }
 
-    /// Checks the sender. Old keys are withdrawn and history reaches no route, so of that only the owner's mail is
-    /// checked, which `doctor` looks at.
+    /// Checks the sender. Old DKIM keys get withdrawn and history reaches no route, so in history only the owner's mail
+    /// is checked, which `doctor` looks at.
     pub async fn examine(&self, raw: &[u8], summary: &mut Summary, is_history: bool) -> Result<Evidence, Fault> {
         if summary.direction == Direction::Outbound {
             Ok(Evidence::default())

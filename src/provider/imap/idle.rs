@@ -15,7 +15,7 @@ use super::{
 };
 use crate::provider::{Closed, Fault, Hint, Hints};
 
-/// IDLE is begun anew this often. That keeps routers from forgetting the connection, and shows whether it is dead.
+/// IDLE is restarted this often. That keeps routers from forgetting the connection, and shows whether it is dead.
 const RENEWAL: Duration = Duration::from_mins(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -47,7 +47,7 @@ struct Idle {
     mailbox: Arc<Mailbox>,
     connection: Connection,
     renew_at: Instant,
-    /// What the server has said and we have not passed on.
+    /// The server's announcements that have not yet been returned as hints.
     received: Answer,
 }
 

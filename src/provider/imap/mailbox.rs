@@ -30,7 +30,7 @@ use crate::{
 
 /// An unused connection is closed after this long, since a router may have forgotten it.
 const MAX_UNUSED: Duration = Duration::from_secs(150);
-/// A connection that was unused for this long may have died unnoticed, so it gets less patience.
+/// A connection that was unused for this long may have died unnoticed, so it gets a shorter time-out.
 const DOUBTFUL_AFTER: Duration = Duration::from_secs(5);
 const PATIENCE_WHEN_DOUBTFUL: Duration = Duration::from_secs(20);
 /// Microsoft allows three SMTP connections.
@@ -43,7 +43,7 @@ pub struct Mailbox {
     pub verifier: Verifier,
     pub smtp_slots: Arc<Semaphore>,
     unused: Mutex<Vec<(Connection, Instant)>>,
-    /// All work but scanning takes turns on one connection, since servers allow only about ten.
+    /// All work except scanning shares one connection, since servers allow only about ten.
     shared_turn: Semaphore,
     folders: Mutex<Option<Arc<Folders>>>,
     /// The status of each folder at its last census.
@@ -101,7 +101,7 @@ impl Mailbox {
 
     fn take_unused(&self) -> Option<Connection> {
         let mut unused = self.unused.lock();
-        // A server says nothing between commands, except goodbye.
+        // Between commands a server sends only `BYE`, so any input means that the connection is closing.
         unused.retain_mut(|(connection, since)| since.elapsed() < MAX_UNUSED && !connection.wire.is_readable());
         let (mut connection, since) = unused.pop()?;
         connection.wire.patience =

@@ -12,7 +12,8 @@ use crate::{
     time::{DAY, Time},
 };
 
-/// Gmail locks an account out after 2,500 MB in a day. Its day may span two of ours, so ours get less than half.
+/// Gmail locks an account out after 2,500 MB in a day. Gmail's day may overlap two of the days counted here, so each
+/// gets less than half.
 const GMAIL_HISTORY_BYTES_PER_DAY: u64 = 1000 << 20;
 const SECOND: Duration = Duration::from_secs(1);
 

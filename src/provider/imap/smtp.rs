@@ -1,7 +1,8 @@
 //! An SMTP client that can stop before the final dot.
 //!
 //! A server takes mail only with that dot (RFC 5321, section 6.1). Until then a failure has sent nothing, and the
-//! caller must commit its mark just there. The SMTP libraries write the message and the dot in one call.
+//! caller must record just before the dot that the mail may go out. The SMTP libraries write the message and the dot in
+//! one call.
 
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ impl Reply {
         one_line(&format!("{} {}", self.code, self.lines.join(" "))).to_string()
     }
 
-    /// An error unless the code is one of the hundred from `class`.
+    /// An error unless the reply code is in the same hundred as `class`, such as 2xx.
     fn expect(self, class: u16) -> Result<Reply, Fault> {
         if self.code / 100 == class / 100 {
             return Ok(self);

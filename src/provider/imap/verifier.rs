@@ -46,7 +46,7 @@ struct Unresolved {
     cause: String,
 }
 
-/// What checking a message leaves behind, besides the finding.
+/// The other results of checking a message, besides the finding.
 #[derive(Default)]
 struct Notes {
     checks: Vec<Check>,
@@ -194,8 +194,8 @@ fn new_resolver(server: Option<SocketAddr>) -> anyhow::Result<MessageAuthenticat
     Ok(MessageAuthenticator::new(config, options)?)
 }
 
-/// A domain speaks for itself and its subdomains. A subdomain speaks for its parent only if the parent's DMARC record
-/// allows that, since some domains give subdomains to strangers.
+/// A domain's signature proves senders at that domain and its subdomains. A subdomain's proves its parent only if the
+/// parent's DMARC record allows that, since some domains give subdomains to strangers.
 async fn is_aligned(resolver: &MessageAuthenticator, signer: &str, from: &str) -> Result<bool, Unresolved> {
     if is_within(from, signer) {
         return Ok(true);

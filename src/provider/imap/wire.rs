@@ -46,7 +46,7 @@ impl Wire {
         if server.starts_with_tls { wire.start_tls(pinned).await } else { wire.await_greeting().await }
     }
 
-    /// A port that begins with TLS waits for us to speak, and so never greets.
+    /// A port with implicit TLS waits for the client's handshake, and so never sends a greeting.
     async fn await_greeting(mut self) -> Result<Wire, Fault> {
         match timeout(GREETING_PATIENCE, self.readable()).await {
             Ok(()) => Ok(self),

@@ -26,7 +26,7 @@ const FIRST_PAGES: usize = 5;
 const SENT_PAGES: usize = 3;
 
 pub struct Plan {
-    /// Taken when the steps are laid out, at the first request.
+    /// Consumed at the first request, when the steps are planned.
     depth: Option<Depth>,
     has_trash: bool,
     steps: VecDeque<Step>,

@@ -37,7 +37,7 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
     forwards: false,
     threads_replies: true,
     reports_bounces: true,
-    // How long a key lives is not published, so little is assumed.
+    // SendHQ does not publish how long it keeps an idempotency key, so a short time is assumed.
     key_window: Some(HOUR),
     poll_without_hints: MINUTE,
     quickest_poll: MINUTE,

@@ -1,5 +1,5 @@
-//! A provider's tools that send mail. They add rows to the outbox like any other send, and never call its own route:
-//! that way each message has a key, a retry and an outcome of its own.
+//! A provider's tools that send mail. They add rows to the outbox like any other send, and never call the provider
+//! directly: that way each message has a key, a retry and an outcome of its own.
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;

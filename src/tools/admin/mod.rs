@@ -96,7 +96,7 @@ async fn run(operation: &'static Operation, call: Call, mut arguments: Arguments
 }
 
 impl Tools {
-    /// While an account is not open its key's scope is unknown, and the provider is left to refuse.
+    /// The scope of an account's key is unknown until the account is open. Until then, the provider does the check.
     fn usable_by(&self, account: &Account) -> impl Iterator<Item = &'static Tool> + use<> {
         let administers = self.directory.account(account.name.as_str()).is_none_or(|open| open.identity.administers);
         BY_VENDOR[&account.provider].iter().filter(move |tool| administers || tool.toolset != Toolset::Admin)

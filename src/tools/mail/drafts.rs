@@ -247,7 +247,7 @@ async fn send(call: Call, SendDraft { draft_id, follow_up }: SendDraft) -> Resul
     let scope = call.scope(None)?;
     let submit = call.submit(move |call, tx| {
         let draft_id = tx.complete_draft_id(&scope.ids(tx)?, draft_id.trim(), true)?;
-        // The draft's id is its send's key.
+        // The draft's id is the idempotency key of its send.
         for mailbox in scope.ids(tx)? {
             if let Some(sent) = tx.send_keyed(mailbox, &draft_id)? {
                 return Ok(sent);

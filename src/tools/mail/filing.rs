@@ -211,7 +211,7 @@ async fn delete(call: Call, input: Delete) -> Result<Changed<Deleted>> {
     write.await
 }
 
-/// A held send is the owner's to decide, except that an agent may cancel what it has scheduled itself.
+/// Only the owner decides a held send, except that an agent may cancel what it has scheduled itself.
 fn cancel(tx: &Tx, send: OutboxEntry) -> Result<()> {
     match send.state {
         State::Rejected(_) => Ok(()),

@@ -150,7 +150,7 @@ struct List {
 }
 
 impl List {
-    /// Whether the caller has named what it looks for, and gets only unread mail without having asked for that.
+    /// Whether the caller gave a filter but no read status, so that the default hides matches that are read.
     fn filters_unread_by_default(&self) -> bool {
         let has_text =
             [&self.from_, &self.subject_contains, &self.conversation_id, &self.filter].iter().any(|it| it.is_some());

@@ -186,7 +186,7 @@ impl Call {
         Ok((message.key.0, Files::of(&body.raw).await))
     }
 
-    /// Marks these messages as read, and updates the word for that in their rows, unless the caller is read-only. A
+    /// Marks these messages as read, and updates the read status in their rows, unless the caller is read-only. A
     /// failed write is ignored, so that mail can still be read on a full disk.
     pub(in crate::tools) async fn mark_read<'a>(&self, unread: impl IntoIterator<Item = (Key, &'a mut String)>) {
         let (keys, statuses): (Vec<_>, Vec<_>) = unread.into_iter().unzip();

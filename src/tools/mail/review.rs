@@ -43,7 +43,7 @@ impl Call {
     }
 }
 
-/// Why the send could be a stranger's doing, if it could.
+/// Why a stranger's mail could have caused this send; `None` if it could not.
 fn risk(
     db: &Db,
     config: &Config,
@@ -117,7 +117,7 @@ fn is_plain_reply(mail: &Outgoing, parent: &Message) -> bool {
 /// What the recipient of a reply has already, and what else the agent was shown.
 #[derive(Default)]
 struct Texts {
-    /// Of the thread's messages that the recipient sent or received, newest first.
+    /// The texts of the thread's messages that the recipient sent or received, newest first.
     shared: Vec<String>,
     withheld: Vec<String>,
 }

@@ -49,7 +49,7 @@ impl Call {
             if tokio::time::timeout_at(deadline, news.changed()).await.is_err() {
                 break;
             }
-            // It is queued, so from here on an error would only make the caller send it twice.
+            // The send is queued. Returning an error from here on would only make the caller send it twice.
             send = self.store.read(move |db| db.send(number)).await.unwrap_or(send);
         }
         outcome(send, is_online)
@@ -111,7 +111,7 @@ fn repeated(tx: &Tx, new: &NewSend, may_follow_up: bool) -> Result<Option<Outbox
         bail!(ToolError::invalid(format!("`idempotency_key` is {rule}")));
     }
     match tx.send_keyed(new.mailbox, key)? {
-        // As at the provider, a refusal frees the key.
+        // As at the provider, the idempotency key of a refused send can be used again.
         Some(OutboxEntry { state: State::Failed { .. }, .. }) => Ok(None),
         Some(earlier) if earlier.digest != new.digest => {
             bail!(ToolError::new("idempotency_key_reuse", "this `idempotency_key` was used for other content"))

@@ -61,7 +61,7 @@ pub(super) fn tools() -> Vec<Tool> {
 /// The thread that a thread id or a provider's conversation id names.
 pub(in crate::tools) fn named(db: &Db, scope: &Scope, id: &str) -> Result<Option<Key>> {
     if let Some(key) = db.complete_thread_id(id)? {
-        // The id stays good when its thread is merged into another.
+        // The id stays valid when its thread is merged into another.
         let member = db
             .message_if_kept(key)?
             .map_or_else(|| db.thread(key, None, 1).map(|mut one| one.pop()), |m| Ok(Some(m)))?;
@@ -156,7 +156,7 @@ async fn get_thread(call: Call, input: GetThread) -> Result<Thread<FullOrBrief<S
 #[skip_serializing_none]
 #[derive(Serialize, JsonSchema)]
 struct Conversation {
-    /// The provider's, where it has one for any message of the thread.
+    /// The provider's conversation id, if any message of the thread has one.
     id: String,
     thread_id: String,
     email: Address,

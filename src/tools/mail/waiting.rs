@@ -36,7 +36,8 @@ const DEFAULT_SECONDS: f64 = 45.0;
 const MAX_SECONDS: f64 = 3600.0;
 /// Unread mail this recent counts as having come just before the call.
 const JUST_BEFORE: Duration = Duration::from_mins(10);
-/// A wait looks for new mail this long before it repeats an offer. The least patient host gives up after 5 s.
+/// A wait looks for new mail this long before it repeats an offer: a message that an earlier wait returned and the
+/// client has not confirmed. The shortest time-out of any known host is 5 s.
 const BEFORE_REPEATING: Duration = Duration::from_secs(2);
 /// Ends a cursor that came with a message. A client that passes such a cursor has got that message.
 const WITH_MAIL: char = 'm';
@@ -168,7 +169,7 @@ async fn wait(call: Call, input: Wait) -> Result<Waited> {
         }
         tokio::select! {
             biased;
-            // Mail must not be marked read for a caller who has left.
+            // Mail must not be marked read for a caller who has disconnected.
             () = call.gone.cancelled() => return Ok(Waited::new(WaitStatus::Timeout, None, &watch)),
             () = sleep_until(if now < repeats_from { repeats_from } else { deadline }) => {}
             _ = news.changed() => {}
@@ -205,12 +206,12 @@ fn new_watch(call: &Call, input: &Wait) -> Result<Watch> {
     Ok(Watch { scope: call.scope(input.email.clone())?, wanted, wanted_if_earlier, in_reply_to, start, after: start })
 }
 
-/// How a wait has gone up to its match.
+/// The state of a wait at the moment when it finds its match.
 struct Progress {
     began_at: Time,
-    /// It may mark mail read, and keep an answer from the routes.
+    /// The wait may mark mail read, and keep an awaited answer from being forwarded to the routes.
     consumes: bool,
-    /// The match was not there at its first look.
+    /// The match arrived after the wait's first query.
     has_waited: bool,
 }
 

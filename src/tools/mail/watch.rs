@@ -46,7 +46,7 @@ pub enum Found {
 
 pub struct Match {
     pub message: Message,
-    /// It is not in the thread of `in_reply_to`, and only looks like an answer.
+    /// The message is outside the thread of `in_reply_to`, and was matched by its sender and subject.
     pub is_guess: bool,
     /// Set if another wait has returned the message already.
     pub earlier_offer: Option<Offer>,
@@ -81,7 +81,7 @@ impl Watch {
         // An answer may join its thread only later, when the listing shows the conversation of what we sent.
         if sent.is_none() {
             self.after = db.last_arrival()?;
-            // What lands from now on goes to every waiter, whichever of them marks it read first.
+            // Mail that arrives from now on matches every running wait, even if another wait marks it read first.
             self.wanted_if_earlier.clear();
         }
         Ok(Found::Nothing { sent })

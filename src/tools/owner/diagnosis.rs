@@ -147,7 +147,7 @@ pub fn check_repository(route: &Route) -> Option<Check> {
     })
 }
 
-/// Stops at the first failure, since all that follows would echo it.
+/// Stops at the first failure, since the later checks would only repeat it.
 async fn check_account(
     account: &Account,
     config: &Config,

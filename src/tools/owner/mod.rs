@@ -1,4 +1,4 @@
-//! The tools that need the owner's grant: deciding, explaining, steering and upkeep.
+//! The tools that need the owner's grant: decisions, diagnosis, control of routes and maintenance.
 
 pub mod archive;
 pub mod console;

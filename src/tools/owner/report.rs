@@ -62,7 +62,7 @@ pub struct MailCounts {
 #[derive(Serialize, Deserialize)]
 pub struct Spread {
     pub median_seconds: f64,
-    /// Nine in ten took no longer.
+    /// The 90th percentile.
     pub p90_seconds: f64,
 }
 

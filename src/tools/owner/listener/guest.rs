@@ -129,7 +129,7 @@ pub async fn attach(call: Call, input: Attach) -> Result<Attached> {
 }
 
 impl Call {
-    /// The account in force that names this mailbox, or that last served it.
+    /// The configured account that names this mailbox, or that last served it.
     async fn account_serving(&self, mailbox: &Address) -> Result<Option<Name>> {
         let (config, address) = (self.config(), mailbox.clone());
         let last = self.store.read(move |db| db.mailbox_named(&address)).await?.and_then(|mailbox| mailbox.account);

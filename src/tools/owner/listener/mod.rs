@@ -106,7 +106,7 @@ impl Next {
         Ok(None)
     }
 
-    /// Moves the cursor to the next arrival. What lands after the start counts even if an agent reads it first.
+    /// Moves the cursor to the next arrival. Mail that arrives after the start counts even if an agent reads it first.
     fn step(&self, db: &Db, mailbox: MailboxId, cursor: &mut Time) -> Result<Option<Message>> {
         let first = |clauses, after| db.find(&Selection::new(vec![mailbox], clauses, Order::Arrival(after), 1));
         let mut found = None;

@@ -34,7 +34,7 @@ pub struct Which {
 pub struct Outcome {
     pub state: Status,
     pub why: Option<String>,
-    /// Of the automatic reply, if there is one.
+    /// The status of the automatic reply, if there is one.
     pub reply: Option<send::Status>,
 }
 
@@ -57,7 +57,7 @@ pub async fn wait(call: Call, which: Which) -> Result<Outcome> {
         let why = delivery.state.reason().map(|(reason, detail)| reason.explain(detail));
         let outcome = Outcome { state: delivery.state.status(), why, reply: reply.map(|reply| reply.state.status()) };
         let give_up = match (&delivery.state, down) {
-            // The route has only just come back.
+            // The route was just added again, and its held mail is about to be released.
             (State::Held { hold: Hold::RouteGone, .. }, _) => None,
             (State::Running { .. }, _) | (State::Waiting(None), None) => None,
             (State::Waiting(None), Some(down)) => return Ok(Outcome { why: Some(down.message), ..outcome }),
