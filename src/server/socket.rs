@@ -41,7 +41,7 @@ pub const HELLO: &str = "restante/hello";
 /// The longest request on the agent's socket. A send of 10 MiB fits, in base64.
 pub const AGENT_LINE_BYTES: usize = 16 << 20;
 /// The longest request on the owner's socket. The largest message that can be imported fits.
-pub const OWNER_LINE_BYTES: usize = 64 << 20;
+const OWNER_LINE_BYTES: usize = 64 << 20;
 const MAX_CONNECTIONS: usize = 256;
 /// When this many of a client's requests have no written response, no more are read. Waits do not count, since they
 /// must not keep us from reading a cancellation.

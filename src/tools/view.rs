@@ -229,6 +229,13 @@ impl Excerpt {
     pub fn chars_that_fit(self, text: &str) -> usize {
         self.max_bytes.map_or(usize::MAX, |bytes| chars_within(text, if self.html { bytes / 2 } else { bytes }))
     }
+
+    /// Cuts `html` to its share of `max_bytes`. Returns the values of the fields `html` and `html_truncated`.
+    pub fn cut_html(self, html: Option<String>) -> (Option<String>, Option<bool>) {
+        let fitting = html.as_deref().map(|html| plain::head(html, self.chars_that_fit(html)).to_owned());
+        let is_truncated = fitting != html;
+        (fitting, is_truncated.then_some(true))
+    }
 }
 
 impl Row for Listed {
@@ -258,8 +265,7 @@ impl Shown {
             return Ok(Shown { answered, ..Shown::new(message.into(), &parsed, parsed.text.whole(), excerpt) });
         };
         let html = excerpt.html.then(|| parsed::html(&body.raw)).flatten().map(|html| markup::sanitize(&html));
-        let fitting = html.as_deref().map(|html| plain::head(html, excerpt.chars_that_fit(html)).to_owned());
-        let (html_truncated, html) = ((fitting != html).then_some(true), fitting);
+        let (html, html_truncated) = excerpt.cut_html(html);
         let trimmed = db.text_for_reader(&message, body.parsed(), db.holds_parent(key)?)?;
         let shown = Shown::new(message.into(), body.parsed(), &trimmed, excerpt);
         Ok(Shown { authentication: body.evidence.authentication, html, html_truncated, answered, ..shown })

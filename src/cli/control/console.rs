@@ -13,10 +13,7 @@ use crate::{
     },
     config::Places,
     files,
-    tools::owner::{
-        console::{Link, SignedIn},
-        control::Done,
-    },
+    tools::owner::console::{Link, SignedIn},
 };
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
@@ -44,7 +41,7 @@ pub async fn run(Args { port, no_open, sessions, revoke }: Args, places: &Places
     }
     if let Some(id) = revoke {
         let which = if id == "all" { json!({"all": true}) } else { json!({"id": id}) };
-        return output.show(client.call("revoke_console_session", which).await?, |Done { done }| print::out(done));
+        return output.show_done(client.call("revoke_console_session", which).await?);
     }
     let link = client.call("open_console", json!({"port": port})).await?;
     output.show(link, |Link { url, proxy_urls, address, .. }| {

@@ -13,7 +13,6 @@ use crate::{
     },
     mail::{Address, plain},
     tools::owner::{
-        control::Done,
         deciding::Decided,
         pending::{Item, Pending},
     },
@@ -183,7 +182,7 @@ pub async fn reject(Reject { selection, forget }: Reject, client: &Client, outpu
     match forget {
         Some(address) => {
             let result = client.call("forget_sender", json!({"address": address})).await?;
-            output.show(result, |Done { done }| print::out(print::line(&done)))
+            output.show_done(result)
         }
         None => selection.decide(client, "reject", json!({}), output).await,
     }

@@ -11,7 +11,7 @@ use crate::{
         when::past,
     },
     time::Time,
-    tools::owner::control::{Done, Replayed},
+    tools::owner::control::Replayed,
 };
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub async fn replay(Replay { id, since, parked, route }: Replay, client: &Client
 }
 
 pub async fn cancel(id: &str, client: &Client, output: Output) -> Result<Exit> {
-    output.show(client.call("cancel", json!({"message_id": id})).await?, |Done { done }| print::out(print::line(&done)))
+    output.show_done(client.call("cancel", json!({"message_id": id})).await?)
 }
 
 #[derive(clap::Args)]
@@ -61,5 +61,5 @@ pub async fn pause_or_resume(
     output: Output,
 ) -> Result<Exit> {
     let result = client.call(tool, json!({"route": route, "thread": thread})).await?;
-    output.show(result, |Done { done }| print::out(print::line(&done)))
+    output.show_done(result)
 }

@@ -13,6 +13,7 @@ use super::exit::Exit;
 pub use super::table::{list, list_wrapping, short_ids, table, wrapped};
 pub use crate::mail::plain::{one_line as line, printable as text};
 use crate::time::Time;
+use crate::tools::owner::control::Done;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -38,6 +39,11 @@ impl Output {
         }
         for_a_person(typed(result)?);
         Ok(Exit::Success)
+    }
+
+    /// Prints the result of a tool that only reports what it has done.
+    pub fn show_done(self, result: Value) -> Result<Exit> {
+        self.show(result, |Done { done }| out(line(&done)))
     }
 }
 

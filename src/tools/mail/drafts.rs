@@ -107,7 +107,7 @@ impl Shown {
         let excerpt = Excerpt { html: html.is_some(), ..excerpt };
         let max_chars = excerpt.chars_that_fit(&text[plain::head(&text, excerpt.offset).len()..]);
         let window = plain::window(&text, excerpt.offset, max_chars);
-        let fitting = html.as_deref().map(|html| plain::head(html, excerpt.chars_that_fit(html)).to_owned());
+        let (html, html_truncated) = excerpt.cut_html(html);
         Ok(Shown {
             draft_id: id,
             email,
@@ -119,8 +119,8 @@ impl Shown {
             subject,
             text: with_cut_marked(&window),
             next_offset: window.next_offset,
-            html_truncated: (fitting != html).then_some(true),
-            html: fitting,
+            html_truncated,
+            html,
             attachments,
         })
     }
