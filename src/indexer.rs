@@ -165,7 +165,10 @@ mod tests {
         let id = mailbox.id;
         let found = async || {
             let words = query::search("kiln", &jiff::tz::TimeZone::UTC).unwrap().all;
-            store.search(move |db| db.find(&Selection::new(vec![id], words, Order::Newest(None), 1000))).await.unwrap()
+            store
+                .search(true, move |db| db.find(&Selection::new(vec![id], words, Order::Newest(None), 1000)))
+                .await
+                .unwrap()
         };
         store.run_sql("DELETE FROM search; DELETE FROM search_backlog; UPDATE message SET preview = ''; UPDATE text_rules SET version = 0").await;
         store.commit(Tx::start_rebuild_if_outdated).await;

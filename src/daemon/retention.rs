@@ -1,22 +1,21 @@
 //! Keeps the mirror within the age and size that the config sets, if it sets any.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use crate::{
     attachments::Attachments,
-    config::{Live, Retention},
-    store::{Db, Key, Prunable, Store},
+    config::{Config, Live},
+    store::{Db, Goal, Pass, Prunable, Store},
     time::{HOUR, Time},
 };
 
-/// Few enough that arriving mail never waits long for the writer.
-const BATCH: usize = 25;
-
 pub async fn run(store: Store, mut config: Live, attachments: Attachments) {
     loop {
-        let limits = config.borrow_and_update().retention;
-        let is_set = limits != Retention::default();
-        if is_set && let Err(error) = enforce(&store, limits, &attachments).await {
+        let retention =
+            Retention { store: &store, attachments: &attachments, config: config.borrow_and_update().clone() };
+        if let Err(error) = retention.enforce().await {
             tracing::warn!("retention has to wait: {error:#}");
         }
         tokio::select! {
@@ -26,26 +25,65 @@ pub async fn run(store: Store, mut config: Live, attachments: Attachments) {
     }
 }
 
-async fn enforce(store: &Store, limits: Retention, attachments: &Attachments) -> Result<()> {
-    if let Some(age) = limits.max_age {
-        prune(store, attachments, Prunable::Before(Time::now() - age.0), usize::MAX, 0).await?;
+struct Retention<'a> {
+    store: &'a Store,
+    attachments: &'a Attachments,
+    config: Arc<Config>,
+}
+
+impl Retention<'_> {
+    async fn enforce(&self) -> Result<()> {
+        if let Some(age) = self.config.retention.max_age {
+            self.prune(Goal { which: Prunable::Before(Time::now() - age.0), most: u64::MAX, target_bytes: 0 }).await?;
+        }
+        let Some(max) = self.config.retention.max_size.map(|size| size.as_u64()) else { return Ok(()) };
+        let max = max.saturating_sub(remove_saved_files(self.store, self.attachments, max).await?);
+        self.shrink_to(max, Prunable::OfStrangers).await?;
+        self.shrink_to(max, Prunable::Unproven).await?;
+        // Strangers' mail that has to stay, for example on a paused route, must not push out other mail.
+        let routes = self.config.routes.clone();
+        let excused = self.store.read(move |db| db.bytes_of_waiting_strangers(&routes)).await?;
+        self.shrink_to(max.saturating_add(excused), Prunable::Before(Time(i64::MAX))).await?;
+        if self.store.read(Db::size_bytes).await? > max {
+            tracing::warn!("the mirror is over `max_size`, because mail that waits is kept; see `restante status`");
+        }
+        Ok(())
     }
-    let Some(max) = limits.max_size.map(|size| size.as_u64()) else { return Ok(()) };
-    let max = max.saturating_sub(remove_saved_files(store, attachments, max).await?);
-    for which in [Prunable::OfStrangers, Prunable::Before(Time(i64::MAX))] {
-        // The index shrinks only when it is compacted, so pruning until the size fits would take far too much. Each
-        // round removes the share of the messages that the excess suggests, times a factor that doubles each round.
+
+    /// The index shrinks only when it is compacted, so pruning until the size fits would take far too much. Each round
+    /// removes the share of the messages that the excess suggests, times a factor that doubles each round.
+    async fn shrink_to(&self, target_bytes: u64, which: Prunable) -> Result<()> {
         for factor in (0..32).map(|round| 1_u64 << round) {
             let measure =
-                store.read(|db| Ok((db.size_bytes()?, db.mailboxes()?.iter().map(|it| u64::from(it.messages)).sum())));
-            let (size, messages): (u64, u64) = measure.await?;
-            let share = size.saturating_sub(max).saturating_mul(messages).div_ceil(size).saturating_mul(factor);
-            if prune(store, attachments, which, share.try_into().unwrap_or(usize::MAX), max).await? == 0 {
+                |db: &Db| Ok((db.size_bytes()?, db.mailboxes()?.iter().map(|it| u64::from(it.messages)).sum()));
+            let (size, messages): (u64, u64) = self.store.read(measure).await?;
+            let most = size.saturating_sub(target_bytes).saturating_mul(messages).div_ceil(size).saturating_mul(factor);
+            if most == 0 || self.prune(Goal { which, most, target_bytes }).await? == 0 {
                 break;
             }
         }
+        Ok(())
     }
-    Ok(())
+
+    /// Returns how many messages were removed.
+    async fn prune(&self, goal: Goal) -> Result<u64> {
+        let mut pass = Pass::default();
+        while !pass.is_over {
+            let config = self.config.clone();
+            let step = self.store.write(move |tx| Ok((tx.prune(goal, &config.routes, &mut pass)?, pass)));
+            let keys;
+            (keys, pass) = step.await?;
+            for key in keys {
+                self.attachments.remove(key.0);
+            }
+        }
+        if pass.removed > 0 {
+            self.store.write(move |tx| tx.compact(pass)).await?;
+            self.store.shrink().await;
+            tracing::info!(removed = pass.removed, "pruned old mail");
+        }
+        Ok(pass.removed)
+    }
 }
 
 /// Saved attachments are copies of what the mirror has, so they go before any mail, unless a running turn has them.
@@ -65,31 +103,4 @@ async fn remove_saved_files(store: &Store, attachments: &Attachments, max: u64) 
         total
     });
     Ok(remove.await?)
-}
-
-/// Removes the oldest mail of one kind, up to `most` messages or until the mirror is down to `target_bytes`.
-async fn prune(
-    store: &Store,
-    attachments: &Attachments,
-    which: Prunable,
-    most: usize,
-    target_bytes: u64,
-) -> Result<usize> {
-    let (mut removed, mut after) = (0, Key(-1));
-    while removed < most {
-        let batch = BATCH.min(most - removed);
-        let keys = store.write(move |tx| tx.prune(which, after, batch.try_into()?, target_bytes)).await?;
-        let Some(&last) = keys.last() else { break };
-        after = last;
-        removed += keys.len();
-        for key in keys {
-            attachments.remove(key.0);
-        }
-    }
-    if removed > 0 {
-        store.write(move |tx| tx.compact(removed.try_into()?)).await?;
-        store.shrink().await;
-        tracing::info!(removed, "pruned old mail");
-    }
-    Ok(removed)
 }

@@ -57,7 +57,7 @@ impl<'a> Gate<'a> {
         if self.awaits_earlier_route(delivery)? {
             return Ok(Admission::WaitForRoute);
         }
-        if self.awaits_older_mail(&mailbox, message)? {
+        if self.await_older_mail(&mailbox, message)? {
             return Ok(Admission::Wait);
         }
         if !is_approved && let Some((reason, detail)) = self.hold_reason(&mailbox, message)? {
@@ -77,10 +77,10 @@ impl<'a> Gate<'a> {
         self.check_caps(message, running)
     }
 
-    fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
+    fn await_older_mail(&self, mailbox: &Mailbox, message: &Message) -> Result<bool> {
         let is_listed =
             || message.summary.sender().map_or(Ok(false), |it| self.tx.is_listed(&self.config.routes, mailbox, &it));
-        Ok(message.continues_a_thread() && self.tx.awaits_older_mail(mailbox, message, is_listed()?)?)
+        Ok(message.continues_a_thread() && self.tx.await_older_mail(mailbox, message, is_listed()?)?)
     }
 
     fn awaits_earlier_route(&self, delivery: &Delivery) -> Result<bool> {

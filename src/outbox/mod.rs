@@ -110,7 +110,7 @@ impl Outbox {
                     continue;
                 }
                 let (mailbox, is_probe) = (send.mailbox, self.pace(send.mailbox).is_probing() != Ok(false));
-                if is_probe && !self.pace(mailbox).take_turn(send.number) {
+                if is_probe && !self.pace(mailbox).may_probe(send.number) {
                     continue;
                 }
                 let slots = if send.mail.files.is_empty() && !is_probe { 1 } else { SLOTS };
@@ -122,6 +122,9 @@ impl Outbox {
                 }
                 match sent_list::consult(tx, &sender.mailbox, sender.session.capabilities().key_window, &send)? {
                     finding @ (Finding::SafeToSend | Finding::AskProvider) => {
+                        if is_probe {
+                            self.pace(mailbox).note_probe(send.number);
+                        }
                         batch.start(
                             Ticket { number: send.number, mailbox: send.mailbox, slots },
                             Job { send, sender: sender.clone(), only_looks: matches!(finding, Finding::AskProvider) },
@@ -247,9 +250,9 @@ impl Work for Outbox {
         self.start_due(tx, batch, Status::Queued, senders.clone())?;
         self.start_due(tx, batch, Status::Parked, senders.clone())?;
         for mailbox in senders.into_keys() {
-            // No later send could probe, so the turn goes back to the first.
+            // No later send could probe, so start over with the first.
             let is_idle = batch.running.iter().all(|ticket| ticket.mailbox != mailbox);
-            if is_idle && self.pace(mailbox).restart_turns() {
+            if is_idle && self.pace(mailbox).rewind() {
                 batch.look_again_in(Duration::ZERO);
             }
         }

@@ -14,7 +14,7 @@ pub struct Pace {
     breaker: Breaker,
     /// The number of the send that failed last.
     last_failed: Option<i64>,
-    /// Probes take the sends in turn, since one of them may fail for a reason of its own. The next is past this number.
+    /// The number of the send that probed last. Each probe uses a later send, since one may fail for its own reason.
     probed_through: i64,
 }
 
@@ -24,15 +24,17 @@ impl Pace {
         self.breaker.allows(usize::MAX).map(|sends| sends == 1)
     }
 
-    /// Whether it is the turn of the send with this number to probe.
-    pub fn take_turn(&mut self, number: i64) -> bool {
-        let is_its_turn = number > self.probed_through;
-        self.probed_through = self.probed_through.max(number);
-        is_its_turn
+    /// Whether the send with this number may be the next probe.
+    pub fn may_probe(&self, number: i64) -> bool {
+        number > self.probed_through
     }
 
-    /// Returns whether any send has had its turn.
-    pub fn restart_turns(&mut self) -> bool {
+    pub fn note_probe(&mut self, number: i64) {
+        self.probed_through = number;
+    }
+
+    /// Lets the first send probe again. Returns whether that changes anything.
+    pub fn rewind(&mut self) -> bool {
         std::mem::take(&mut self.probed_through) > 0
     }
 

@@ -7,7 +7,7 @@ use rusqlite::named_params;
 
 use super::{Db, Key, Mailbox, MailboxId, Message, Origin, Topic, Tx};
 use crate::{
-    mail::listing::Urgency,
+    mail::{listing::Urgency, parsed::bare_subject},
     state::reasons::{Reason, Undelivered},
     time::Time,
 };
@@ -53,28 +53,6 @@ impl Db {
         self.value("SELECT problem FROM fetch WHERE message = ?", [key])
     }
 
-    /// Whether new mail from before `message` has yet to be listed or fetched, and might belong to its thread.
-    pub fn awaits_older_mail(&self, mailbox: &Mailbox, message: &Message, is_listed: bool) -> Result<bool> {
-        // Some bodies are waited for only if their subject, their thread or a missing parent links them to `message`:
-        // those whose fetch has failed, and those of strangers if `message` is from a listed sender.
-        let sql = "SELECT 1 FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
-                   WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1, 3) AND fetch.message < :before
-                     AND failures < :patience AND origin = 'new' AND created_at <= :created_at
-                     AND ((failures = 0 AND NOT (:is_listed AND urgency = 1)) OR :lacks_parent OR thread = :thread
-                          OR instr(:subject, subject) OR instr(subject, :subject))";
-        let params = named_params! {
-            ":mailbox": mailbox.id,
-            ":before": Key::at(message.summary.created_at + Key::DRIFT),
-            ":patience": PATIENCE,
-            ":is_listed": is_listed,
-            ":created_at": message.summary.created_at,
-            ":lacks_parent": message.is_reply && !self.holds_parent(message.key)?,
-            ":thread": message.thread,
-            ":subject": message.summary.subject,
-        };
-        Ok(!mailbox.has_listed_before(message) || self.exists(sql, params)?)
-    }
-
     /// Whether one of the next bodies to be fetched looks like a follow-up to `message` from the same sender.
     pub fn awaits_follow_up(&self, message: &Message) -> Result<bool> {
         let sql = "WITH next AS NOT MATERIALIZED (SELECT message, urgency FROM fetch INDEXED BY fetch_order
@@ -101,6 +79,35 @@ impl Tx {
         self.nudge(Topic::Fetches);
         let sql = "INSERT OR IGNORE INTO fetch (message, mailbox, urgency) VALUES (?, ?, ?)";
         self.run(sql, (key, mailbox, urgency as u8)).map(drop)
+    }
+
+    /// Whether new mail from before `message` has yet to be listed or fetched, and might belong to its thread. If
+    /// `message` is from a listed sender, it waits only for likely candidates among strangers' mail, and those move up.
+    pub fn await_older_mail(&self, mailbox: &Mailbox, message: &Message, is_listed: bool) -> Result<bool> {
+        // A body whose fetch has failed is also waited for only if it is a likely candidate, or if the parent is missing.
+        let sql = "SELECT key FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
+                   WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1, 3) AND fetch.message < :before
+                     AND failures < :patience AND origin = 'new' AND created_at <= :created_at
+                     AND ((NOT (:is_listed AND urgency = 1) AND (failures = 0 OR :lacks_parent)) OR thread = :thread
+                          OR (:subject != '' AND instr(lower_case(subject), :subject)))
+                   LIMIT 1";
+        let params = named_params! {
+            ":mailbox": mailbox.id,
+            ":before": Key::at(message.summary.created_at + Key::DRIFT),
+            ":patience": PATIENCE,
+            ":is_listed": is_listed,
+            ":created_at": message.summary.created_at,
+            ":lacks_parent": message.is_reply && !self.holds_parent(message.key)?,
+            ":thread": message.thread,
+            ":subject": bare_subject(&message.summary.subject),
+        };
+        let awaited = self.value::<Key>(sql, params)?;
+        if let Some(key) = awaited.filter(|_| is_listed)
+            && self.run("UPDATE fetch SET urgency = 3 WHERE urgency = 1 AND message = ?", [key])? > 0
+        {
+            self.nudge(Topic::Fetches);
+        }
+        Ok(awaited.is_some() || !mailbox.has_listed_before(message))
     }
 
     /// Moves a body to the front of the queue.
@@ -140,7 +147,8 @@ impl Tx {
     /// Moves the bodies of the mail that was sent since `since` up the queue. Returns true if none is missing and a
     /// listing that began after `listed_after` has covered that time, so that the mirror's sent mail can be relied on.
     pub fn request_sent_list(&self, mailbox: &Mailbox, since: Time, listed_after: Time) -> Result<bool> {
-        let missing = "FROM fetch INDEXED BY fetch_order WHERE mailbox = ?1 AND urgency IN (0, 1, 2) AND message >= ?2
+        let missing =
+            "FROM fetch INDEXED BY fetch_order WHERE mailbox = ?1 AND urgency IN (0, 1, 2, 3) AND message >= ?2
                        AND failures < ?3 AND (SELECT outbound FROM message WHERE key = fetch.message)";
         let params = (mailbox.id, Key::at(since), PATIENCE);
         let hurry = format!("UPDATE fetch SET urgency = 1 WHERE urgency = 2 AND message IN (SELECT message {missing})");

@@ -176,7 +176,7 @@ fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (Strin
     if selection.inbox_only {
         let skips_inbox =
             "SELECT 1 FROM label CROSS JOIN label_setting USING (name) WHERE message = m.key AND skip_inbox";
-        // SQLite asks the first question only once, which spares most mirrors the second for each row.
+        // SQLite runs the first subquery once. If no label skips the inbox, it needs no subquery for each row.
         tests
             .push(format!("(NOT EXISTS (SELECT 1 FROM label_setting WHERE skip_inbox) OR NOT EXISTS ({skips_inbox}))"));
     }

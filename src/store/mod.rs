@@ -36,6 +36,7 @@ mod outbox_entry;
 mod outbox_row;
 mod owner_replies;
 mod pending;
+mod pruning;
 mod replies;
 mod report;
 mod row;
@@ -84,6 +85,7 @@ pub use open::{back_up, check_file};
 pub use outbox_entry::{Author, NewSend, OutboxEntry};
 use parking_lot::Mutex;
 pub use pending::{Page, PendingItem, Told};
+pub use pruning::{Goal, Pass, Prunable};
 pub use report::{DraftCounts, Fate, MailFate, ModelUse, TurnCost};
 use row::Row;
 use rusqlite::{Connection, OptionalExtension, Params};
@@ -91,7 +93,6 @@ pub use shown::{Sender, Sighting};
 use source::Latest;
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
-pub use upkeep::Prunable;
 pub use waits::{Offer, Waits};
 
 use crate::{

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 
 use super::{Db, Key, Store, Tx};
 
-/// These two bound the work that a search may have to do first.
+/// The limits of the backlog, which keep down the work that a search may have to do first.
 const MAX_ROWS: u32 = 32;
 const MAX_TEXT_BYTES: usize = 32 << 10;
 
@@ -53,14 +53,15 @@ impl Tx {
 }
 
 impl Store {
-    /// Like `read`, on a snapshot in which all stored mail is in the search index.
-    pub async fn search<T, Q>(&self, query: Q) -> Result<T>
+    /// Like `read`. If the query `has_text`, it runs on a snapshot in which all stored mail is in the search index.
+    pub async fn search<T, Q>(&self, has_text: bool, query: Q) -> Result<T>
     where
         T: Send + 'static,
         Q: FnOnce(&Db) -> Result<T> + Send + 'static,
     {
-        let run_if_indexed =
-            |query: Q| self.read(move |db| Ok(if db.has_search_backlog()? { Err(query) } else { Ok(query(db)?) }));
+        let run_if_indexed = |query: Q| {
+            self.read(move |db| Ok(if has_text && db.has_search_backlog()? { Err(query) } else { Ok(query(db)?) }))
+        };
         let query = match run_if_indexed(query).await? {
             Ok(found) => return Ok(found),
             Err(query) => query,

@@ -53,14 +53,15 @@ async fn retention_spares_mail_that_is_needed_and_leaves_nothing_of_the_rest() {
     store.commit(move |tx| tx.route_message(&routed, &routes).and_then(|()| tx.add_labels(key, ["x"], true))).await;
     let mut reply = answer(&store, &message).await;
     store.advance(3 * DAY);
-    let prune = async || store.commit(|tx| tx.prune(super::Prunable::Before(tx.now()), super::Key(-1), 10, 0)).await;
+    let goal = Goal { which: Prunable::Before(Time(i64::MAX)), most: 10, target_bytes: 0 };
+    let prune = async || store.commit(move |tx| tx.prune(goal, &[], &mut Pass::default())).await;
 
     assert_eq!(prune().await, [], "a route has not had it");
     store.commit(move |tx| tx.advance_where_possible(tx.deliveries(key)?, Event::Skip(Ending::Duplicate))).await;
     assert_eq!(prune().await, [], "its reply has not gone out");
     store.commit(move |tx| tx.advance_send(&mut reply, send::Event::Withdrawn(Rejection::ByOwner))).await;
     assert_eq!(prune().await, [key]);
-    store.commit(|tx| tx.compact(1)).await;
+    store.commit(|tx| tx.compact(Pass::default())).await;
     for table in ["message", "body", "label", "delivery", "event", "gram_backlog", "outbox", "outbox_payload"] {
         assert_eq!(count(&store, table).await, 0, "{table}");
     }

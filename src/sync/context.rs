@@ -11,7 +11,7 @@ use tokio::{
 use crate::{
     config::Live,
     health::{Code, Health},
-    mail::{Address, listing::Urgency, parsed::Bounce},
+    mail::{Address, Direction, Summary, listing::Urgency, parsed::Bounce},
     provider::{Directory, Inbox, Session},
     retry::backoff,
     store::{Content, Mailbox, MailboxId, Message, Origin, Store, Tx},
@@ -71,8 +71,10 @@ impl SyncedMailbox {
         }
     }
 
-    /// How soon the body of new mail from this sender is needed. The sender is not proven yet.
-    pub fn urgency_of(&self, tx: &Tx, sender: Option<Address>) -> Result<Urgency> {
+    /// How soon the body of this new mail is needed. If the provider gives verdicts, a forged name gains nothing.
+    pub fn urgency_of(&self, tx: &Tx, summary: &Summary) -> Result<Urgency> {
+        let is_credible = summary.verified_domain.is_some() || !self.session.capabilities().verifies_senders;
+        let sender = summary.sender().filter(|_| is_credible && summary.direction == Direction::Inbound);
         let (config, mailbox) = (self.syncer.config.borrow().clone(), tx.mailbox(self.id)?);
         let is_listed = sender.map_or(Ok(false), |sender| tx.is_listed(&config.routes, &mailbox, &sender))?;
         Ok(if is_listed { Urgency::Listed } else { Urgency::New })

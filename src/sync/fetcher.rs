@@ -117,7 +117,7 @@ impl Fetcher {
             if is_known || mailbox.progress.is_none() {
                 continue;
             }
-            let urgency = self.mailboxes[&id].urgency_of(tx, summary.sender())?;
+            let urgency = self.mailboxes[&id].urgency_of(tx, &summary)?;
             if self.room(batch, urgency, batch.running.len() - before) == 0 {
                 queue_hint(tx, id, &summary, urgency)?;
                 continue;

@@ -141,16 +141,16 @@ impl Lister {
         let (mailbox, checkpoint) = (self.mailbox.clone(), changes.progress.as_ref().map(|it| it.checkpoint.clone()));
         let bytes: usize = changes.messages.iter().flat_map(|listed| &listed.body).map(|body| body.raw.len()).sum();
         let unfetched = changes.messages.iter().filter(|listed| listed.body.is_none() && !listed.is_history);
-        let senders: Vec<_> = unfetched.map(|listed| (listed.summary.id.clone(), listed.summary.sender())).collect();
+        let unfetched: Vec<_> = unfetched.map(|listed| listed.summary.clone()).collect();
         let page = match bytes {
             ..=TINY_BYTES => ParsedPage::of(changes)?,
             _ => tokio::task::spawn_blocking(|| ParsedPage::of(changes)).await??,
         };
         let store = move |tx: &Tx| {
             tx.store_changes(mailbox.id, page, as_of, |message, content| mailbox.take_in(tx, message, content))?;
-            for (id, sender) in senders {
-                if mailbox.urgency_of(tx, sender)? == Urgency::Listed {
-                    tx.fetch_as_listed(mailbox.id, &id)?;
+            for summary in unfetched {
+                if mailbox.urgency_of(tx, &summary)? == Urgency::Listed {
+                    tx.fetch_as_listed(mailbox.id, &summary.id)?;
                 }
             }
             Ok(())

@@ -1,6 +1,6 @@
 //! Spam, outages and size limits must not crowd out the owner's mail, or cost without bound.
 
-use restante::sandbox::{Faults, Options, Refusal};
+use restante::sandbox::{Dmarc, Faults, Incoming, Options, Refusal};
 use serde_json::json;
 
 use crate::support::*;
@@ -15,7 +15,12 @@ fn the_owners_mail_and_their_follow_up_pass_spam_that_has_used_up_the_read_limit
     let mut world = World::with(options);
     world.configure(&world.route("agent", "/v1/responses", ""));
     world.start();
-    (0..200).for_each(|number| drop(world.sandbox.deliver(mail(STRANGER, &format!("Offer {number}"), "Buy."))));
+    let spam = |number: usize| match number % 3 {
+        0 => mail(STRANGER, &format!("Offer {number}"), "Buy."),
+        1 => mail(STRANGER, "", "Buy."),
+        _ => Incoming { dmarc: Dmarc::Fail, ..mail(OWNER, "Forged", "Buy.") },
+    };
+    (0..200).for_each(|number| drop(world.sandbox.deliver(spam(number))));
     until("the spam to use up its share", || world.sandbox.requests().fetches >= 120);
     assert_eq!(world.decide(mail(OWNER, "Urgent", "Hello.")).1, "answered");
     assert_eq!(world.decide(answer_to(&world.sandbox.sent()[0], OWNER, "And then?")).1, "answered");
@@ -52,6 +57,20 @@ fn the_size_limit_takes_saved_files_and_strangers_mail_before_the_owners() {
     until("the mirror to fit", || world.status()["database_bytes"].as_u64() <= Some(limit));
     assert_eq!([&owners, &spam[0], &spam[19]].map(|id| world.run(&["show", id]).code), [0, 5, 0]);
     assert!(!std::path::Path::new(saved.as_str().unwrap()).exists());
+}
+
+#[test]
+fn spam_that_waits_on_a_paused_route_pushes_out_no_mail() {
+    let world = World::answering("reply = 'never'");
+    let owners = world.decide(mail(OWNER, "Kept", "Hello.")).0;
+    let limit = world.status()["database_bytes"].as_u64().unwrap() + 100_000;
+    world.ok(&["pause"]);
+    let spam: Vec<_> = (0..5).map(|_| world.receive(mail(STRANGER, "Offer", &noise(100_000)))).collect();
+
+    let route = world.route("agent", "/v1/responses", "reply = 'never'");
+    world.configure(&format!("{route}[retention]\nmax_size = '{limit} B'"));
+    until("retention", || world.log().contains("over `max_size`"));
+    assert_eq!([&owners, &spam[0]].map(|id| world.run(&["show", id]).code), [0, 0]);
 }
 
 #[test]

@@ -279,8 +279,8 @@ async fn search(call: Call, input: Search) -> Result<Messages<FullOrBrief<Listed
         Some(Ranking::Relevance) => Order::Relevance { skip: cursor.unwrap_or(0).try_into().unwrap_or(u32::MAX / 2) },
         _ => Order::Newest(cursor.map(Key)),
     };
-    let store = call.store.clone();
-    let read = store.search(move |db| {
+    let (store, has_text) = (call.store.clone(), query.all.iter().any(Clause::has_text));
+    let read = store.search(has_text, move |db| {
         let selection = Selection::new(scope.ids(db)?, query.all.clone(), order, limit);
         page(&call, db, call.size_budget(), selection, &input.paging, Some(&query))
     });

@@ -141,7 +141,7 @@ async fn wait(call: Call, input: Wait) -> Result<Waited> {
             Ok((watch.look(db, offers)?, watch))
         };
         let found;
-        (found, watch) = if has_text { call.store.search(look).await? } else { call.store.read(look).await? };
+        (found, watch) = call.store.search(has_text, look).await?;
         let failed = |send| Waited::new(WaitStatus::SendFailed, Some(send), &watch);
         let note = match found {
             Found::Mail(found) => {
