@@ -79,6 +79,16 @@ fn the_service_starts_stops_shows_its_log_and_goes() {
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn a_packaged_unit_that_was_enabled_by_hand_can_be_stopped_and_disabled() {
+    let world = with_systemd(World::new().logged_out());
+    world.write(".config/systemd/user/default.target.wants/restante.service", "");
+    world.ok(&["service", "stop"]);
+    world.ok(&["service", "uninstall"]);
+    assert!(world.read("calls").starts_with("--user stop restante.service\n--user disable --now restante.service\n"));
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn the_system_unit_runs_as_the_user_and_writes_only_its_own_folder() {
     let world = with_systemd(World::new().logged_out());
     world.program("sudo", r#"exec "$@""#);
@@ -90,7 +100,7 @@ fn the_system_unit_runs_as_the_user_and_writes_only_its_own_folder() {
     world.ok(&["service", "install", "--system"]);
     assert!(world.read("calls").starts_with("tee /etc/systemd/system/restante.service\ndaemon-reload\nenable "));
     let unit = world.read("unit");
-    assert!(unit.contains(&format!("\nReadWritePaths=\"{}\"\n\n", world.path("restante").display())), "{unit}");
+    assert!(unit.contains(&format!("\nReadWritePaths=\"-{}\"\n\n", world.path("restante").display())), "{unit}");
     assert!(unit.contains("\nUser=") && unit.contains("ProtectSystem=strict") && !unit.contains("LoadCredential"));
     world.ok(&["service", "stop"]);
     assert!(world.read("calls").ends_with("\nstop restante.service\n"));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 
-use super::service::{LINGER, Manager};
+use super::service::{self, LINGER, Manager};
 use crate::{
     agent,
     cli::shared::{
@@ -39,6 +39,10 @@ pub async fn run(places: &Places, output: Output) -> Result<Exit> {
 
     let client = Client::owner(places);
     checks.push(service(places, client.is_daemon_up().await).await);
+    if config.as_ref().is_ok_and(|config| service::is_too_strict_for(config, places)) {
+        let problem = "it does not allow a folder or a program that the config now needs";
+        checks.push(Check::warn("system unit", problem, "Run `restante service install` again."));
+    }
     match (tokio::time::timeout(DAEMON_DEADLINE, client.call("diagnose", json!({}))).await, config) {
         (Ok(Ok(answer)), _) => {
             let Diagnosis { checks: mut daemon_checks } = print::typed(answer)?;

@@ -11,7 +11,10 @@ use directories::BaseDirs;
 use nix::unistd::{User, getuid};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::unit::{Launch, path_text};
+use super::{
+    needs::Needs,
+    unit::{Launch, path_text},
+};
 use crate::{config::Places, files};
 
 const UNIT: &str = "restante.service";
@@ -45,17 +48,24 @@ impl Manager {
         })
     }
 
+    /// Whether the service's file exists, or the package's own unit was enabled with `systemctl --user`.
+    pub fn is_set_up(self) -> bool {
+        self.file().is_ok_and(|file| file.exists() || file.with_file_name("default.target.wants").join(UNIT).exists())
+    }
+
     /// Writes the unit or plist, and enables it to start at boot or login. Returns the file's path.
-    pub async fn install(self, places: &Places, writable: &[PathBuf], runs_commands: bool) -> Result<PathBuf> {
-        let (file, launch) = (self.file()?, Launch::here(places)?.for_daemon(runs_commands));
+    pub async fn install(self, places: &Places, needs: &Needs) -> Result<PathBuf> {
+        let (file, launch) = (self.file()?, Launch::here(places)?.for_daemon(needs.runs_commands));
         match self {
             Manager::User => files::write_private(&file, launch.user_unit().as_bytes())?,
             Manager::System => {
                 let user = User::from_uid(getuid())?.context("your user has no name")?;
-                for folder in writable.iter().filter(|folder| !folder.exists()) {
+                // The service cannot create these, and it can watch the config only in a folder that exists.
+                let folders = needs.writable.iter().map(PathBuf::as_path).chain(places.config.parent());
+                for folder in folders.filter(|folder| !folder.exists()) {
                     files::create_private_dir(folder)?;
                 }
-                run(as_root("tee").arg(&file), &launch.system_unit(&user.name, writable)?).await?;
+                run(as_root("tee").arg(&file), &launch.system_unit(&user.name, needs)?).await?;
             }
             Manager::Launchd => files::write_private(&file, launch.launch_agent(&log_file()?)?.as_bytes())?,
         }
@@ -92,6 +102,7 @@ impl Manager {
         }
         match self {
             Manager::System => drop(run(as_root("rm").arg("-f").arg(&file), "").await?),
+            _ if !file.exists() => {}
             _ => std::fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?,
         }
         let _ = std::fs::remove_file(link(places));

@@ -1,14 +1,11 @@
 //! `restante service`: runs the daemon under systemd or launchd.
 
 mod manager;
+mod needs;
 mod settings;
 mod unit;
 
-use std::{
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{os::unix::process::CommandExt, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 pub use manager::Manager;
@@ -16,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 pub use unit::{Launch, path_text};
 
+use self::needs::{Needs, uses_keychain};
 use super::{keys, run::Flags};
 use crate::{
     agent,
@@ -24,7 +22,7 @@ use crate::{
         exit::{Exit, usage},
         print::{self, Output},
     },
-    config::{self, Config, Format, Places},
+    config::{self, Config, Places},
 };
 
 pub const LINGER: &str = "To keep it running while you are logged out, and from boot, run `loginctl enable-linger`.";
@@ -74,7 +72,7 @@ pub async fn run(Args { system, command }: Args, places: &Places, output: Output
     }
     let known = system.then_some(Manager::System).or_else(|| Manager::of(places));
     let installed = || {
-        let by_hand = || Manager::PER_USER.file().is_ok_and(|file| file.exists()).then_some(Manager::PER_USER);
+        let by_hand = || Manager::PER_USER.is_set_up().then_some(Manager::PER_USER);
         known.or_else(by_hand).ok_or_else(|| usage("the service is not installed; run `restante service install`"))
     };
     let done = match command {
@@ -114,8 +112,8 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
         return Err(usage("a system service cannot reach your keychain; use `restante login --key-file PATH`"));
     }
 
-    let runs_commands = config.routes.iter().any(|route| route.runs_a_command());
-    let file = manager.install(places, &writable_folders(places, &config), runs_commands).await;
+    let needs = Needs::of(places, &config);
+    let file = manager.install(places, &needs).await;
     let file = file.context("the service cannot be installed; `restante run` works under any supervisor")?;
     messages.push(format!("The {manager} is in {}.", file.display()));
     manager.stop().await?;
@@ -136,7 +134,14 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
         messages
             .push("The keychain opens only when you log in. Without a desktop, use `login --key-file PATH`.".into());
     }
-    if runs_commands {
+    if let Some(path) = needs.temporary_path.filter(|_| manager == Manager::System) {
+        messages.push(format!(
+            "The service shares /tmp and /var/tmp with other programs, because it needs {}. A restart of the machine \
+             may delete that.",
+            path.display()
+        ));
+    }
+    if needs.runs_commands {
         let note = "The service has your present PATH, and no other variable that a program may need, such as an API key. \
                     Log the program in by itself, or add the variable to the service.";
         messages.push(note.into());
@@ -148,36 +153,11 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
     Ok(messages)
 }
 
-fn uses_keychain(config: &Config) -> bool {
-    config.accounts.iter().any(|account| account.key_file.is_none())
-        || config.routes.iter().any(|route| route.token_in_keychain && route.token_file.is_none())
-}
-
-fn writable_folders(places: &Places, config: &Config) -> Vec<PathBuf> {
-    let agent_socket = config.mcp.socket.as_deref().and_then(Path::parent);
-    let mut folders: Vec<_> = [&*places.data, &places.run].into_iter().chain(agent_socket).map(Into::into).collect();
-    for route in &config.routes {
-        folders.extend(route.directory.clone().into_iter().chain(own_files_of(route.format())));
-    }
-    folders.sort();
-    folders.dedup();
-    folders
-}
-
-/// Where a coding agent keeps its login and its sessions.
-fn own_files_of(format: Format) -> Vec<PathBuf> {
-    let in_home = |name: &str| std::env::home_dir().map(|home| home.join(name));
-    let folder = |variable, name| {
-        std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from).or_else(|| in_home(name))
-    };
-    let files = match format {
-        Format::ClaudeCode => {
-            [folder("CLAUDE_CONFIG_DIR", ".claude"), in_home(".claude.json").filter(|file| file.exists())]
-        }
-        Format::Codex => [folder("CODEX_HOME", ".codex"), None],
-        _ => [None, None],
-    };
-    files.into_iter().flatten().collect()
+/// Whether this home's system unit forbids something that `config` needs, because the config has changed since.
+pub fn is_too_strict_for(config: &Config, places: &Places) -> bool {
+    let unit = Manager::of(places).filter(|&manager| manager == Manager::System).and_then(|it| it.file().ok());
+    let text = unit.and_then(|file| std::fs::read_to_string(file).ok());
+    text.is_some_and(|text| !unit::allows(&text, &Needs::of(places, config)))
 }
 
 /// Starts this home's per-user service if it is installed and the daemon is down, and waits for the daemon to listen.

@@ -1,9 +1,10 @@
 //! Fills in the templates in `systemd/` and `launchd/` for this machine. The results never hold a secret.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::needs::{Needs, TEMPORARY_FOLDERS};
 use crate::config::Places;
 
 const USER_UNIT: &str = include_str!("../../../../systemd/restante.service");
@@ -12,13 +13,12 @@ const LAUNCH_AGENT: &str = include_str!("../../../../launchd/local.restante.plis
 const MARK: &str = "rewrites this paragraph.";
 /// Opens the paragraph of the system unit under which Node.js and the agents' own sandboxes cannot run.
 const NOT_FOR_COMMANDS: &str = "# Left out where a route runs a command";
+const PRIVATE_TMP: &str = "PrivateTmp=yes";
 
 /// The path and environment with which another program must start restante, so that it uses the same home.
 pub struct Launch {
     pub program: String,
     pub variables: Vec<(&'static str, String)>,
-    /// The daemon will run an agent's program.
-    runs_commands: bool,
 }
 
 impl Launch {
@@ -28,7 +28,7 @@ impl Launch {
         } else {
             variables_that_are_set(&["XDG_CONFIG_HOME", "XDG_DATA_HOME"])
         };
-        Ok(Launch { program: path_text(&std::env::current_exe()?)?, variables, runs_commands: false })
+        Ok(Launch { program: path_text(&std::env::current_exe()?)?, variables })
     }
 
     /// Adds the environment variables that only the daemon reads. An agent's program needs the tools that it finds
@@ -38,7 +38,7 @@ impl Launch {
         if runs_commands {
             self.variables.extend(variables_that_are_set(&["PATH", "CLAUDE_CONFIG_DIR", "CODEX_HOME"]));
         }
-        Launch { runs_commands, ..self }
+        self
     }
 
     pub fn search_path(&self) -> Option<&str> {
@@ -49,15 +49,14 @@ impl Launch {
         fill(USER_UNIT, self.service_lines())
     }
 
-    /// A system unit that runs as `user`, so that user's commands can reach the daemon. It can write only in `folders`.
-    pub fn system_unit(&self, user: &str, folders: &[PathBuf]) -> Result<String> {
+    /// A system unit that runs as `user`, so that user's commands can reach the daemon.
+    pub fn system_unit(&self, user: &str, needs: &Needs) -> Result<String> {
         let mut lines = self.service_lines();
         lines.extend([format!("User={user}"), "ProtectHome=read-only".into()]);
-        for folder in folders {
-            lines.push(format!("ReadWritePaths={}", quoted(&path_text(folder)?)));
-        }
+        lines.extend(needs.temporary_path.is_none().then(|| PRIVATE_TMP.to_owned()));
+        lines.extend(writable_lines(needs)?);
         let paragraphs =
-            SYSTEM_UNIT.split_inclusive("\n\n").filter(|it| !(self.runs_commands && it.starts_with(NOT_FOR_COMMANDS)));
+            SYSTEM_UNIT.split_inclusive("\n\n").filter(|it| !(needs.runs_commands && it.starts_with(NOT_FOR_COMMANDS)));
         Ok(fill(&paragraphs.collect::<String>(), lines))
     }
 
@@ -77,6 +76,20 @@ impl Launch {
         ];
         Ok(fill(LAUNCH_AGENT, entries.map(|(key, value)| format!("  <key>{key}</key>\n  {value}")).into()))
     }
+}
+
+/// Whether an installed system unit allows all of `needs`.
+pub fn allows(unit: &str, needs: &Needs) -> bool {
+    let has = |line: &String| unit.lines().any(|other| other == line);
+    writable_lines(needs).is_ok_and(|lines| lines.iter().all(has))
+        && !(needs.runs_commands && unit.contains(NOT_FOR_COMMANDS))
+}
+
+fn writable_lines(needs: &Needs) -> Result<Vec<String>> {
+    let shared = TEMPORARY_FOLDERS.iter().filter(|_| needs.temporary_path.is_some()).map(Path::new);
+    // Without the `-`, one folder that has been removed keeps the whole service from starting.
+    let line = |path| Ok(format!("ReadWritePaths={}", quoted(&format!("-{}", path_text(path)?))));
+    shared.chain(needs.writable.iter().map(AsRef::as_ref)).map(line).collect()
 }
 
 /// The environment variables among `names` that are set and not empty.
@@ -110,11 +123,7 @@ mod tests {
     use super::*;
 
     fn launch() -> Launch {
-        Launch {
-            program: "/my bin/restante".into(),
-            variables: vec![("RESTANTE_HOME", "/R&D <100%> \"a\"\nb".into())],
-            runs_commands: false,
-        }
+        Launch { program: "/my bin/restante".into(), variables: vec![("RESTANTE_HOME", "/R&D <100%> \"a\"\nb".into())] }
     }
 
     #[test]
@@ -129,10 +138,20 @@ Type=notify"#;
 
     #[test]
     fn a_system_unit_lets_a_command_compile_code_and_write_in_its_directory() {
-        let unit =
-            |runs_commands| Launch { runs_commands, ..launch() }.system_unit("ann", &["/src/shop".into()]).unwrap();
+        let needs = |runs_commands| Needs { runs_commands, writable: vec!["/src/shop".into()], temporary_path: None };
+        let unit = |runs_commands| launch().system_unit("ann", &needs(runs_commands)).unwrap();
         assert!(unit(false).contains("MemoryDenyWriteExecute") && !unit(true).contains("MemoryDenyWriteExecute"));
-        assert!(unit(true).contains("ReadWritePaths=\"/src/shop\"") && unit(true).contains("ProtectSystem=strict"));
+        assert!(unit(true).contains("ReadWritePaths=\"-/src/shop\"") && unit(true).contains("ProtectSystem=strict"));
+        assert!(allows(&unit(true), &needs(true)) && !allows(&unit(false), &needs(true)));
+    }
+
+    #[test]
+    fn a_system_unit_has_a_private_tmp_unless_it_needs_a_path_there() {
+        let (usual, in_tmp) = (Needs::default(), Needs { temporary_path: Some("/tmp/key".into()), ..Needs::default() });
+        let [private, shared] = [&usual, &in_tmp].map(|needs| launch().system_unit("ann", needs).unwrap());
+        assert!(private.contains(PRIVATE_TMP) && !private.contains("/tmp"), "{private}");
+        assert!(!shared.contains(PRIVATE_TMP) && shared.contains("ReadWritePaths=\"-/tmp\""), "{shared}");
+        assert!(allows(&shared, &in_tmp) && !allows(&private, &in_tmp));
     }
 
     #[test]
