@@ -29,6 +29,16 @@ mod this_program;
 pub mod time;
 pub mod tools;
 
+/// The private parsers that the harnesses in `fuzz/` call. They are not part of the API.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::{
+        cli::mbox,
+        extract::{FileText, MAX_TEXT_BYTES, parse as parse_document},
+        provider::imap::fetched_bodies as imap_bodies,
+    };
+}
+
 /// Call this first in `main`. restante starts its own program again to read PDF and Office files and to supervise
 /// commands. In such a run, this function does that work and exits. Without the call, neither feature works.
 pub fn serve_if_asked() {

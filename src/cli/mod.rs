@@ -14,6 +14,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+#[doc(hidden)]
+pub use self::archive::mbox;
 use self::{
     archive::{export, import},
     control::{backup, console, decide, routes, status, why},
@@ -118,6 +120,12 @@ enum Command {
         /// The shell that will load the script
         shell: clap_complete::Shell,
     },
+}
+
+/// The commands and their flags, from which `examples/manual.rs` makes the man pages.
+#[doc(hidden)]
+pub fn definition() -> clap::Command {
+    Cli::command()
 }
 
 pub fn main() -> ExitCode {

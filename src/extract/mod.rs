@@ -16,7 +16,7 @@ pub use child::ARGUMENT;
 use format::Format;
 pub use format::may_have_text;
 use serde::{Deserialize, Serialize};
-pub use serve::serve;
+pub use serve::{parse, serve};
 use tokio::task::spawn_blocking;
 
 use crate::mail::parsed::{self, Attachment};

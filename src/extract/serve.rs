@@ -29,7 +29,8 @@ pub fn serve() -> io::Result<()> {
     stdout.flush()
 }
 
-fn parse(file: Vec<u8>) -> FileText {
+/// Parses in this process, with no limit on time or memory.
+pub fn parse(file: Vec<u8>) -> FileText {
     let mut output = Output::default();
     let read = if file.starts_with(ZIP_MAGIC) { office::read } else { pdf::read };
     let outcome = read(file, &mut output);

@@ -23,6 +23,7 @@ mod doctor;
 mod fake_sendhq;
 mod follow_ups;
 mod forwarding;
+mod fuzzing;
 mod imap;
 mod laptop;
 mod layers;

@@ -3,4 +3,4 @@
 pub mod export;
 pub mod import;
 pub mod mailfile;
-mod mbox;
+pub mod mbox;

@@ -8,7 +8,7 @@ use super::{
     wire::Wire,
 };
 use crate::{
-    config::{Auth, Imap},
+    config::{Auth, Imap, Protocol, Server},
     mail::{MAX_MESSAGE_BYTES, location::Numbers, plain::one_line},
     provider::{Fault, FaultKind},
     secrets::Secret,
@@ -48,12 +48,13 @@ pub enum Turn {
 }
 
 impl Connection {
+    fn over(wire: Wire) -> Connection {
+        Connection { wire, capabilities: vec![], commands: 0, unfinished: 0, is_suspect: false }
+    }
+
     pub async fn open(settings: &Imap, key: &Secret) -> Result<Connection, Fault> {
         let wire = Wire::connect(&settings.imap, &settings.certificates).await?;
-        let (mut connection, mut greeting) = (
-            Connection { wire, capabilities: vec![], commands: 0, unfinished: 0, is_suspect: false },
-            Answer::default(),
-        );
+        let (mut connection, mut greeting) = (Connection::over(wire), Answer::default());
         connection.read(&mut greeting).await?;
         connection.learn_capabilities(greeting).await?;
         let (offers, insists) = (connection.has("STARTTLS"), connection.has("LOGINDISABLED"));
@@ -226,6 +227,16 @@ impl Connection {
             self.wire.read_exactly(&mut bytes, length).await?;
         }
     }
+}
+
+/// Reads `answer` as a server's answer to one `FETCH`, and returns the bodies by UID. Only the fuzz harness calls this.
+pub async fn fetched_bodies(
+    answer: impl tokio::io::AsyncRead + Unpin + Send + Sync + 'static,
+) -> anyhow::Result<Vec<(u32, Vec<u8>)>> {
+    let stream = Box::new(tokio::io::join(answer, tokio::io::sink()));
+    let mut connection = Connection::over(Wire::over(stream, Server::parse("localhost", Protocol::Imap)?, false));
+    let messages = connection.run("UID FETCH 1:* BODY[]").await?.messages;
+    Ok(messages.into_iter().filter_map(|(uid, item)| Some((uid, item.body?))).collect())
 }
 
 /// Whether the fault is the server's answer to a command, and not a failure of the link.

@@ -29,6 +29,8 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
+#[doc(hidden)]
+pub use self::connection::fetched_bodies;
 use self::mailbox::Mailbox;
 use super::{Capabilities, Fault, Identity, Inbox, Provider, ReadLimit, Transport};
 use crate::{

@@ -21,7 +21,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub const PATIENCE: Duration = Duration::from_mins(2);
 const GREETING_PATIENCE: Duration = Duration::from_secs(20);
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
 
 pub struct Wire {
@@ -54,7 +54,7 @@ impl Wire {
         }
     }
 
-    fn over(stream: Box<dyn Stream>, server: Server, is_encrypted: bool) -> Wire {
+    pub fn over(stream: Box<dyn Stream>, server: Server, is_encrypted: bool) -> Wire {
         Wire { stream: BufReader::with_capacity(BUFFER_BYTES, stream), server, is_encrypted, patience: PATIENCE }
     }
 
