@@ -138,6 +138,7 @@ pub fn large_mirror(corpus: &Corpus) {
     drop(clients);
     sleep(Duration::from_secs(2));
     show("Ten clients that send 500 listings and read nothing, peak MB", megabytes(daemon(&world), "VmHWM"));
+    show("The same, private MB after they have hung up", megabytes(daemon(&world), "RssAnon"));
 
     let second = world.owner().call("list_messages", json!({"read_status": "all", "sort": "asc", "limit": 2}));
     let second: restante::time::Time = serde_json::from_value(second["messages"][1]["created_at"].clone()).unwrap();

@@ -7,8 +7,11 @@ use rusqlite::params;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Db, Derived, Key, Mailbox, Message, Origin, Source, Topic, Tx, column::Json, search_backlog::When,
-    source::compress, threads::Token,
+    Db, Derived, Key, Mailbox, Message, Origin, Source, Topic, Tx,
+    column::Json,
+    search_backlog::When,
+    source::{compress, decompress},
+    threads::Token,
 };
 use crate::{
     mail::{
@@ -86,7 +89,9 @@ impl std::ops::Deref for Body {
 impl Db {
     pub fn body(&self, key: Key) -> Result<Option<Body>> {
         let found = self.first("SELECT evidence, raw FROM body WHERE message = ?", [key], |row| {
-            Ok((row.json("evidence")?, self.latest.open(row.bytes("raw")?)))
+            let frame = row.bytes("raw")?;
+            let source = self.just_stored.take(frame).map_or_else(|| decompress(frame).map(Source::new), Ok);
+            Ok((row.json("evidence")?, source))
         })?;
         found.map(|(evidence, source)| Ok(Body { source: source?, evidence })).transpose()
     }
@@ -163,7 +168,7 @@ impl Tx {
             self.note_if_sent_elsewhere(&self.message(key)?)?;
         }
         if arrival.is_some() {
-            self.latest.keep(&content.compressed, &content.derived.source);
+            self.just_stored.keep(&content.compressed, &content.derived.source);
         }
         self.nudge(Topic::Mail);
         Ok((!before.has_body).then_some(key))

@@ -207,9 +207,10 @@ impl Tx {
     fn insert_delivery(&self, message: &Message, route: &Route, routes: &[Arc<Route>]) -> Result<()> {
         let rank = (0u32..).zip(routes).find(|(_, other)| other.name == route.name && route.replies());
         let sql = "INSERT OR IGNORE INTO delivery (message, route, rank, mail_at, thread, state)
-                   SELECT key, ?2, ?3, created_at, thread, 'waiting' FROM message WHERE key = ?1";
+                   VALUES (?1, ?2, ?3, ?4, (SELECT thread FROM message WHERE key = ?1), 'waiting')";
         self.nudge(Topic::Deliveries);
-        self.run(sql, (message.key, route.name.as_str(), rank.map(|(rank, _)| rank))).map(drop)
+        self.run(sql, (message.key, route.name.as_str(), rank.map(|(rank, _)| rank), message.summary.created_at))
+            .map(drop)
     }
 
     /// Moves a delivery on. `delivery` must have been read in this transaction. Fails with [`InvalidTransition`] if the

@@ -48,8 +48,12 @@ impl Tx {
     /// Queues the reading of a message's attachments, or moves it to another time.
     pub fn queue_file_texts(&self, key: Key, due_at: Time) -> Result<()> {
         self.nudge(Topic::Index);
-        self.run("INSERT OR REPLACE INTO file_backlog SELECT key, ? FROM message WHERE key = ?", (due_at, key))
-            .map(drop)
+        // No `OR REPLACE`, for the reason given at `store_content`.
+        self.run("DELETE FROM file_backlog WHERE message = ?", [key])?;
+        if self.exists("SELECT 1 FROM message WHERE key = ?", [key])? {
+            self.run("INSERT INTO file_backlog VALUES (?, ?)", (key, due_at))?;
+        }
+        Ok(())
     }
 
     /// Does nothing if retention has removed the message meanwhile.

@@ -90,7 +90,7 @@ pub use report::{DraftCounts, Fate, MailFate, ModelUse, TurnCost};
 use row::Row;
 use rusqlite::{Connection, OptionalExtension, Params};
 pub use shown::{Sender, Sighting};
-use source::Latest;
+use source::JustStored;
 pub use source::Source;
 use tokio::sync::{Semaphore, watch};
 pub use waits::{Offer, Waits};
@@ -132,14 +132,14 @@ struct Shared {
     topics: Topics,
     monitor: failure::Monitor,
     clock: Clock,
-    latest: Arc<Latest>,
+    just_stored: Arc<JustStored>,
     waits: Waits,
 }
 
 impl Store {
     pub fn open(path: &Path, health: Health, clock: Clock) -> Result<Store> {
-        let latest = Arc::<Latest>::default();
-        let db = Db { connection: open::for_writing(path)?, clock: clock.clone(), latest: latest.clone() };
+        let just_stored = Arc::<JustStored>::default();
+        let db = Db { connection: open::for_writing(path)?, clock: clock.clone(), just_stored: just_stored.clone() };
         let topics = Topics::default();
         let monitor = failure::Monitor::new(health);
         let writer = writer::spawn(db, topics.clone(), monitor.clone())?;
@@ -152,7 +152,7 @@ impl Store {
             topics,
             monitor,
             clock,
-            latest,
+            just_stored,
             waits: Waits::default(),
         })))
     }
@@ -193,7 +193,7 @@ impl Store {
                 None => Db {
                     connection: open::for_reading(&shared.path)?,
                     clock: shared.clock.clone(),
-                    latest: shared.latest.clone(),
+                    just_stored: shared.just_stored.clone(),
                 },
             };
             db.run("BEGIN", [])?;
@@ -246,7 +246,7 @@ impl Store {
 pub struct Db {
     connection: Connection,
     clock: Clock,
-    latest: Arc<Latest>,
+    just_stored: Arc<JustStored>,
 }
 
 /// A connection inside a write transaction.

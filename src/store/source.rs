@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    collections::VecDeque,
     sync::{Arc, OnceLock},
 };
 
@@ -17,8 +18,8 @@ use crate::mail::{
 /// A source this small, without HTML, is parsed in next to no time.
 const QUICK_BYTES: usize = 6 << 10;
 const EXTRACT_BYTES: usize = 64 << 10;
-/// A larger source is not kept in `Latest`.
-const KEPT_BYTES: usize = 256 << 10;
+/// The most that the sources in `JustStored` may hold together.
+const KEPT_BYTES: usize = 512 << 10;
 
 thread_local! {
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
@@ -48,20 +49,28 @@ impl Source {
     }
 }
 
-/// The new mail that was stored last, with its compressed form. Its turn is about to read it, and parsing it again
-/// would add an eighth to the work for each message.
+/// New mail that nobody has read since it was stored, each with its compressed form. A turn is about to read it, and
+/// parsing it again would add an eighth to the work for each message.
 #[derive(Default)]
-pub(super) struct Latest(Mutex<Option<(Vec<u8>, Arc<Source>)>>);
+pub(super) struct JustStored(Mutex<VecDeque<(Vec<u8>, Arc<Source>)>>);
 
-impl Latest {
+impl JustStored {
     pub fn keep(&self, frame: &[u8], source: &Arc<Source>) {
-        *self.0.lock() = (source.raw.len() <= KEPT_BYTES).then(|| (frame.to_vec(), source.clone()));
+        if source.raw.len() > KEPT_BYTES {
+            return;
+        }
+        let mut kept = self.0.lock();
+        kept.push_back((frame.to_vec(), source.clone()));
+        while kept.iter().map(|(_, source)| source.raw.len()).sum::<usize>() > KEPT_BYTES {
+            kept.pop_front();
+        }
     }
 
-    /// The source that `frame` holds.
-    pub fn open(&self, frame: &[u8]) -> Result<Arc<Source>> {
-        let kept = self.0.lock().as_ref().filter(|(kept, _)| kept == frame).map(|(_, source)| source.clone());
-        kept.map_or_else(|| Ok(Source::new(decompress(frame)?)), Ok)
+    /// Removes and returns the source that `frame` holds, if it is kept.
+    pub fn take(&self, frame: &[u8]) -> Option<Arc<Source>> {
+        let mut kept = self.0.lock();
+        let place = kept.iter().position(|(compressed, _)| compressed == frame)?;
+        kept.remove(place).map(|(_, source)| source)
     }
 }
 

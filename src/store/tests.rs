@@ -93,11 +93,14 @@ async fn a_count_that_takes_too_long_is_left_out() {
 
 #[tokio::test]
 async fn an_import_of_threaded_mail_writes_one_segment_of_the_search_index() {
+    const FILE: &str = "Content-Disposition: attachment; filename=a.txt";
     let store = TestStore::open();
     let mailbox = store.synced_mailbox().await;
     let import = move |tx: &Tx| {
         for number in 0..3 {
-            let raw = format!("Date: 1 Jan 2020 0{number}:00 +0000\nMessage-ID: <{number}@x>\nReferences: <0@x>\n\nHi");
+            let raw = format!(
+                "Date: 1 Jan 2020 0{number}:00 +0000\nMessage-ID: <{number}@x>\nReferences: <0@x>\n{FILE}\n\nHi"
+            );
             let (summary, content) = Content::imported(raw.into(), &mailbox.address, None)?;
             tx.store_imported(&mailbox, &summary, &content)?;
         }

@@ -16,7 +16,7 @@ use crate::{
     time::{HOUR, Time},
 };
 
-const AT_ONCE: usize = 32;
+const AT_ONCE: usize = 64;
 const HISTORY_AT_ONCE: usize = 8;
 /// Callers get through even when every other slot is taken.
 const REQUESTED_AT_ONCE: usize = AT_ONCE + 4;

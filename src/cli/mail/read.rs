@@ -59,8 +59,6 @@ impl Page {
     async fn collect(self, client: &Client, tool: &str, mut arguments: Value) -> Result<Value> {
         let (limit, mut messages) = (self.limit as usize, Vec::new());
         (arguments["email"], arguments["skip_total"]) = (json!(self.mailbox), true.into());
-        // Loading the time zone takes as long as the call, so load it into jiff's cache in parallel.
-        std::thread::spawn(jiff::tz::TimeZone::system);
         let mut unsent = None;
         loop {
             arguments["limit"] = PAGE.min(limit - messages.len()).into();

@@ -1,7 +1,7 @@
 //! Printing: aligned and coloured on a terminal, plain in a pipe. Text from mail passes through `line` or `text`,
 //! so it cannot carry control sequences.
 
-use std::{borrow::Cow, fmt::Display, io::IsTerminal};
+use std::{borrow::Cow, fmt::Display, io::IsTerminal, sync::LazyLock};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
@@ -70,8 +70,14 @@ pub fn json(value: &Value) {
     out(if json.contains(is_control) { json.chars().map(escape).collect() } else { json });
 }
 
+/// `TimeZone::system` lists every zone on the machine first, which takes a fifth of a search's time.
+static LOCAL_ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
+    let file = std::fs::read("/etc/localtime").ok().filter(|_| std::env::var_os("TZ").is_none());
+    file.and_then(|file| TimeZone::tzif("Local", &file).ok()).unwrap_or_else(TimeZone::system)
+});
+
 pub fn when(time: Time) -> String {
-    TimeZone::system().to_datetime(time.timestamp()).strftime("%Y-%m-%d %H:%M").to_string()
+    LOCAL_ZONE.to_datetime(time.timestamp()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
 /// Like `when`, but on a terminal it gives either the year or the time of day.
