@@ -80,7 +80,7 @@ fn a_self_signed_certificate_is_trusted_only_by_its_fingerprint() {
         let log_in = |more: &[&str]| log_in(&Home::new(), PASSWORD, &[&flags, more].concat());
         let (unpinned, mismatched) = (log_in(&[]), log_in(&["--certificate", &wrong]));
         assert!(unpinned.err.contains("is not trusted") && unpinned.err.contains(&right), "{unpinned:?}");
-        assert!(mismatched.err.contains("which is not the one"), "{mismatched:?}");
+        assert!(mismatched.err.contains("which is not in `certificate`"), "{mismatched:?}");
         assert_eq!(log_in(&["--certificate", &right]).code, 0);
     }
 }
