@@ -123,7 +123,8 @@ fn search_in(corpus: &Corpus, count: usize) {
     let mut mcp = home.mcp();
     header(&[&format!("Newest 20 of {count}, ms"), "notmuch", "restante, command", "restante, socket"]);
     for query in QUERIES {
-        let ours = || milliseconds(|| run(&mut home.command(&["search", query])));
+        // Both programs use the machine's time zone.
+        let ours = || milliseconds(|| run(home.command(&["search", query]).env_remove("TZ")));
         let theirs = |notmuch: &Notmuch| milliseconds(|| run(&mut notmuch.command(&["search", "--limit=20", query])));
         let (ours, theirs): (Vec<_>, Vec<_>) =
             (0..21).map(|_| (ours(), notmuch.as_ref().map_or(f64::NAN, theirs))).unzip();

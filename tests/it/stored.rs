@@ -46,6 +46,11 @@ fn format_4_opens_whole() {
     assert_opens_whole(4);
 }
 
+#[test]
+fn format_7_opens_whole() {
+    assert_opens_whole(7);
+}
+
 fn assert_opens_whole(format: u32) {
     let world = World::new();
     world.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture(format)).unwrap()[..]).unwrap());

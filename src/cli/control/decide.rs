@@ -68,7 +68,7 @@ pub async fn pending(List { limit }: List, client: &Client, output: Output) -> R
     )
 }
 
-/// Which pending items a decision applies to.
+// Which pending items a decision applies to. A doc comment here would replace the help of `approve` and `reject`.
 #[derive(clap::Args)]
 struct Selection {
     /// Ids from `restante pending`, or unique prefixes of them
