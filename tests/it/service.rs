@@ -117,6 +117,8 @@ fn the_bridge_starts_a_stopped_service() {
     world.ok(&["service", "install"]);
     world.write("calls", "");
     let mut bridge = world.bridge(&[]);
+    bridge.begin("tools/list", json!({}));
+    assert!(each(&bridge.finish()["result"]["tools"], "name").contains(&"whoami"), "the list needs no daemon");
     bridge.begin("tools/call", json!({"name": "whoami", "arguments": {}}));
     until("the service to be started", || {
         world.read("calls").contains("start") && world.read("runtime").starts_with("/run/user/")
@@ -196,4 +198,14 @@ fn a_command_is_saved_with_its_path_and_doctor_checks_it_as_the_service_sees_it(
     std::fs::rename(world.path("bin/claude"), world.path("moved/claude")).unwrap();
     world.home.env.insert("PATH".into(), format!("{}:{}", world.path("bin").display(), world.path("moved").display()));
     assert!(world.run(&["doctor"]).out.contains("route default under the service: claude is not on the PATH"));
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn an_install_that_fails_says_what_it_has_written() {
+    let world = with_systemd(World::new().logged_out());
+    world.program("systemctl", "echo 'Failed to connect to bus' >&2; exit 1");
+    let failed = world.run(&["service", "install", "--forward", "http://127.0.0.1:1/hook"]);
+    let names = ["Failed to connect to bus", "restante.service was written", "config.toml"];
+    assert!(failed.code == 1 && names.iter().all(|name| failed.err.contains(name)), "{failed:?}");
 }

@@ -70,8 +70,11 @@ impl Manager {
             Manager::Launchd => files::write_private(&file, launch.launch_agent(&log_file()?)?.as_bytes())?,
         }
         if self != Manager::Launchd {
-            self.systemctl(&["daemon-reload"]).await?;
-            self.systemctl(&["enable", UNIT]).await?;
+            let enable = async {
+                self.systemctl(&["daemon-reload"]).await?;
+                self.systemctl(&["enable", UNIT]).await
+            };
+            enable.await.with_context(|| format!("{} was written, but is not enabled", file.display()))?;
         }
         files::write_private(
             &search_path_file(places),

@@ -114,6 +114,10 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
 
     let needs = Needs::of(places, &config);
     let file = manager.install(places, &needs).await;
+    if file.is_err() {
+        // The saved settings stay, since `restante run` uses them too.
+        messages.iter().for_each(print::note);
+    }
     let file = file.context("the service cannot be installed; `restante run` works under any supervisor")?;
     messages.push(format!("The {manager} is in {}.", file.display()));
     manager.stop().await?;
