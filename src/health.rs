@@ -30,6 +30,7 @@ pub enum Code {
     RoutePaused,
     RouteUnusable,
     QueueFailing,
+    OverMaxSize,
     StorageFailing,
     StorageDamaged,
 }
@@ -66,6 +67,7 @@ impl Code {
                 "Check that the agent is still working. The turn is ended at the route's `deadline`."
             }
             Code::RoutePaused => "`restante resume` lets its mail go on.",
+            Code::OverMaxSize => "Deal with the mail that waits, or raise `max_size`. The size is checked hourly.",
             Code::StorageFailing => {
                 "Free disk space or repair the folder. Work resumes by itself, and nothing is lost."
             }
@@ -81,9 +83,9 @@ impl Code {
         matches!(self, EndpointDown | EndpointFailing | EndpointHanging | RoutePaused | RouteUnusable)
     }
 
-    /// Whether mail still flows, if more slowly.
+    /// Whether mail still flows.
     pub fn is_mild(self) -> bool {
-        matches!(self, Code::SocketReplaced | Code::SocketDown)
+        matches!(self, Code::SocketReplaced | Code::SocketDown | Code::OverMaxSize)
     }
 }
 

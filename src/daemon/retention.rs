@@ -7,9 +7,12 @@ use anyhow::Result;
 use crate::{
     attachments::Attachments,
     config::{Config, Live},
+    health::Code,
     store::{Db, Goal, Pass, Prunable, Store},
     time::{HOUR, Time},
 };
+
+const SUBJECT: &str = "retention";
 
 pub async fn run(store: Store, mut config: Live, attachments: Attachments) {
     loop {
@@ -36,16 +39,25 @@ impl Retention<'_> {
         if let Some(age) = self.config.retention.max_age {
             self.prune(Goal { which: Prunable::Before(Time::now() - age.0), most: u64::MAX, target_bytes: 0 }).await?;
         }
-        let Some(max) = self.config.retention.max_size.map(|size| size.as_u64()) else { return Ok(()) };
-        let max = max.saturating_sub(remove_saved_files(self.store, self.attachments, max).await?);
-        self.shrink_to(max, Prunable::OfStrangers).await?;
-        self.shrink_to(max, Prunable::Unproven).await?;
+        let Some(limit) = self.config.retention.max_size else {
+            self.store.health().clear(Code::OverMaxSize, SUBJECT);
+            return Ok(());
+        };
+        let max =
+            limit.as_u64().saturating_sub(remove_saved_files(self.store, self.attachments, limit.as_u64()).await?);
+        for which in [Prunable::OfStrangers, Prunable::Unproven, Prunable::Notices, Prunable::OfAnsweredStrangers] {
+            self.shrink_to(max, which).await?;
+        }
         // Strangers' mail that has to stay, for example on a paused route, must not push out other mail.
         let routes = self.config.routes.clone();
         let excused = self.store.read(move |db| db.bytes_of_waiting_strangers(&routes)).await?;
         self.shrink_to(max.saturating_add(excused), Prunable::Before(Time(i64::MAX))).await?;
-        if self.store.read(Db::size_bytes).await? > max {
-            tracing::warn!("the mirror is over `max_size`, because mail that waits is kept; see `restante status`");
+        match self.store.read(Db::size_bytes).await? > max {
+            true => {
+                let message = format!("the mirror is over {limit}, because mail that waits is kept");
+                self.store.health().raise(Code::OverMaxSize, SUBJECT, message);
+            }
+            false => self.store.health().clear(Code::OverMaxSize, SUBJECT),
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     mail::{Outgoing, notice::Request, trust::Trust},
-    state::send::{Review, State},
+    state::send::{Rejection, Review, State},
     store::{Author, Db, Key, Message, NewSend, Notice, NoticeKind, OutboxEntry, PendingItem, Tx},
     tools::{
         ToolError,
@@ -215,6 +215,14 @@ fn what_became_of(send: &OutboxEntry) -> String {
         State::Unknown | State::Failed { .. } => {
             format!("The mail was approved before, but {detail}. See `restante pending`.")
         }
-        State::Rejected(_) => format!("The mail was not sent: {detail}."),
+        // After a restore, that other answer may be this very draft.
+        State::Rejected(Rejection::OwnerReplied | Rejection::AnsweredElsewhere) => {
+            "Its recipient has an answer already, from you or from this mailbox, so nothing more was sent.".to_owned()
+        }
+        State::Rejected(Rejection::Superseded) => {
+            format!("The draft was not sent: {detail}. Any newer draft has a notice of its own.")
+        }
+        State::Rejected(Rejection::Expired) => format!("The draft was not sent: {detail}."),
+        State::Rejected(_) => format!("The draft was not sent: {detail}. To answer now, use `restante reply`."),
     }
 }

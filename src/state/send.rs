@@ -359,7 +359,7 @@ impl State {
             State::Rejected(Rejection::AnsweredElsewhere) => "another device has answered it",
             State::Rejected(Rejection::Replaced) => "it had failed, and a new send took its place",
             State::Rejected(Rejection::Superseded) => "it was withdrawn, because its recipient wrote again",
-            State::Rejected(Rejection::OwnerReplied) => "it was withdrawn, because the owner answered its recipient",
+            State::Rejected(Rejection::OwnerReplied) => "it was withdrawn, because its recipient has another answer",
             State::Rejected(Rejection::HandOverEnded) => "it was withdrawn when the hand-over was dealt with",
             State::Queued(_) | State::Parked(_) | State::Sent(_) => return None,
         })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Db, Key, Message, Origin, Tx, column::sql_list, deliveries::STOPPED};
+use super::{Db, Key, Message, Origin, Tx, column::sql_list, deliveries::STOPPED, outbox::IS_OPEN};
 use crate::{
     config::Route,
     mail::trust::Trust,
@@ -20,10 +20,14 @@ const STORED_PER_BYTE: u64 = 3;
 #[derive(Clone, Copy)]
 pub enum Prunable {
     Before(Time),
-    /// Strangers' mail that no agent has answered or is to answer, even if it is held.
+    /// Mail from strangers to whom the mailbox has never written, even if it is held for its sender.
     OfStrangers,
     /// Mail that is held because its sender is not proven. It may bear a known name.
     Unproven,
+    /// Our notices to the owner, which quote other mail.
+    Notices,
+    /// Mail from strangers who have had only replies that no person approved.
+    OfAnsweredStrangers,
 }
 
 /// How far one pass of pruning has come.
@@ -38,19 +42,34 @@ pub struct Pass {
 }
 
 impl Db {
-    /// Whether the sender is neither the owner, nor listed, nor someone to whom the mailbox has written.
+    /// Whether the sender is neither the owner, nor listed, nor someone to whom a person chose to write.
     fn is_from_stranger(&self, message: &Message, routes: &[Arc<Route>]) -> Result<bool> {
         if !message.is_inbound() || message.origin == Origin::Imported {
             return Ok(false);
         }
         let Some(sender) = message.summary.sender() else { return Ok(true) };
         Ok(!self.is_listed(routes, &self.mailbox(message.mailbox)?, &sender)?
-            && !self.has_written_to(message.mailbox, &sender)?)
+            && !self.is_known_from_sent_mail(message.mailbox, &sender)?)
     }
 
-    /// An upper estimate of the room taken by strangers' and unproven mail that waits for a route or a person.
+    /// The part of a kind's test that `prunable` does not make.
+    fn is_of_kind(&self, which: Prunable, message: &Message, routes: &[Arc<Route>]) -> Result<bool> {
+        let was_answered =
+            || message.summary.sender().map_or(Ok(false), |it| self.has_written_to(message.mailbox, &it));
+        Ok(match which {
+            Prunable::OfStrangers => self.is_from_stranger(message, routes)? && !was_answered()?,
+            Prunable::OfAnsweredStrangers => self.is_from_stranger(message, routes)?,
+            Prunable::Before(_) | Prunable::Unproven | Prunable::Notices => true,
+        })
+    }
+
+    /// An upper estimate of the room taken by strangers' and unproven mail that waits for a route, a person or its
+    /// reply.
     pub fn bytes_of_waiting_strangers(&self, routes: &[Arc<Route>]) -> Result<u64> {
-        let sql = format!("SELECT message FROM delivery WHERE state = 'waiting' UNION SELECT message FROM {STOPPED}");
+        let sql = format!(
+            "SELECT message FROM delivery WHERE state = 'waiting' UNION SELECT message FROM {STOPPED}
+             UNION SELECT parent FROM outbox WHERE {IS_OPEN} AND parent IS NOT NULL"
+        );
         let mut bytes = 0;
         for key in self.values(&sql, [])? {
             let message = self.message(key)?;
@@ -66,11 +85,11 @@ impl Db {
     fn prunable(&self, which: Prunable, after: Option<Key>) -> Result<Vec<Key>> {
         let no_delivery = |that: &str| format!("NOT EXISTS (SELECT 1 FROM delivery WHERE message = key AND {that})");
         let is_screened = format!("state = 'held' AND reason IN {}", sql_list([Hold::NotAllowed, Hold::Unverified]));
-        let is_unwanted =
-            no_delivery(&format!("NOT ({is_screened}) AND (state != 'ended' OR (attempts > 0 AND rank IS NOT NULL))"));
+        let is_unwanted = no_delivery(&format!("NOT ({is_screened}) AND state != 'ended'"));
         let (before, condition) = match which {
             Prunable::Before(time) => (Key::at(time), no_delivery("state != 'ended'")),
-            Prunable::OfStrangers => {
+            Prunable::Notices => (Key(i64::MAX), "outbound AND is_private".to_owned()),
+            Prunable::OfStrangers | Prunable::OfAnsweredStrangers => {
                 (Key(i64::MAX), format!("NOT outbound AND origin != 'imported' AND {is_unwanted}"))
             }
             Prunable::Unproven => {
@@ -79,7 +98,7 @@ impl Db {
         };
         let sql = format!(
             "SELECT key FROM message WHERE key > ? AND key < ? AND NOT (origin = 'new' AND trust IS NULL) AND {condition}
-               AND NOT EXISTS (SELECT 1 FROM outbox WHERE parent = message.key AND state NOT IN ('sent', 'rejected'))
+               AND NOT EXISTS (SELECT 1 FROM outbox WHERE parent = message.key AND {IS_OPEN})
                AND NOT EXISTS (SELECT 1 FROM change WHERE message = key)
                AND NOT EXISTS (SELECT 1 FROM thread_mark WHERE message = key)
              ORDER BY key LIMIT ?"
@@ -107,7 +126,7 @@ impl Tx {
                 pass.is_over = true;
                 break;
             }
-            if !matches!(goal.which, Prunable::OfStrangers) || self.is_from_stranger(&message, routes)? {
+            if self.is_of_kind(goal.which, &message, routes)? {
                 self.remove_message(message.key)?;
                 pass.removed += 1;
                 pass.bytes += message.summary.size_bytes.unwrap_or(0);

@@ -69,8 +69,31 @@ fn spam_that_waits_on_a_paused_route_pushes_out_no_mail() {
 
     let route = world.route("agent", "/v1/responses", "reply = 'never'");
     world.configure(&format!("{route}[retention]\nmax_size = '{limit} B'"));
-    until("retention", || world.log().contains("over `max_size`"));
+    world.condition("over_max_size");
     assert_eq!([&owners, &spam[0]].map(|id| world.run(&["show", id]).code), [0, 0]);
+}
+
+#[test]
+fn spam_that_an_open_route_has_worked_on_pushes_out_none_of_the_owners_mail() {
+    for (reply, answer) in [("auto", "Noted."), ("review", "Noted."), ("auto", "RESTANTE_SILENT")] {
+        let settings = format!("allow = 'verified'\nreply = '{reply}'\ncontext_bytes = 900000");
+        let world = World::answering(&settings);
+        let owners = world.decide(mail(OWNER, "Kept", "Hello.")).0;
+        if reply == "review" {
+            world.ok(&["approve", "--all"]);
+        }
+        world.sent(1);
+        world.agent.always(Reaction::say(answer));
+        let limit = world.status()["database_bytes"].as_u64().unwrap() + 200_000;
+        (0..5).for_each(|_| drop(world.decide(mail(STRANGER, "Offer", &noise(100_000)))));
+
+        let route = world.route("agent", "/v1/responses", &settings);
+        world.configure(&format!("{route}\n[retention]\nmax_size = '{limit} B'"));
+        until("retention", || {
+            world.status()["database_bytes"].as_u64() <= Some(limit) || world.log().contains("over_max_size")
+        });
+        assert_eq!(world.run(&["show", &owners]).code, 0, "{reply}, {answer}");
+    }
 }
 
 #[test]

@@ -64,3 +64,15 @@ fn the_owner_sees_all_that_a_held_forward_would_send() {
         }
     }
 }
+
+#[test]
+fn why_does_not_call_scheduled_or_cancelled_mail_sent() {
+    let world = World::running();
+    let send_at = jiff::Timestamp::now() + std::time::Duration::from_hours(24);
+    let mail = json!({"to": OWNER, "subject": "Later", "text": "x", "send_at": send_at});
+    let id = world.mcp().call("send_message", mail)["message_id"].take();
+    let why = || world.ok(&["why", id.as_str().unwrap()]);
+    assert!(why().contains(" scheduled: the provider will send it at"), "{}", why());
+    world.mcp().call("delete_message", json!({"message_id": id, "confirm": true}));
+    assert!(why().contains(" cancelled: ") && !why().contains(" sent"), "{}", why());
+}

@@ -76,7 +76,7 @@ struct Selection {
     /// Everything that is held or parked here
     #[arg(long)]
     all: bool,
-    /// Everything from this address or @domain
+    /// All incoming mail from this address or @domain, but not the drafts that answer it
     #[arg(long, value_name = "PATTERN")]
     from: Option<String>,
     /// Only in this mailbox

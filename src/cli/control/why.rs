@@ -38,7 +38,8 @@ pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
         }
         for send in story.sends {
             let provider_status = send.delivery_status.map(|status| format!("the provider says \"{status}\""));
-            print_outcome(&format!("Send {}:", send.id), &send.state.to_string(), send.detail.or(provider_status));
+            let state = send.schedule.map_or(send.state.to_string(), |schedule| schedule.to_string());
+            print_outcome(&format!("Send {}:", send.id), &state, send.detail.or(provider_status));
             print_field("To:", Some(send.to.join(", ")));
             print_field("Files:", Some(send.attachments.join(", ")));
             print_field("Encloses:", send.encloses.map(|mail| mail.to_string()));

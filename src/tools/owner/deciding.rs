@@ -39,7 +39,7 @@ struct Choice {
     /// sends, risky sends, doubtful answers, hand-overs, and forged, unreadable or unanswered mail. Rejecting does not.
     #[serde(default)]
     all: bool,
-    /// Everything from this address or @domain.
+    /// All incoming mail from this address or @domain, but not the drafts that answer it.
     #[schemars(with = "Option<String>")]
     from: Option<Pattern>,
     /// Only in this mailbox.

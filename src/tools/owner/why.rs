@@ -18,6 +18,7 @@ use crate::{
         send::{self, Rejection},
     },
     store::{Db, Delivery, Event, Message, Origin, OutboxEntry},
+    time::Time,
     tools::{
         Call, Effect, Tool,
         scope::Named,
@@ -63,6 +64,8 @@ pub struct Outcome {
 pub struct SendOutcome {
     pub id: String,
     pub state: send::Status,
+    /// Set if the provider has taken it, but has not sent it.
+    pub schedule: Option<Schedule>,
     pub message_id: Option<String>,
     pub delivery_status: Option<String>,
     pub code: Option<String>,
@@ -75,6 +78,26 @@ pub struct SendOutcome {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<String>,
     pub encloses: Option<Enclosure>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Schedule {
+    Scheduled,
+    Cancelled,
+}
+
+impl Schedule {
+    /// The schedule of a message that the provider holds back, with an explanation.
+    fn of(copy: &Message, now: Time) -> Option<(Schedule, String)> {
+        let due = copy.summary.sending.scheduled_at?;
+        match copy.summary.deleted_at {
+            Some(at) if at < due => Some((Schedule::Cancelled, "it was moved to the trash before its time".into())),
+            _ => (now < due)
+                .then(|| (Schedule::Scheduled, format!("the provider will send it at {:.0}", due.timestamp()))),
+        }
+    }
 }
 
 async fn explain(call: Call, Explain { message_id }: Explain) -> Result<Story> {
@@ -256,14 +279,17 @@ fn verdict(db: &Db, message: &Message) -> Result<String> {
 
 fn send_outcome(db: &Db, send: OutboxEntry) -> Result<SendOutcome> {
     let message_id = send.state.receipt().map(|receipt| receipt.message_id.clone());
+    let copy = db.sent_copy(&send)?;
+    let (schedule, explanation) = copy.as_ref().and_then(|copy| Schedule::of(copy, db.now())).unzip();
     let delivery_status =
-        db.sent_copy(&send)?.map(|message| message.summary.sending).and_then(|s| s.delivery_status.or(s.review_status));
+        copy.map(|message| message.summary.sending).and_then(|s| s.delivery_status.or(s.review_status));
     Ok(SendOutcome {
         state: send.state.status(),
+        schedule,
         message_id,
         delivery_status,
         code: send.state.code().map(str::to_owned),
-        detail: send.state.detail().map(str::to_owned),
+        detail: send.state.detail().map(str::to_owned).or(explanation),
         remedy: remedy_for_send(&send),
         to: send.mail.recipients().cloned().collect(),
         attachments: send.mail.files.iter().map(|file| file.filename.clone()).collect(),

@@ -17,6 +17,7 @@ const TITLES = {
   endpoint_hanging: "The agent seems stuck",
   route_paused: "Mail waits on a paused route",
   route_unusable: "A route is set up wrongly",
+  over_max_size: "The mirror is over its size limit",
   storage_failing: "Mail cannot be saved",
   storage_damaged: "The database is damaged",
 };

@@ -27,7 +27,7 @@ export function story({ message, verdict, timeline, deliveries, sends }, authent
     deliveries.map((delivery) =>
       outcome(delivery.route ? `Route ${delivery.route}` : "Delivery", message.id, delivery),
     ),
-    sends.map((send) => outcome("Outgoing mail", send.id, send)),
+    sends.map((send) => outcome("Outgoing mail", send.id, { ...send, state: send.schedule ?? send.state })),
   ];
 }
 
