@@ -1,6 +1,7 @@
 //! A local-first mailbox daemon for AI agents. `docs/architecture.md` is the map.
 
 mod agent;
+mod allocator;
 mod attachments;
 pub mod cli;
 pub mod config;

@@ -21,9 +21,9 @@ use self::{
     control::{backup, console, decide, routes, status, why},
     mail::{call, read, send},
     shared::{client::Client, exit::Exit, print::Output, report},
-    start::{allocator, bridge, connect, dev, doctor, listen, login, run, service},
+    start::{bridge, connect, dev, doctor, listen, login, run, service},
 };
-use crate::config::Places;
+use crate::{allocator, config::Places};
 
 /// A local-first mailbox daemon for AI agents
 #[derive(Parser)]

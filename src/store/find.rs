@@ -43,6 +43,8 @@ pub enum Order {
     /// `Newest` continues before the given key, and `Oldest` after it.
     Newest(Option<Key>),
     Oldest(Option<Key>),
+    /// For counting. Sorting the mail of many mailboxes would read up to the limit from each.
+    Unsorted,
     /// The best of the newest hits, skipping the first `skip`.
     Relevance {
         skip: u32,
@@ -189,6 +191,7 @@ fn compile(selection: &Selection, driver: &Driver, others: &[&Clause]) -> (Strin
 
     let (rows, limit) = (format!("FROM {source} WHERE {}", tests.join(" AND ")), sql.bind(selection.limit));
     let statement = match selection.order {
+        Order::Unsorted => format!("SELECT m.key {rows} LIMIT {limit}"),
         Order::Oldest(_) => format!("SELECT m.key {rows} ORDER BY {key} LIMIT {limit}"),
         Order::Arrival(_) => format!("SELECT m.key {rows} ORDER BY m.arrival LIMIT {limit}"),
         Order::LastArrival(_) => format!("SELECT m.key {rows} ORDER BY m.arrival DESC LIMIT {limit}"),
@@ -252,7 +255,7 @@ fn drivers(selection: &Selection) -> Vec<Driver> {
         _ if selection.thread.is_some() => Driver::Index("thread"),
         (Order::Arrival(_) | Order::LastArrival(_), ..) => Driver::Index("arrival"),
         (_, Some(narrow), _) => narrow,
-        (Order::Newest(_) | Order::Oldest(_), _, Some(grams)) => {
+        (Order::Newest(_) | Order::Oldest(_) | Order::Unsorted, _, Some(grams)) => {
             return vec![Driver::Grams(grams), Driver::GramBacklog];
         }
         _ => wide().unwrap_or(Driver::Index(if clauses.iter().any(is_outbound) { "outbound" } else { "mailbox" })),

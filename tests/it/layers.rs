@@ -8,7 +8,7 @@ use std::{
 };
 
 const RANKS: [&[&str]; 10] = [
-    &["time", "files", "json", "retry", "this_program"],
+    &["time", "files", "json", "retry", "this_program", "allocator"],
     &["mail", "net", "secrets", "health"],
     &["config", "attachments", "extract", "state"],
     &["store", "provider", "agent"],

@@ -1,6 +1,5 @@
 //! The commands that set restante up, run the daemon, or connect an agent host. They work without a running daemon.
 
-pub mod allocator;
 pub mod bridge;
 pub mod connect;
 pub mod dev;

@@ -214,7 +214,8 @@ async fn list(call: Call, input: List) -> Result<Messages<FullOrBrief<Listed>>> 
         let mut result = Messages { unsent, note, ..page(call, db, budget, selection.clone(), &input.paging, None)? };
         if result.messages.is_empty() && after.is_none() && input.filters_unread_by_default() {
             selection.query.all.retain(|clause| *clause != Clause::Term(Term::Unread));
-            if db.count_within(&Selection { limit: 1, ..selection }, COUNT_PATIENCE)? == Some(1) {
+            if db.count_within(&Selection { order: Order::Unsorted, limit: 1, ..selection }, COUNT_PATIENCE)? == Some(1)
+            {
                 result.note = Some("No unread mail matches, but read mail does. Pass `read_status: all`.".into());
             }
         }
@@ -349,7 +350,7 @@ fn page(
     let count = match paging.cursor()? {
         _ if paging.skip_total => None,
         None if found_count <= selection.limit as usize => Some(found_count as u32),
-        _ => db.count_within(&Selection { order: Order::Newest(None), limit: most, ..selection }, COUNT_PATIENCE)?,
+        _ => db.count_within(&Selection { order: Order::Unsorted, limit: most, ..selection }, COUNT_PATIENCE)?,
     };
     let (total, total_at_least) = (count.filter(|&count| count < most), count.filter(|&count| count == most));
     Ok(Messages {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::control::Done;
 use crate::{
+    allocator,
     mail::{
         Address, MAX_MESSAGE_BYTES,
         query::{Clause, Term},
@@ -92,6 +93,7 @@ async fn import(call: Call, Import { email, messages, times }: Import) -> Result
         })
     });
     let imported = write.await?;
+    allocator::return_free_pages();
     Ok(Imported { imported, already_there: total - imported })
 }
 
@@ -105,6 +107,7 @@ async fn merge(call: Call, _: Nothing) -> Result<Done> {
         }
     }
     call.store.write(Tx::return_free_pages).await?;
+    allocator::return_free_pages();
     Ok(Done { done: "the search index is merged".into() })
 }
 
