@@ -35,7 +35,7 @@ pub fn objection(
         Err(_) => {
             return Ok(Some((Hold::Unverified, Some(trust::explain(&message.summary, evidence, &mailbox.address)))));
         }
-        Ok(sender) if allows_verified || is_named(db, route, mailbox, &sender)? => Some(sender),
+        Ok(sender) if allows_verified || db.is_named(route, mailbox, &sender)? => Some(sender),
         // A command runs with the owner's authority, which nobody gets by being in a thread.
         Ok(sender) if !route.runs_a_command() && was_introduced(db, route, message, &sender)? => Some(sender),
         Ok(_) => return Ok(Some((Hold::NotAllowed, None))),
@@ -78,14 +78,7 @@ pub fn copies(db: &Db, route: &Route, message: &Message) -> Result<Vec<Address>>
 }
 
 fn is_known(db: &Db, route: &Route, mailbox: &Mailbox, message: &Message, address: &Address) -> Result<bool> {
-    Ok(is_named(db, route, mailbox, address)? || was_introduced(db, route, message, address)?)
-}
-
-/// Whether `address` is the owner's, or one that they allowed in the config or by `approve --always`.
-fn is_named(db: &Db, route: &Route, mailbox: &Mailbox, address: &Address) -> Result<bool> {
-    Ok(mailbox.owner.as_ref() == Some(address)
-        || route.lists(address)
-        || db.is_always_allowed(address, route.name.as_str())?)
+    Ok(db.is_named(route, mailbox, address)? || was_introduced(db, route, message, address)?)
 }
 
 /// Whether the owner wrote to `address` in this thread, or approved mail to or from them in it. What the agent

@@ -48,12 +48,19 @@ impl Db {
         Ok(standing.unwrap_or_default())
     }
 
+    /// Whether `address` is the owner's, or one that they allowed for this route, in the config or by `approve --always`.
+    pub fn is_named(&self, route: &Route, mailbox: &Mailbox, address: &Address) -> Result<bool> {
+        Ok(mailbox.owner.as_ref() == Some(address)
+            || route.lists(address)
+            || self.is_always_allowed(address, route.name.as_str())?)
+    }
+
     /// Whether the address is the owner's, or the owner has named it or its domain for a route of this mailbox. `*` and
     /// `verified` name nobody.
     pub fn is_listed(&self, routes: &[Arc<Route>], mailbox: &Mailbox, address: &Address) -> Result<bool> {
         let mut is_listed = mailbox.owner.as_ref() == Some(address);
         for route in routes.iter().filter(|route| route.covers(&mailbox.address)) {
-            is_listed = is_listed || route.lists(address) || self.is_always_allowed(address, route.name.as_str())?;
+            is_listed = is_listed || self.is_named(route, mailbox, address)?;
         }
         Ok(is_listed)
     }

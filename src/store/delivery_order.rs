@@ -50,6 +50,7 @@ impl Tx {
             "UPDATE delivery SET is_blocked = 0 WHERE is_blocked AND route = ?1
              AND message = (SELECT message FROM {IN_THREAD} ORDER BY mail_at, message LIMIT 1)"
         );
+        // `delivery.thread` is out of date if threads have merged since it was read.
         self.run(&sql, (&delivery.route, self.thread_of(delivery.message)?)).map(drop)
     }
 }

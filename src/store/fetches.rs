@@ -1,4 +1,6 @@
 //! The queue of bodies that are still to be fetched.
+//!
+//! The SQL spells `Urgency` in numbers. In the order of fetching: 0 requested, 3 listed, 1 new, 2 history.
 
 use std::time::Duration;
 
@@ -84,6 +86,7 @@ impl Tx {
     /// Whether new mail from before `message` has yet to be listed or fetched, and might belong to its thread. If
     /// `message` is from a listed sender, it waits only for likely candidates among strangers' mail, and those move up.
     pub fn await_older_mail(&self, mailbox: &Mailbox, message: &Message, is_listed: bool) -> Result<bool> {
+        // A likely candidate has the same thread, or a subject that contains this one's.
         // A body whose fetch has failed is also waited for only if it is a likely candidate, or if the parent is missing.
         let sql = "SELECT key FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
                    WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1, 3) AND fetch.message < :before
