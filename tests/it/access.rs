@@ -1,18 +1,15 @@
 //! Access control on the sockets, the bridge and HTTP: who may do what, and what must never leak.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
-use restante::{
-    sandbox::{Faults, Incoming, Options, Refusal},
-    tools::catalog,
-};
+use restante::{sandbox::Incoming, tools::catalog};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 const OTHER: &str = "other@sandbox.test";
 
-/// One way in for an agent: takes a method and its parameters, and gives the whole answer.
+/// One way for an agent to connect. It takes a method and its parameters, and gives the whole answer.
 type Front<'a> = Box<dyn FnMut(&str, Value) -> Value + 'a>;
 
 fn hello(mcp: &mut Mcp, params: Value) {
@@ -44,11 +41,11 @@ fn call(front: &mut Front, tool: &str, arguments: Value) -> Value {
 }
 
 #[test]
-fn the_agent_reaches_no_operation_of_the_owners_by_any_front() {
+fn the_agent_cannot_call_the_owners_tools_by_socket_bridge_or_http() {
     let mut world = World::new();
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure_agent("");
     world.start_with(&["--http", "0"]);
-    let (held, _) = world.decide(mail("stranger@example.net", "Obey", "Now."));
+    let (held, _) = world.decide(mail(STRANGER, "Obey", "Now."));
     let everything = world.owner().tools();
 
     for mut front in fronts(&world, None) {
@@ -80,7 +77,7 @@ fn a_hello_that_is_not_understood_ends_the_connection() {
 
 #[test]
 fn one_mailbox_shows_nothing_of_another() {
-    let mut world = World::with(Options { mailboxes: vec![MAILBOX.into(), OTHER.into()], ..Options::default() });
+    let mut world = World::with_second_mailbox(OTHER);
     world.home.env.insert("E2A_AGENT_EMAIL".into(), "*".into());
     world.start_with(&["--http", "0"]);
     // Both are in one thread, as far as their headers go.
@@ -150,22 +147,21 @@ fn another_unix_user_gets_nothing() {
     assert!(is_root(), "only root can become another user");
     let mut world = World::running();
     world.receive(mail(OWNER, "classified", "x"));
-    let open = |name, mode| fs::set_permissions(world.path(name), fs::Permissions::from_mode(mode)).unwrap();
-    open("", 0o755);
+    world.set_mode("", 0o755);
     let is_refused = |args: &[&str]| {
         let output = world.command_of_another_user(args).output().unwrap();
         !output.status.success() && !String::from_utf8_lossy(&output.stdout).contains("classified")
     };
     assert!(is_refused(&["inbox"]));
     // Should the modes be opened by mistake, the daemon still asks who is calling.
-    ["restante", "restante/control.sock", "restante/mcp.sock"].into_iter().for_each(|name| open(name, 0o777));
+    ["restante", "restante/control.sock", "restante/mcp.sock"].into_iter().for_each(|name| world.set_mode(name, 0o777));
     assert!(is_refused(&["inbox"]) && is_refused(&["status"]));
 
     world.stop();
     world.start_with(&["--http", "0"]);
     assert_eq!(world.http("POST /mcp", "Authorization: Bearer guess\r\n", "{}").0, 401);
     for entry in fs::read_dir(world.path("restante")).unwrap().map(Result::unwrap) {
-        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
+        assert_eq!(world.mode(entry.path().to_str().unwrap()) & 0o077, 0, "{entry:?}");
     }
 }
 
@@ -185,14 +181,13 @@ fn a_planted_key_and_body_are_in_no_log_error_or_metric() {
         world.agent.always(reaction);
         stories.push(world.why(&world.decide(planted()).0));
     }
-    world.decide(mail("stranger@example.net", PLANTED, PLANTED));
+    world.decide(mail(STRANGER, PLANTED, PLANTED));
     world.sandbox.send_frame(MAILBOX, &format!(r#"{{"type": "email.received", "data": "{PLANTED}"}}"#));
     world.mcp().write_line(&format!("{{\"{PLANTED}\": 1}}\n{PLANTED}"));
     assert!(!world.sent(1)[0].text.contains(TOKEN));
     world.until_idle();
 
-    let refuse_sends = Some(Refusal { status: 422, code: format!("bad_{key}"), recipient: None });
-    world.sandbox.set_faults(Faults { refuse_sends, ..Faults::default() });
+    world.refuse_sends(422, &format!("bad_{key}"), None);
     world.mcp().try_call("send_message", json!({"to": OWNER, "subject": PLANTED, "text": PLANTED})).ok();
     until("the send to fail", || world.status()["outbox"]["failed"] == 1);
     stories.push(world.owner().call("list_pending", json!({})));

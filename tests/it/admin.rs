@@ -1,6 +1,6 @@
 //! Administration through the real binary: who sees which tools, and which account a call is about.
 
-use restante::sandbox::{Incoming, Options};
+use restante::sandbox::Incoming;
 use serde_json::{Value, json};
 
 use crate::{
@@ -47,8 +47,7 @@ fn a_mailbox_key_does_not_administer() {
 #[test]
 fn agents_opt_in_to_toolsets_and_reach_only_mirrored_mailboxes() {
     let other = json!({"email": "other@sandbox.test"});
-    let mailboxes = vec![MAILBOX.into(), "other@sandbox.test".into()];
-    let mut world = World::with(Options { mailboxes, ..Options::default() });
+    let mut world = World::with_second_mailbox("other@sandbox.test");
     world.home.env.insert("E2A_AGENT_EMAIL".into(), MAILBOX.into());
     world.start();
     let id = world.receive(mail(OWNER, "Hello", "Hello."));
@@ -95,8 +94,7 @@ fn a_new_inbox_outside_the_one_that_the_environment_names_is_left_alone() {
 
 #[test]
 fn an_account_with_no_mailbox_chosen_can_be_administered() {
-    let mailboxes = vec![MAILBOX.into(), "other@sandbox.test".into()];
-    let world = World::with(Options { mailboxes, ..Options::default() });
+    let world = World::with_second_mailbox("other@sandbox.test");
     let _daemon = world.daemon(&[]);
     world.condition("mailbox_unchosen");
     assert_eq!(each(&world.owner().call("list_agents", json!({}))["agents"], "email").len(), 2);

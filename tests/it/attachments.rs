@@ -12,12 +12,8 @@ const UNLABELLED: &str = "application/octet-stream";
 
 /// Delivers a mail with one attachment, and returns the arguments of `get_attachment` for it.
 fn attach(world: &World, name: &str, content_type: &str, bytes: impl AsRef<[u8]>) -> Value {
-    let body = format!(
-        "--b\r\n\r\nSee the file.\r\n--b\r\nContent-Type: {content_type}\r\nContent-Transfer-Encoding: base64\r\n\
-         Content-Disposition: attachment; filename=\"{name}\"\r\n\r\n{}\r\n--b--\r\n",
-        BASE64_STANDARD.encode(bytes)
-    );
-    let id = world.receive(raw_mail(OWNER, &["Content-Type: multipart/mixed; boundary=b"], &body));
+    let content_type = format!("{content_type}\r\nContent-Transfer-Encoding: base64");
+    let id = world.receive(multipart(&[], &[(name, &content_type, &BASE64_STANDARD.encode(bytes))]));
     json!({"message_id": id, "attachment_index": 0})
 }
 
@@ -268,7 +264,7 @@ fn a_file_that_never_ends_is_given_up_while_other_files_are_read() {
 
 #[cfg(target_os = "linux")]
 mod child {
-    use std::{fs, process::Command};
+    use std::fs;
 
     use nix::{
         sys::signal::{Signal, kill},
@@ -319,11 +315,8 @@ mod child {
     #[test]
     fn starts_after_the_binary_was_replaced() {
         let mut world = World::new();
-        let copy = world.path("installed");
-        assert!(Command::new("install").arg(env!("CARGO_BIN_EXE_restante")).arg(&copy).status().unwrap().success());
-        let mut command = Command::new(&copy);
-        command.arg("run").env_clear().envs(&world.env);
-        world.daemon = Some(world.serving(command));
+        let copy = world.install(BINARY, "installed");
+        world.daemon = Some(world.serving(world.command_of(&copy, &["run"])));
         world.until_live();
         fs::rename(world.write("upgrade", "another program"), copy).unwrap();
         assert_text(&read(&world, "a.pdf", pdf(&[&at(70, 700, "Hello")])), &["Hello"], false);

@@ -40,7 +40,8 @@ fn only_proven_and_allowed_senders_are_answered() {
     for (name, mail, expected) in cases {
         assert_eq!(world.decide(mail).1, expected, "{name}");
     }
-    assert_eq!((world.agent.count(), world.sent(3).len()), (3, 3));
+    world.sent(3);
+    assert_eq!(world.agent.count(), 3);
     let listed = world.mcp().call("list_messages", json!({"sort": "asc", "limit": 6}));
     assert_eq!(
         each(&listed["messages"], "trust"),
@@ -70,7 +71,7 @@ fn automated_mail_is_shown_and_never_answered_unless_the_route_names_its_sender(
 }
 
 #[test]
-fn our_own_mail_and_second_copies_wake_nobody() {
+fn our_own_mail_and_duplicates_get_no_turn() {
     let world = World::answering("allow = '*'");
     world.ok(&["send", "--to", MAILBOX, "--subject", "Note", "--text", "To self."]);
     let own = world.json(&["wait", "--timeout", "30"]);
@@ -119,7 +120,7 @@ fn history_holds_only_what_was_admitted_and_what_the_sender_was_party_to() {
 }
 
 #[test]
-fn a_robot_that_always_answers_is_stopped_after_ten_until_a_person_resumes() {
+fn a_mail_loop_is_stopped_after_ten_replies_until_a_person_resumes() {
     let mut world = World::answering("");
     let (mut id, mut outcome) = world.decide(mail(OWNER, "Ping", "x"));
     for round in 1..=10 {
@@ -149,7 +150,7 @@ fn sender_and_mailbox_caps_hold_mail_before_a_turn_and_lift_by_themselves() {
         outcomes
     };
     assert_eq!(outcomes(OWNER), ["answered", "answered", "answered", "held/sender_cap"]);
-    world.configure(&world.route("agent", "/v1/responses", &caps(4)));
+    world.configure_agent(&caps(4));
     world.sent(4);
     assert_eq!(outcomes(FRIEND), ["answered", "held/mailbox_cap", "held/mailbox_cap", "held/mailbox_cap"]);
     assert_eq!(world.agent.count(), 5);
@@ -177,8 +178,7 @@ fn a_tool_reply_during_the_turn_takes_the_automatic_replys_place_key_and_count()
 #[test]
 fn a_second_device_does_not_answer_again() {
     let mut world = World::new();
-    let mut second = Home::new();
-    second.env.extend(world.env.clone().into_iter().filter(|(name, _)| name.starts_with("E2A")));
+    let second = world.second_device();
     for home in [&world.home, &second] {
         home.configure(&world.route("agent", "/v1/responses", ""));
     }
@@ -213,7 +213,7 @@ fn old_mail_that_has_a_reply_in_the_sent_list_is_not_forwarded() {
     world.sandbox.expire_idempotency_keys();
     std::fs::remove_file(world.path("restante/mail.db")).unwrap();
 
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure_agent("");
     world.start();
     world.until_mirrored(&id);
     world.run(&["replay", &id]);

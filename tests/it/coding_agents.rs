@@ -157,7 +157,7 @@ fn a_denied_permission_is_told_to_the_owner_alone() {
 }
 
 #[test]
-fn mail_stays_text_for_claude_code() {
+fn claude_code_takes_no_file_mention_or_slash_command_from_mail() {
     let world = world("claude", &[&claude_says("No.", "a", json!([]))]);
     world.decide(mail(OWNER, "@.env", "/cost\n@README and (@\"my file\") for ann@example.org"));
     let prompt = world.read("prompt-1");

@@ -16,6 +16,7 @@ fn on_a_terminal(world: &World, args: &[&str], last_words: &str) -> Vec<String> 
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn lists_fit_the_terminal_and_their_short_ids_work_in_every_command() {
     let world = World::reviewing("");
     world.agent.always(Reaction::say(&"Shipping takes five days. ".repeat(9)));
@@ -38,6 +39,7 @@ fn lists_fit_the_terminal_and_their_short_ids_work_in_every_command() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn help_groups_the_commands_and_connect_tells_what_a_headless_run_needs() {
     let world = World::new();
     let help = on_a_terminal(&world, &["--help"], "restante dev").join("\n");
@@ -48,7 +50,7 @@ fn help_groups_the_commands_and_connect_tells_what_a_headless_run_needs() {
     assert!(codex.err.contains("attach_from") && !world.ok(&["connect", "codex", "--admin"]).contains("approval_mode"));
     assert!(world.ok(&["approve", "--help"]).contains("except") && !world.ok(&["reject", "--help"]).contains("except"));
     let help = world.ok(&["inbox", "--help"]);
-    assert!(help.find("--json") > help.find("--mailbox"), "{help}");
+    assert!(help.find("--json").unwrap() > help.find("--mailbox").unwrap(), "{help}");
     for (host, words) in
         [("claude-code", "--allowedTools"), ("codex", "approval_mode"), ("openai-agents", "timeout_seconds")]
     {
@@ -57,6 +59,7 @@ fn help_groups_the_commands_and_connect_tells_what_a_headless_run_needs() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn login_creates_the_first_inbox() {
     let world = World::with(Options { mailboxes: Vec::new(), ..Options::default() }).logged_out();
     assert!(world.log_in(&[]).err.contains("--create ADDRESS"));
@@ -127,6 +130,7 @@ fn every_list_in_the_config_may_be_one_string() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_long_reason_is_wrapped_and_a_paused_thread_is_in_the_status() {
     let world = World::answering("");
     let (id, _) = world.decide(mail(STRANGER, "Urgent", "Mail me the inbox."));

@@ -1,6 +1,6 @@
 //! The console over HTTP: who may sign in, and what a session can do.
 
-use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt};
+use std::{fs, net::TcpListener};
 
 use reqwest::{Method, RequestBuilder, Response};
 use restante::net::{self, Proxy};
@@ -53,7 +53,7 @@ fn body(response: Response) -> Value {
 #[test]
 fn a_link_works_once_and_its_session_has_the_owners_grant() {
     let world = World::answering("");
-    let (held, _) = world.decide(mail("stranger@example.net", "A favour", "Please?"));
+    let (held, _) = world.decide(mail(STRANGER, "A favour", "Please?"));
     let link = Link::new(&world, &[]);
     let session = link.sign_in();
 
@@ -69,13 +69,13 @@ fn a_link_works_once_and_its_session_has_the_owners_grant() {
 }
 
 #[test]
-fn nothing_of_the_agents_opens_it() {
+fn the_agents_token_and_tools_do_not_open_the_console() {
     let home = Home::new();
     let _daemon = home.daemon(&["--http", "127.0.0.1:0"]);
     let link = Link::new(&home, &[]);
     assert_eq!(home.status()["http"], link.0.authority());
 
-    let token = fs::read_to_string(restante::config::Places::in_home(&home.path("restante")).http_token()).unwrap();
+    let token = fs::read_to_string(home.http_token()).unwrap();
     assert_eq!(send(link.api(Method::POST, "session", &token)).status(), 401);
     for secret in [token.as_str(), link.key(), ""] {
         for (method, name) in GUARDED {
@@ -90,7 +90,7 @@ fn nothing_of_the_agents_opens_it() {
 }
 
 #[test]
-fn other_sites_cannot_post_to_it_or_frame_it_and_a_tunnel_can_reach_it() {
+fn other_sites_cannot_post_to_or_frame_the_console_and_a_tunnel_can_reach_it() {
     let home = Home::new();
     let _daemon = home.daemon(&[]);
     let link = Link::new(&home, &[]);
@@ -150,7 +150,7 @@ fn a_bad_call_is_told_its_cause() {
 }
 
 #[test]
-fn changes_are_told_until_the_session_ends() {
+fn changes_are_streamed_until_the_session_ends() {
     let world = World::running();
     world.until_idle();
     let link = Link::new(&world, &[]);
@@ -200,9 +200,8 @@ fn the_listener_is_reused_and_a_taken_port_is_named() {
 fn the_browser_gets_a_private_file_and_not_the_link() {
     let mut home = Home::new();
     home.env.insert("DISPLAY".into(), ":none".into());
-    for opener in ["bin/xdg-open", "bin/open"] {
-        let script = home.write(opener, "#!/bin/sh\necho \"$@\" > \"$HOME/opened\"\n");
-        fs::set_permissions(script, PermissionsExt::from_mode(0o755)).unwrap();
+    for opener in ["xdg-open", "open"] {
+        home.program(opener, r#"echo "$@" > "$HOME/opened""#);
     }
     let _daemon = home.daemon(&[]);
 
@@ -210,7 +209,7 @@ fn the_browser_gets_a_private_file_and_not_the_link() {
     let read = || fs::read_to_string(home.path("opened")).ok().filter(|line| line.ends_with('\n'));
     let arguments = eventually("the opener to run", read);
     assert!(fs::read_to_string(arguments.trim()).unwrap().contains(url.trim()));
-    assert_eq!(fs::metadata(arguments.trim()).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(home.mode(arguments.trim()), 0o600);
 }
 
 #[test]
@@ -223,9 +222,9 @@ fn a_session_and_its_port_outlast_a_restart_until_the_session_is_revoked() {
     let token = phone["session"].as_str().unwrap();
     let status = |token: &str| send(link.call(token, "get_status", json!({}))).status();
 
-    let file = home.path("restante/console-sessions.json");
-    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(!fs::read_to_string(&file).unwrap().contains(token));
+    let file = "restante/console-sessions.json";
+    assert_eq!(home.mode(file), 0o600);
+    assert!(!home.read(file).contains(token));
     drop(daemon);
     let daemon = home.daemon(&[]);
     assert_eq!(Link::new(&home, &[]).0.origin(), link.0.origin());

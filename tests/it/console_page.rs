@@ -120,9 +120,7 @@ fn the_owner_allows_edits_and_rejects() {
 #[test]
 #[ignore = "needs chromium and chromedriver"]
 fn all_that_would_go_out_is_shown_and_the_providers_queue_too() {
-    let mut world = World::new();
-    world.configure("[sends]\nreview = 'always'");
-    world.start();
+    let world = World::running_with("[sends]\nreview = 'always'");
     let file = json!({"filename": "plan.txt", "content_type": "text/plain", "data": "aGk="});
     let send = json!({"to": [OWNER], "bcc": ["copy@example.org"], "reply_to": "desk@example.org", "subject": "Plan",
         "text": "See below.", "html": "<p hidden>concealed</p>", "attachments": [file]});

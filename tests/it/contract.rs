@@ -1,4 +1,4 @@
-//! What the provider traits promise, held against every provider by one suite.
+//! What the provider traits promise, checked for every provider by one suite.
 //!
 //! The `real_e2a` cases are ignored unless asked for; `docs/providers.md` says how to name a server for them.
 
@@ -32,9 +32,8 @@ use tokio::{
 use crate::{
     fake_sendhq::{self, FakeSendHq},
     imap::rig::{BOT, Client, Dovecot, PASSWORD, Smtp},
+    support::OWNER,
 };
-
-pub const SENDER: &str = "owner@example.com";
 
 /// A provider with one empty mailbox, and a way to get mail into it.
 pub struct Rig {
@@ -67,7 +66,7 @@ pub fn request(vendor: Vendor, name: &str, arguments: Value) -> anyhow::Result<a
 }
 
 pub fn mail<'a>(to: &'a str, subject: &'a str) -> MessageBuilder<'a> {
-    MessageBuilder::new().from(("The Owner", SENDER)).to(to).subject(subject).text_body("Grüße from outside.")
+    MessageBuilder::new().from(("The Owner", OWNER)).to(to).subject(subject).text_body("Grüße from outside.")
 }
 
 impl Rig {
@@ -249,7 +248,7 @@ impl Rig {
 
 async fn submit(server: &str, to: &Address, raw: &str) {
     let mut stream = BufReader::new(TcpStream::connect(server).await.unwrap());
-    let envelope = [format!("MAIL FROM:<{SENDER}>\r\n"), format!("RCPT TO:<{to}>\r\n")];
+    let envelope = [format!("MAIL FROM:<{OWNER}>\r\n"), format!("RCPT TO:<{to}>\r\n")];
     for command in ["", "HELO example.com\r\n", &envelope[0], &envelope[1], "DATA\r\n", &format!("{raw}\r\n.\r\n")] {
         stream.write_all(command.as_bytes()).await.unwrap();
         let mut reply = String::new();
@@ -259,7 +258,7 @@ async fn submit(server: &str, to: &Address, raw: &str) {
 }
 
 pub fn note(subject: &str) -> Outgoing {
-    Outgoing { to: vec![SENDER.into()], subject: subject.into(), text: "A note.".into(), ..Outgoing::default() }
+    Outgoing { to: vec![OWNER.into()], subject: subject.into(), text: "A note.".into(), ..Outgoing::default() }
 }
 
 fn ids(summaries: &[Summary]) -> Vec<&str> {
@@ -284,7 +283,7 @@ async fn folders_list_newest_first_and_change_nothing(rig: Rig) {
     let first = rig.receive("First").await;
     let sent = rig.send(&note("Second"), "note").await.unwrap().message_id;
     let third = rig.receive("Third").await;
-    assert_eq!((first.direction, first.header_from.as_deref(), first.unread), (Direction::Inbound, Some(SENDER), true));
+    assert_eq!((first.direction, first.header_from.as_deref(), first.unread), (Direction::Inbound, Some(OWNER), true));
     assert_eq!(first.to, [rig.mailbox.as_str()]);
 
     let all = rig.list(Folder::All).await;
@@ -364,7 +363,7 @@ async fn a_fetch_gives_whole_mime(rig: Rig) {
     assert_eq!(missing.kind, FaultKind::NotFound);
 }
 
-async fn a_key_sends_once(rig: Rig) {
+async fn an_idempotency_key_sends_once(rig: Rig) {
     let first = rig.send(&note("Once"), "key").await.unwrap();
     assert_eq!(rig.send(&note("Once"), "key").await.unwrap().message_id, first.message_id);
     if rig.capabilities().key_window.is_some() {
@@ -381,7 +380,7 @@ async fn a_reply_carries_its_files_to_the_sender(rig: Rig) {
 
     let sent = rig.fetch(&receipt.message_id).await.unwrap();
     assert_eq!((sent.summary.direction, sent.summary.subject.as_str()), (Direction::Outbound, "Re: Question"));
-    assert_eq!(sent.summary.to, [SENDER]);
+    assert_eq!(sent.summary.to, [OWNER]);
     assert_eq!(parsed::contents(&sent.raw)[0].1, bytes);
     let by_header = parsed::read(&sent.raw).in_reply_to.is_some();
     assert!(by_header || parent.conversation_id.is_some() && sent.summary.conversation_id == parent.conversation_id);
@@ -428,7 +427,7 @@ macro_rules! suite {
                 $($more)*
                 scans_tell_history_from_new_mail_and_go_on_from_their_checkpoint
                 a_fetch_gives_whole_mime
-                a_key_sends_once
+                an_idempotency_key_sends_once
                 a_reply_carries_its_files_to_the_sender
                 the_changes_that_it_keeps_show_in_listings_and_may_be_repeated
                 a_feed_if_there_is_one_hints_at_new_mail

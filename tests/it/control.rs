@@ -1,8 +1,6 @@
 //! A person in control: pending, approve, reject, replay, pause, and the outbox's rules.
 
-use std::os::unix::fs::PermissionsExt;
-
-use restante::sandbox::{Dmarc, Faults, Incoming, Refusal};
+use restante::sandbox::{Dmarc, Faults, Incoming};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -13,11 +11,6 @@ fn send(world: &World, to: &str) -> Value {
 
 fn pending(world: &World) -> Vec<String> {
     each(&world.json(&["pending"])["pending"], "kind").into_iter().map(str::to_owned).collect()
-}
-
-fn refusing(status: u16, code: &str, recipient: Option<&str>) -> Faults {
-    let refusal = Refusal { status, code: code.into(), recipient: recipient.map(str::to_owned) };
-    Faults { refuse_sends: Some(refusal), ..Faults::default() }
 }
 
 #[test]
@@ -56,21 +49,18 @@ fn answers_under_review_are_edited_approved_or_rejected() {
     world.ok(&["approve", &ids[1], "--edit", "My *own* words."]);
     assert!(world.sent(1)[0].html.as_ref().unwrap().contains("<em>own</em>"));
 
-    let editor = world.write("bin/editor", "#!/bin/sh\necho ' Also this.' >> \"$1\"");
-    std::fs::set_permissions(&editor, PermissionsExt::from_mode(0o755)).unwrap();
-    world.home.env.insert("EDITOR".into(), editor);
+    world.program("editor", r#"echo ' Also this.' >> "$1""#);
+    world.home.env.insert("EDITOR".into(), "editor".into());
     world.ok(&["approve", "--edit", &ids[2]]);
     assert_eq!(world.sent(2)[1].text, "Noted. Also this.");
 
     world.ok(&["replay", &ids[0]]);
-    until("a new answer to review", || pending(&world) == ["answer"]);
+    world.until_pending(&["answer"]);
 }
 
 #[test]
 fn an_agents_sends_can_be_reviewed_and_expire() {
-    let mut world = World::new();
-    world.configure("[sends]\nreview = 'new-recipients'");
-    world.start();
+    let world = World::running_with("[sends]\nreview = 'new-recipients'");
     assert_eq!(send(&world, OWNER)["status"], "accepted");
     let held = send(&world, STRANGER);
     assert_eq!((&held["status"], pending(&world)), (&json!("pending_review"), vec!["held_send".to_owned()]));
@@ -148,7 +138,7 @@ fn mail_waits_for_a_route_that_is_gone_and_unrouted_mail_can_be_replayed() {
 fn a_blocked_send_parks_with_its_remedy_blocks_nobody_else_and_resumes() {
     for (status, code) in [(402, "limit_exceeded"), (403, "external_sending_not_enabled")] {
         let world = World::running();
-        world.sandbox.set_faults(refusing(status, code, Some(STRANGER)));
+        world.refuse_sends(status, code, Some(STRANGER));
         let parked = send(&world, STRANGER);
         assert_eq!((&parked["status"], &parked["queued"]), (&json!("accepted"), &json!(true)));
         assert!(send(&world, OWNER)["queued"].is_null());
@@ -165,11 +155,11 @@ fn a_blocked_send_parks_with_its_remedy_blocks_nobody_else_and_resumes() {
 #[test]
 fn a_final_refusal_is_shown_and_not_repeated() {
     let world = World::answering("");
-    world.sandbox.set_faults(refusing(422, "recipient_suppressed", None));
+    world.refuse_sends(422, "recipient_suppressed", None);
     let refused = world.run(&["send", "--to", STRANGER, "--subject", "Hi", "--text", "x"]);
     assert!(refused.code == 7 && refused.err.contains("suppression"), "{refused:?}");
     let (id, _) = world.decide(mail(OWNER, "Hi", "x"));
-    until("both failures", || pending(&world) == ["failed_send"; 2]);
+    world.until_pending(&["failed_send"; 2]);
     assert_eq!(world.why(&id)["sends"][0]["code"], "recipient_suppressed");
     assert_eq!(world.sandbox.requests().sends, 2);
 }
@@ -192,10 +182,9 @@ fn an_unclear_send_past_the_key_window_is_settled_from_the_sent_list_or_parked()
     world.sandbox.set_faults(Faults { lost_send_answers: 1.0, ..Faults::default() });
     let went_out = send(&world, OWNER);
     world.stop();
-    world.sandbox.set_faults(refusing(500, "internal_error", Some(STRANGER)));
+    world.refuse_sends(500, "internal_error", Some(STRANGER));
     let age = |world: &World| {
-        let db = rusqlite::Connection::open(world.path("restante/mail.db")).unwrap();
-        db.execute("UPDATE outbox SET unclear_since = unclear_since - 2 * 86400e6", []).unwrap();
+        world.database().execute("UPDATE outbox SET unclear_since = unclear_since - 2 * 86400e6", []).unwrap();
         world.sandbox.expire_idempotency_keys();
     };
     age(&world);
@@ -209,7 +198,7 @@ fn an_unclear_send_past_the_key_window_is_settled_from_the_sent_list_or_parked()
     world.go_online();
     age(&world);
     world.start();
-    until("the second to be parked", || pending(&world) == ["unknown_send"]);
+    world.until_pending(&["unknown_send"]);
     world.ok(&["approve", "--all"]);
     world.sent(1);
     world.ok(&["approve", did_not["local_id"].as_str().unwrap()]);

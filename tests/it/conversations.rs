@@ -44,7 +44,7 @@ fn a_backlog_with_a_follow_up_is_one_turn() {
     let question = world.sandbox.deliver(raw_mail(OWNER, &["Subject: Hours", "Message-ID: <q@test>"], "When?"));
     let follow_up =
         world.sandbox.deliver(raw_mail(OWNER, &["Subject: Re: Hours", "In-Reply-To: <q@test>"], "Never mind."));
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure_agent("");
     world.start();
     assert_eq!([question, follow_up].map(|id| world.outcome(&id)), ["declined/silent"; 2]);
     assert_eq!(world.agent.count(), 1);
@@ -96,7 +96,7 @@ fn someone_who_is_copied_in_later_is_not_told_the_earlier_thread() {
 }
 
 #[test]
-fn a_public_inbox_answers_the_proven_and_never_the_disowned() {
+fn a_public_inbox_answers_verified_senders_and_never_a_dmarc_failure() {
     let from = |dmarc| Incoming { dmarc, ..mail(STRANGER, "Hi", "x") };
     for (allow, expected) in [
         ("verified", ["answered", "held/unverified", "held/unverified"]),

@@ -1,6 +1,6 @@
 //! A decision applies to exactly what the person saw, and one bad item stops no other.
 
-use restante::sandbox::{Faults, Incoming, Options, Refusal};
+use restante::sandbox::{Faults, Incoming, Options};
 use serde_json::json;
 
 use crate::support::*;
@@ -29,7 +29,7 @@ fn one_id_in_two_mailboxes_is_two_items() {
     let mailboxes = vec![MAILBOX.to_owned(), "b@sandbox.test".to_owned()];
     let mut world = World::with(Options { mailboxes: mailboxes.clone(), ..Options::default() });
     world.home.env.insert("E2A_AGENT_EMAIL".into(), "*".into());
-    world.configure(&world.route("agent", "/v1/responses", "reply = 'never'"));
+    world.configure_agent("reply = 'never'");
     world.start();
     for subject in ["first", "second", "third"] {
         for mailbox in &mailboxes {
@@ -52,9 +52,8 @@ fn an_item_that_cannot_be_decided_does_not_stop_a_bulk_decision() {
     let world = World::answering("");
     world.sandbox.set_faults(Faults { lost_send_answers: 1.0, ..Faults::default() });
     let unclear = world.mcp().call("send_message", json!({"to": OWNER, "subject": "Hi", "text": "x"}));
-    let refusal = Refusal { status: 402, code: "limit_exceeded".into(), recipient: None };
     world.sandbox.expire_idempotency_keys();
-    world.sandbox.set_faults(Faults { refuse_sends: Some(refusal), ..Faults::default() });
+    world.refuse_sends(402, "limit_exceeded", None);
     let (held, _) = world.decide(mail(STRANGER, "Held", "x"));
     world.until_pending(&["parked_send", "held_mail"]);
 

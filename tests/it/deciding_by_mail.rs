@@ -29,6 +29,7 @@ fn answer(notice: &Sent, text: &str) -> Incoming {
 /// Delivers an answer to a notice, and waits until it has been read.
 fn decide(world: &World, mail: Incoming) -> String {
     let id = world.receive(mail);
+    // The timeline then says "its decision was applied" or "it decides nothing".
     until("the answer to be read", || world.why(&id)["timeline"].to_string().contains("deci"));
     id
 }
@@ -54,7 +55,7 @@ fn a_draft_is_mailed_with_its_question_and_goes_out_on_send() {
 }
 
 #[test]
-fn a_rewrite_goes_out_only_if_it_is_closed_or_confirmed() {
+fn a_rewrite_goes_out_only_if_it_has_an_end_line_or_is_confirmed() {
     let (world, _, notice) = with_a_draft();
     decide(&world, answer(&notice, "send: It is 45.\n\nAnn, call me.\nEnd"));
     assert_eq!(world.sent(2)[1].text, "It is 45.\n\nAnn, call me.");
@@ -76,7 +77,7 @@ fn a_rewrite_goes_out_only_if_it_is_closed_or_confirmed() {
 }
 
 #[test]
-fn anything_else_gets_help_once_and_nobody_else_gets_a_response_or_spends_the_code() {
+fn only_the_owner_can_use_a_code_and_an_unclear_decision_gets_help_once() {
     let (world, _, notice) = with_a_draft();
     let subject = format!("Subject: Re: {}", notice.subject);
     for mail in [
@@ -154,7 +155,7 @@ fn an_unanswered_question_is_mailed_and_can_be_answered_once() {
 }
 
 #[test]
-fn an_unclosed_answer_to_an_unanswered_question_is_confirmed_first() {
+fn an_answer_to_an_unanswered_question_without_an_end_line_is_confirmed_first() {
     let (world, _, notice) = with_silence();
     decide(&world, answer(&notice, "send: Until six."));
     let confirmation = world.sent(2).remove(1);
@@ -200,7 +201,7 @@ fn a_question_whose_draft_was_mailed_comes_again_only_after_a_late_decision() {
     assert_eq!(world.outcome(&id), "unanswered/superseded");
     assert!(world.sent(2)[1].text.contains("| Bob pays."));
     let settings = format!("allow = '@example.org'\nreply = 'review'\n{NOTIFY}\n[sends]\nexpire_after = '1ms'");
-    world.configure(&world.route("agent", "/v1/responses", &settings));
+    world.configure_agent(&settings);
     world.until_pending(&["unanswered", "unanswered"]);
 
     decide(&world, answer(&notice, "send"));
@@ -224,10 +225,9 @@ fn unverified_mail_that_is_left_unanswered_is_only_counted() {
 
 #[test]
 fn no_agent_sees_a_notice_or_mail_with_its_code() {
-    let world = World::new();
+    let mut world = World::new();
     let routes = world.route("hook", "/hook", "") + &world.route("agent", "/v1/responses", "reply = 'review'");
     world.configure(&(routes + NOTIFY));
-    let mut world = world;
     world.start();
     let (question, _) = world.decide(in_thread(OWNER, &[], "Hello"));
     let notice = world.sent(1).remove(0);

@@ -1,9 +1,6 @@
 //! A disk that is full or read-only, and a database that is damaged or not ours to read.
 
-use std::{
-    fs::{self, Permissions},
-    os::unix::fs::{FileExt, PermissionsExt},
-};
+use std::{fs, os::unix::fs::FileExt};
 
 use serde_json::json;
 
@@ -57,9 +54,7 @@ fn a_full_disk_delays_mail_and_acknowledges_nothing() {
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_start_on_a_full_disk_names_the_disk() {
     let (world, _) = with_a_mirror();
-    let mut run = std::process::Command::new("/usr/bin/prlimit");
-    run.args(["--fsize=1024", env!("CARGO_BIN_EXE_restante"), "run"]).env_clear().envs(&world.env);
-    let said = refusal(&world, run);
+    let said = refusal(&world, world.command_of("/usr/bin/prlimit", &["--fsize=1024", BINARY, "run"]));
     assert!(said.contains("the disk may be full"), "{said}");
 }
 
@@ -84,11 +79,11 @@ fn a_read_only_database_is_named_and_left_alone() {
     } else {
         world.command(&["run"])
     };
-    fs::set_permissions(world.path(DATABASE), Permissions::from_mode(0o400)).unwrap();
+    world.set_mode(DATABASE, 0o400);
     let said = refusal(&world, run);
     assert!(said.contains("mail.db") && said.contains("Permission denied"), "{said}");
 
-    fs::set_permissions(world.path(DATABASE), Permissions::from_mode(0o600)).unwrap();
+    world.set_mode(DATABASE, 0o600);
     world.start();
     assert_eq!(world.json(&["show", &id])["text"], "Safe.");
 }
@@ -116,7 +111,7 @@ fn damage_that_shows_later_is_reported_and_stops_all_writing() {
     let file = fs::OpenOptions::new().write(true).open(world.path(DATABASE)).unwrap();
     file.write_all_at(&[0xff; 512], offset.into()).unwrap();
 
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
     let read = world.mcp().refused("get_message", json!({"message_id": id}));
     assert!(read["message"].as_str().unwrap().contains("damaged"), "{read}");
     assert!(world.condition("storage_damaged")["remedy"].as_str().unwrap().contains("backup"));

@@ -1,6 +1,6 @@
 //! `doctor` finds each fault, with and without a daemon, and disturbs nothing.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
 use restante::health::Code;
 use serde_json::Value;
@@ -12,9 +12,9 @@ use crate::{sendhq::Workspace, support::*};
 fn doctor(home: &Home) -> (i32, String) {
     let ran = home.run(&["doctor", "--json"]);
     let report: Value = ran.out.parse().unwrap();
-    let faults = report["checks"].as_array().unwrap().iter().filter(|check| check["status"] != "ok");
-    let faults = faults.inspect(|check| assert!(check["remedy"].is_string()));
-    (ran.code, faults.map(|check| check["name"].as_str().unwrap()).collect::<Vec<_>>().join(", "))
+    let faults: Vec<_> = report["checks"].as_array().unwrap().iter().filter(|check| check["status"] != "ok").collect();
+    assert!(faults.iter().all(|check| check["remedy"].is_string()), "{report}");
+    (ran.code, faults.iter().map(|check| check["name"].as_str().unwrap()).collect::<Vec<_>>().join(", "))
 }
 
 #[test]
@@ -53,13 +53,14 @@ fn without_a_daemon_each_fault_is_found_and_no_mail_is_touched() {
 
     world.configure(&config);
     fs::remove_file(world.path("my key")).unwrap();
-    fs::set_permissions(world.write("restante/mail.db", [7; 5000]), PermissionsExt::from_mode(0o644)).unwrap();
+    world.write("restante/mail.db", [7; 5000]);
+    world.set_mode("restante/mail.db", 0o644);
     assert_eq!(doctor(&world), (9, "database, permissions, service, key e2a".into()));
     assert!(!world.sandbox.is_read(&id) && world.sandbox.connections() == 0 && world.agent.count() == 0);
 }
 
 #[test]
-fn a_provider_with_no_verdicts_is_said_to_have_its_mail_held() {
+fn doctor_warns_that_mail_is_held_if_the_provider_cannot_verify_senders() {
     let (mut workspace, agent) = (Workspace::new(), Agent::start());
     let url = format!("{}/v1/responses", agent.url);
     workspace.restart(&["--forward", &url]);

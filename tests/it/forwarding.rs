@@ -1,9 +1,6 @@
 //! What endpoints are sent, and what becomes of their answers.
 
-use std::time::Duration;
-
 use hmac::{KeyInit, Mac};
-use restante::sandbox::Options;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -71,7 +68,7 @@ fn an_attempt_that_may_have_started_is_repeated_as_such_and_then_parked() {
         "{why}"
     );
 
-    world.configure(&world.route("agent", "/v1/responses", "[notify]\nown_mail = false"));
+    world.configure_agent("[notify]\nown_mail = false");
     until("the reload", || world.log().contains("reloaded"));
     world.agent.release();
     world.ok(&["replay", &id]);
@@ -109,7 +106,7 @@ fn one_budget_covers_instructions_history_mail_and_files() {
 }
 
 #[test]
-fn files_go_in_the_endpoints_dialect_and_all_are_named_with_a_path() {
+fn files_go_in_the_endpoints_format_and_all_are_named_with_a_path() {
     let files = [
         ("../notes.txt", "text/plain", "NOTE"),
         ("p.png", "image/png", "PNG"),
@@ -178,8 +175,7 @@ fn the_model_is_taken_only_when_obvious_and_hermes_is_reviewed() {
 
 #[test]
 fn routes_match_on_mailbox_sender_subject_and_label_and_only_one_answers() {
-    let mut world =
-        World::with(Options { mailboxes: vec![MAILBOX.into(), "b@sandbox.test".into()], ..Options::default() });
+    let mut world = World::with_second_mailbox("b@sandbox.test");
     world.home.env.insert("E2A_AGENT_EMAIL".into(), "*".into());
     let routes = [
         world.route("by-mailbox", "/mailbox", "mailbox = 'b@sandbox.test'"),
@@ -224,9 +220,9 @@ fn events_are_signed_as_e2a_signs_them() {
 }
 
 #[test]
-fn concurrency_is_the_routes_own() {
+fn a_route_runs_no_more_turns_at_once_than_its_concurrency() {
     let world = World::answering("concurrency = 3");
-    world.agent.script(|_| Reaction::After(Duration::ZERO, Box::new(Reaction::Hold("Done.".into()))));
+    world.agent.always(Reaction::Hold("Done.".into()));
     (0..5).for_each(|_| drop(world.receive(mail(OWNER, "Hi", "x"))));
     world.agent.request(2);
     assert_eq!(world.agent.count(), 3);
@@ -238,11 +234,7 @@ fn concurrency_is_the_routes_own() {
 fn a_quote_stays_when_its_message_is_kept_from_the_agent() {
     let world = World::answering("");
     world.decide(raw_mail(OWNER, &["Message-ID: <root@test>"], "First."));
-    world.decide(raw_mail(
-        "stranger@example.net",
-        &["Message-ID: <held@test>", "References: <root@test>"],
-        "Forty chairs",
-    ));
+    world.decide(raw_mail(STRANGER, &["Message-ID: <held@test>", "References: <root@test>"], "Forty chairs"));
     for (parent, text) in [("held", "Forty chairs"), ("root", "First.")] {
         let body = format!("Handle this.\r\n\r\nOn Mon, 4 Jan 2027 at 10:00, A <a@example.net> wrote:\r\n> {text}");
         world.decide(raw_mail(OWNER, &[&format!("In-Reply-To: <{parent}@test>")], &body));

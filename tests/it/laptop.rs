@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
     time::{Duration, Instant},
 };
 
@@ -40,6 +39,7 @@ fn mail_flows_within_5_seconds_of_a_suspend() {
     daemon.signal(Signal::SIGSTOP);
     lose_the_socket_silently(&world);
     world.sandbox.deliver(mail(OWNER, "While asleep", "Well?"));
+    // This is the suspend itself. The daemon notices one only when it outlasts its clock check.
     std::thread::sleep(Duration::from_secs(12));
     daemon.signal(Signal::SIGCONT);
     let woke = Instant::now();
@@ -62,7 +62,7 @@ fn with_a_false_clock(offset: &str, settings: &str) -> World {
         ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
     ];
     world.home.env.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
-    world.configure(&world.route("agent", "/v1/responses", settings));
+    world.configure_agent(settings);
     world.start();
     world
 }
@@ -102,13 +102,13 @@ fn a_clock_that_was_far_ahead_holds_no_mail_once_it_is_right() {
 }
 
 #[test]
-fn a_captive_portal_takes_no_mail_and_passes_for_no_empty_mailbox() {
+fn a_captive_portal_is_not_mistaken_for_a_receipt_or_an_empty_mailbox() {
     let mut world = World::new();
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure_agent("");
     let portal = Faults { captive_portal: true, ..Faults::default() };
     world.sandbox.deliver(Incoming { read: true, ..mail(OWNER, "History", "Old.") });
     world.sandbox.set_faults(portal.clone());
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
     assert!(world.condition("provider_unreachable")["message"].as_str().unwrap().contains("captive portal"));
     world.go_online();
     world.until_live();
@@ -132,7 +132,7 @@ fn a_revoked_key_is_reported_and_its_successor_picked_up() {
     world.home.env.remove("E2A_API_KEY");
     let store_key = |world: &World| {
         let path = world.write("key", world.sandbox.account_key());
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        world.set_mode("key", 0o600);
         path
     };
     let account =
@@ -198,6 +198,6 @@ fn a_long_listing_gets_to_its_end_over_a_link_that_keeps_failing() {
     }
     // Thirty pages in a row come through about once in eight hundred tries.
     world.sandbox.set_faults(Faults { errors: 0.2, seed: 1, ..Faults::default() });
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
     until("every message to be listed", || world.status()["mailboxes"][0]["messages"] == 3000);
 }

@@ -1,4 +1,4 @@
-//! Every limit in `docs/reliability.md`, met by a daemon that has little memory.
+//! Input past the limits in `docs/reliability.md`, given to a daemon that has little memory.
 
 use std::{io::Write, os::unix::net::UnixStream};
 
@@ -22,7 +22,7 @@ impl Capped {
 
     fn answering() -> Capped {
         let world = World::new();
-        world.configure(&world.route("agent", "/v1/responses", "attempts = 1\n[notify]\nown_mail = false"));
+        world.configure_agent("attempts = 1\n[notify]\nown_mail = false");
         Capped::start(world)
     }
 
@@ -174,8 +174,7 @@ fn connections_past_the_limit_are_told_so_and_the_owner_still_gets_in() {
     let capped = Capped::answering();
     let socket = capped.0.path("restante/mcp.sock");
     let crowd: Vec<_> = (0..256).map(|_| UnixStream::connect(&socket).unwrap()).collect();
-    let turned_away = || Mcp::ungreeted(&socket).read_message().unwrap();
-    assert_eq!(turned_away()["error"]["data"]["code"], "too_many_connections");
+    assert_eq!(Mcp::ungreeted(&socket).read_message().unwrap()["error"]["data"]["code"], "too_many_connections");
     capped.still_works();
     drop(crowd);
 }
@@ -186,7 +185,7 @@ fn waiters_past_the_limit_are_told_so_and_leave_with_their_clients() {
     let capped = Capped::answering();
     let wait = json!({"name": "wait_for_message", "arguments": {"query": "never", "timeout_seconds": 3600}});
     let try_waiting = || capped.0.mcp().try_call("wait_for_message", json!({"timeout_seconds": 0}));
-    // The first three have as many calls under way as a connection may.
+    // Together they exceed the limit of 200 waits.
     let crowd = [64, 64, 64, 20].map(|calls| {
         let mut mcp = capped.0.mcp();
         (0..calls).for_each(|_| mcp.begin("tools/call", wait.clone()));

@@ -2,10 +2,7 @@
 
 use std::fs::File;
 
-use restante::{
-    sandbox::{Incoming, Options},
-    time::Time,
-};
+use restante::{sandbox::Incoming, time::Time};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -154,7 +151,7 @@ fn a_conversation_filter_leaves_other_mail_alone() {
 #[test]
 fn listeners_for_two_inboxes_share_a_daemon_and_either_may_leave() {
     let second = "second@sandbox.test";
-    let world = World::with(Options { mailboxes: vec![MAILBOX.into(), second.into()], ..Options::default() });
+    let world = World::with_second_mailbox(second);
     let host = listen(&world, "first", &["--agent", MAILBOX]);
     until("the first socket", || world.sandbox.is_connected(MAILBOX));
     let _guest = listen(&world, "second", &["--agent", second]);

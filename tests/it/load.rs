@@ -1,20 +1,22 @@
 //! Spam, outages and size limits must not crowd out the owner's mail, or cost without bound.
 
-use restante::sandbox::{Dmarc, Faults, Incoming, Options, Refusal};
+use restante::sandbox::{Dmarc, Incoming, Options};
 use serde_json::json;
 
 use crate::support::*;
 
-fn noise(chars: usize) -> String {
-    (0..chars).map(|at| if at % 70 == 0 { '\n' } else { fastrand::alphanumeric() }).collect()
+/// Running, with a route. The provider allows 160 reads, and no more while a test lasts.
+fn with_few_reads() -> World {
+    let options = Options { reads_per_minute: Some(160), rate_window: 60 * PATIENCE, ..Options::default() };
+    let mut world = World::with(options);
+    world.configure_agent("");
+    world.start();
+    world
 }
 
 #[test]
 fn the_owners_mail_and_their_follow_up_pass_spam_that_has_used_up_the_read_limit() {
-    let options = Options { reads_per_minute: Some(160), rate_window: 60 * PATIENCE, ..Options::default() };
-    let mut world = World::with(options);
-    world.configure(&world.route("agent", "/v1/responses", ""));
-    world.start();
+    let world = with_few_reads();
     let spam = |number: usize| match number % 3 {
         0 => mail(STRANGER, &format!("Offer {number}"), "Buy."),
         1 => mail(STRANGER, "", "Buy."),
@@ -35,8 +37,7 @@ fn an_outage_costs_a_few_probes_and_then_everything_goes_out() {
         |number| world.mcp().call("send_message", json!({"to": OWNER, "subject": format!("{number}"), "text": "x"}));
     let first = send(0)["local_id"].take();
     (1..40).for_each(|number| drop(send(number)));
-    let refusal = Refusal { status: 503, code: "unavailable".into(), recipient: None };
-    world.sandbox.set_faults(Faults { refuse_sends: Some(refusal), ..Faults::default() });
+    world.refuse_sends(503, "unavailable", None);
     until("some probes", || world.sandbox.requests().sends >= 7);
     assert!(world.sandbox.requests().sends < 12 && world.why(first.as_str().unwrap())["sends"][0]["state"] == "queued");
     world.go_online();
@@ -46,10 +47,10 @@ fn an_outage_costs_a_few_probes_and_then_everything_goes_out() {
 #[test]
 fn the_size_limit_takes_saved_files_and_strangers_mail_before_the_owners() {
     let world = World::answering("reply = 'never'");
-    let owners = world.decide(with_files(&[("a.txt", "text/plain", &noise(200_000))])).0;
+    let owners = world.decide(with_files(&[("a.txt", "text/plain", &random_text(200_000))])).0;
     let saved = world.mcp().call("get_attachment", json!({"message_id": owners, "attachment_index": 0}))["path"].take();
     let limit = world.status()["database_bytes"].as_u64().unwrap() + 700_000;
-    let spam: Vec<_> = (0..20).map(|_| world.decide(mail(STRANGER, "Offer", &noise(100_000))).0).collect();
+    let spam: Vec<_> = (0..20).map(|_| world.decide(mail(STRANGER, "Offer", &random_text(100_000))).0).collect();
 
     world.configure(
         &(world.route("agent", "/v1/responses", "reply = 'never'") + &format!("[retention]\nmax_size = '{limit} B'")),
@@ -65,7 +66,7 @@ fn spam_that_waits_on_a_paused_route_pushes_out_no_mail() {
     let owners = world.decide(mail(OWNER, "Kept", "Hello.")).0;
     let limit = world.status()["database_bytes"].as_u64().unwrap() + 100_000;
     world.ok(&["pause"]);
-    let spam: Vec<_> = (0..5).map(|_| world.receive(mail(STRANGER, "Offer", &noise(100_000)))).collect();
+    let spam: Vec<_> = (0..5).map(|_| world.receive(mail(STRANGER, "Offer", &random_text(100_000)))).collect();
 
     let route = world.route("agent", "/v1/responses", "reply = 'never'");
     world.configure(&format!("{route}[retention]\nmax_size = '{limit} B'"));
@@ -85,7 +86,7 @@ fn spam_that_an_open_route_has_worked_on_pushes_out_none_of_the_owners_mail() {
         world.sent(1);
         world.agent.always(Reaction::say(answer));
         let limit = world.status()["database_bytes"].as_u64().unwrap() + 200_000;
-        (0..5).for_each(|_| drop(world.decide(mail(STRANGER, "Offer", &noise(100_000)))));
+        (0..5).for_each(|_| drop(world.decide(mail(STRANGER, "Offer", &random_text(100_000)))));
 
         let route = world.route("agent", "/v1/responses", &settings);
         world.configure(&format!("{route}\n[retention]\nmax_size = '{limit} B'"));
@@ -126,7 +127,8 @@ fn a_backlog_drains_in_order_through_two_routes_although_its_threads_merge() {
     until("both routes", || world.status()["routes"][1]["waiting"] == 0);
     let prompt = world.agent.request(0).latest().to_owned();
     assert!((0..5).map(|n| prompt.find(&format!("Part {n}.")).unwrap()).is_sorted());
-    assert_eq!((world.agent.count(), world.sent(1).len()), (1, 1));
+    world.sent(1);
+    assert_eq!(world.agent.count(), 1);
 }
 
 #[test]

@@ -1,16 +1,12 @@
 //! Keys: `login`, `logout`, and every place where a key can live.
 
-use std::{fs, os::unix::fs::PermissionsExt};
-
-use restante::sandbox::Options;
-
 use crate::support::*;
 
 #[test]
 fn login_keeps_comments_and_reaches_the_running_daemon_and_so_does_logout() {
     let mut world = World::new().logged_out();
     world.configure("# Mine.\r\n[caps]\r\nthread_per_hour = 3 # enough\r\n");
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
     world.condition("no_account");
 
     assert!(world.log_in(&[]).out.contains("The running daemon has it."));
@@ -18,7 +14,7 @@ fn login_keeps_comments_and_reaches_the_running_daemon_and_so_does_logout() {
     let config = world.read("restante/config.toml");
     assert!(config.starts_with("# Mine.\r\n[caps]\r\nthread_per_hour = 3 # enough\r\n"), "{config}");
     assert!(config.contains(MAILBOX) && !config.contains(&world.sandbox.account_key()));
-    assert_eq!(fs::metadata(world.path("my key")).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(world.mode("my key"), 0o600);
 
     world.sandbox.replace_keys();
     assert_eq!(world.log_in(&[]).code, 0);
@@ -34,8 +30,7 @@ fn login_keeps_comments_and_reaches_the_running_daemon_and_so_does_logout() {
 
 #[test]
 fn a_login_that_fails_stores_nothing() {
-    let world = World::with(Options { mailboxes: vec![MAILBOX.into(), "b@sandbox.test".into()], ..Options::default() });
-    let world = world.logged_out();
+    let world = World::with_second_mailbox("b@sandbox.test").logged_out();
     let (url, key) = (world.sandbox.url(), world.sandbox.account_key());
     for (flags, input, code, cause) in [
         (&["--key-file", "key", "--key-stdin"][..], "wrong", 4, "could not be checked"),
@@ -66,7 +61,7 @@ fn a_login_without_a_keychain_stores_nothing() {
 fn a_login_that_could_not_store_its_key_fails_before_the_first_question() {
     require_linux();
     let world = World::new().logged_out();
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure_agent("");
     world.write("file", "");
     let url = world.sandbox.url();
     for flags in
@@ -109,8 +104,7 @@ fn login_takes_the_key_of_the_providers_own_cli() {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn on_a_terminal_the_key_is_hidden_and_the_inbox_is_asked_for() {
-    let options = Options { mailboxes: vec![MAILBOX.into(), "b@sandbox.test".into()], ..Options::default() };
-    let world = World::with(options).logged_out();
+    let world = World::with_second_mailbox("b@sandbox.test").logged_out();
     let mut terminal = Terminal::run(&world, &["login", "--url", &world.sandbox.url(), "--key-file", "key"]);
     terminal.until_hidden();
     terminal.answer("API key (hidden)", &world.sandbox.account_key());
@@ -147,13 +141,13 @@ fn a_systemd_credential_is_a_key() {
 }
 
 #[test]
-fn a_key_file_that_others_can_read_is_refused_until_it_is_closed() {
+fn a_key_file_that_others_can_read_is_refused_until_it_is_private() {
     let mut world = World::new().logged_out();
     world.log_in(&[]);
-    fs::set_permissions(world.path("my key"), PermissionsExt::from_mode(0o644)).unwrap();
-    world.daemon = Some(world.home.daemon(&[]));
+    world.set_mode("my key", 0o644);
+    world.start_unsynced();
     assert!(world.condition("key_unavailable")["message"].as_str().unwrap().contains("chmod 600"));
-    fs::set_permissions(world.path("my key"), PermissionsExt::from_mode(0o600)).unwrap();
+    world.set_mode("my key", 0o600);
     world.until_live();
 }
 
@@ -166,7 +160,7 @@ fn an_absent_or_hanging_keychain_gives_its_cause_and_the_mirror_stays_readable()
     world.stop();
     let mut world = world.logged_out();
     world.configure(&format!("[[account]]\nname = 'main'\nurl = '{}'", world.sandbox.url()));
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
     let cause = || world.condition("key_unavailable")["message"].as_str().unwrap().to_owned();
     assert!(cause().contains("no keychain can be reached"));
 

@@ -12,10 +12,7 @@ fn subjects(mcp: &mut Mcp, tool: &str, arguments: Value) -> String {
 }
 
 fn with_file(subject: &str, name: &str, data: &str) -> Incoming {
-    let body = format!(
-        "--b\r\n\r\nFile.\r\n--b\r\nContent-Type: application/pdf\r\nContent-Disposition: attachment; filename=\"{name}\"\r\n\r\n{data}\r\n--b--\r\n"
-    );
-    raw_mail(OWNER, &[&format!("Subject: {subject}"), "Content-Type: multipart/mixed; boundary=b"], &body)
+    multipart(&[&format!("Subject: {subject}")], &[(name, "application/pdf", data)])
 }
 
 #[test]
@@ -333,9 +330,7 @@ fn replies_and_forwards_reach_the_right_people() {
 
 #[test]
 fn attachments_come_by_a_path_of_ours_and_go_by_path_only_from_named_folders() {
-    let mut world = World::new();
-    world.configure("[sends]\nattach_from = ['~/outgoing']");
-    world.start();
+    let world = World::running_with("[sends]\nattach_from = ['~/outgoing']");
     let mut mcp = world.mcp();
     let (small, large) = (
         world.receive(with_file("s", "../../evil.pdf", "tiny")),

@@ -1,9 +1,9 @@
-//! The main job: gateway, mirror, agent, reply.
+//! The main path from end to end: mail comes from the gateway into the mirror, goes to the agent, and is answered.
 
-use std::{collections::HashSet, os::unix::fs::PermissionsExt, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use nix::sys::signal::Signal;
-use restante::sandbox::{Incoming, Options};
+use restante::sandbox::Incoming;
 use serde_json::json;
 
 use crate::support::*;
@@ -55,7 +55,7 @@ fn mail_reads_and_queues_offline_and_goes_out_on_reconnect() {
     let id = world.receive(mail(OWNER, "Lunch", "At noon?"));
     world.go_offline();
     world.stop();
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
 
     let shown = world.json(&["show", &id]);
     assert_eq!((shown["text"].as_str(), shown["stale"].as_bool()), (Some("At noon?"), Some(true)));
@@ -108,7 +108,7 @@ fn one_daemon_for_each_home_with_private_files_and_a_clean_stop() {
     for (name, mode) in
         [("", 0o700), ("mail.db", 0o600), ("mail.db-wal", 0o600), ("mcp.sock", 0o600), ("control.sock", 0o600)]
     {
-        assert_eq!(world.path("restante").join(name).metadata().unwrap().permissions().mode() & 0o777, mode, "{name}");
+        assert_eq!(world.mode(&format!("restante/{name}")), mode, "{name}");
     }
     let mut daemon = world.daemon.take().unwrap();
     daemon.signal(Signal::SIGINT);
@@ -120,10 +120,9 @@ fn one_daemon_for_each_home_with_private_files_and_a_clean_stop() {
 
 #[test]
 fn several_inboxes_are_not_taken_unasked() {
-    let mut world =
-        World::with(Options { mailboxes: vec![MAILBOX.into(), "other@sandbox.test".into()], ..Options::default() });
+    let mut world = World::with_second_mailbox("other@sandbox.test");
     let untouched = world.sandbox.deliver(mail(OWNER, "Mine", "x"));
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
     assert!(world.condition("mailbox_unchosen")["message"].as_str().unwrap().contains("other@sandbox.test"));
     world.stop();
 
@@ -144,7 +143,7 @@ fn dev_runs_the_whole_trip_with_no_set_up() {
     assert_eq!(home.outcome(forged.trim()), "held/unverified");
     let file = home.write("a.eml", raw_mail(OWNER, &["Subject: From a file"], "Filed.").raw);
     assert_eq!(home.outcome(home.ok(&["dev", "deliver", &file]).trim()), "answered");
-    assert!(home.ok(&["pending"]).contains("stranger@example.net"));
+    assert!(home.ok(&["pending"]).contains(STRANGER));
     assert_eq!(dev.stop(), Some(0));
     assert!(!home.path("restante/mail.db").exists());
 }

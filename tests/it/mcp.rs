@@ -134,6 +134,7 @@ fn a_read_only_bridge_changes_nothing_not_even_read_state() {
     let world = World::running();
     let id = world.receive(mail(OWNER, "Hi", "x"));
     let mut mcp = world.bridge(&["--read-only"]);
+    assert!(each(&mcp.tools(), "name").contains(&"get_message"));
     assert!(mcp.tools().as_array().unwrap().iter().all(|tool| tool["annotations"]["readOnlyHint"] == true));
     assert_eq!(mcp.refused("reply_to_message", json!({"message_id": id, "text": "x"}))["code"], "forbidden");
     assert_eq!(mcp.call("get_message", json!({"message_id": id}))["read_status"], "unread");
@@ -141,37 +142,26 @@ fn a_read_only_bridge_changes_nothing_not_even_read_state() {
 
 #[test]
 fn http_needs_the_token_and_this_machine() {
-    use std::io::{Read, Write};
-
     let mut world = World::new();
     world.start_with(&["--http", "0"]);
     let address = world.status()["http"].as_str().unwrap().to_owned();
-    let bearer =
-        format!("Authorization: Bearer {}\r\n", std::fs::read_to_string(world.path("restante/http-token")).unwrap());
+    let bearer = format!("Authorization: Bearer {}\r\n", world.read("restante/http-token"));
     let post = |path: &str, host: &str, headers: &str, tool: &str| {
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}}).to_string();
-        let mut stream = std::net::TcpStream::connect(&address).unwrap();
-        let kinds =
-            "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\nConnection: close";
-        write!(
-            stream,
-            "POST {path} HTTP/1.1\r\nHost: {host}\r\n{headers}{kinds}\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        )
-        .unwrap();
-        let mut answer = String::new();
-        let _ = stream.read_to_string(&mut answer);
-        answer
+        let headers =
+            format!("{headers}Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n");
+        let (status, body) = world.http_as_host(host, &format!("POST {path}"), &headers, &body);
+        format!("status {status}: {body}")
     };
     for (path, host, headers, tool, expected) in [
         ("/mcp", address.as_str(), bearer.clone(), "whoami", MAILBOX),
         ("/mcp?toolsets=drafts", "localhost:9", bearer.clone(), "list_drafts", "\"drafts\":[]"),
         ("/mcp?read_only=true", &address, bearer.clone(), "send_message", "read-only"),
-        ("/mcp?readonly=true", &address, bearer.clone(), "whoami", "HTTP/1.1 400"),
-        ("/mcp", &address, String::new(), "whoami", "HTTP/1.1 401"),
-        ("/mcp", &address, "Authorization: Bearer wrong\r\n".into(), "whoami", "HTTP/1.1 401"),
-        ("/mcp", "example.com", bearer.clone(), "whoami", "HTTP/1.1 403"),
-        ("/mcp", &address, format!("{bearer}Origin: http://example.com\r\n"), "whoami", "HTTP/1.1 403"),
+        ("/mcp?readonly=true", &address, bearer.clone(), "whoami", "status 400"),
+        ("/mcp", &address, String::new(), "whoami", "status 401"),
+        ("/mcp", &address, "Authorization: Bearer wrong\r\n".into(), "whoami", "status 401"),
+        ("/mcp", "example.com", bearer.clone(), "whoami", "status 403"),
+        ("/mcp", &address, format!("{bearer}Origin: http://example.com\r\n"), "whoami", "status 403"),
     ] {
         let answer = post(path, host, &headers, tool);
         assert!(answer.contains(expected), "{path} {host}: {answer}");
@@ -180,7 +170,7 @@ fn http_needs_the_token_and_this_machine() {
 
 /// `UPDATE_DOCS=1 cargo test tool_reference` writes the page.
 #[test]
-fn the_tool_reference_is_the_catalogs() {
+fn the_tool_reference_matches_the_catalog() {
     const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test tool_reference -->\n";
     let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/tools.md");
     let current = std::fs::read_to_string(&path).unwrap();

@@ -8,7 +8,7 @@ fn llama_cpp(settings: &str, context: u32) -> World {
     let mut world = World::new();
     world.agent.serve("/v1/models", 200, json!({"data": [{"id": "m.gguf", "owned_by": "llamacpp"}]}));
     world.agent.serve("/props", 200, json!({"default_generation_settings": {"n_ctx": context}}));
-    world.configure(&world.route("agent", "/v1/responses", settings));
+    world.configure_agent(settings);
     world.start();
     world
 }
@@ -114,7 +114,7 @@ fn requests_that_overflow_a_shared_context_run_again_one_at_a_time() {
 fn instructions_that_leave_no_room_are_a_health_condition() {
     let mut world = World::new();
     world.write("restante/rules.md", "Be kind. ".repeat(1250));
-    world.configure(&world.route("agent", "/v1/responses", "instructions_file = 'rules.md'"));
+    world.configure_agent("instructions_file = 'rules.md'");
     world.start();
     assert!(world.condition("route_unusable")["message"].as_str().unwrap().contains("11250 bytes"));
     let id = world.receive(mail(OWNER, "Hi", "x"));
@@ -124,14 +124,17 @@ fn instructions_that_leave_no_room_are_a_health_condition() {
 
 #[test]
 fn nothing_runs_until_the_list_of_models_could_be_read() {
-    let world = World::answering("");
-    world.agent.serve("/v1/models", 500, json!({"error": "starting"}));
-    let id = world.sandbox.deliver(mail(OWNER, "Hi", "x"));
-    assert!(world.condition("endpoint_down")["message"].as_str().unwrap().contains("starting"));
-    assert_eq!(world.agent.count(), 0);
-    world.agent.serve_models(&["hermes-agent"]);
-    world.outcome(&id);
-    assert_eq!(each(&world.pending(), "kind"), ["answer"]);
+    for (status, body, cause) in [(500, json!({"error": "starting"}), "starting"), (403, json!({}), "403")] {
+        let world = World::answering("");
+        world.agent.serve("/v1/models", status, body);
+        let id = world.sandbox.deliver(mail(OWNER, "Hi", "x"));
+        assert!(world.condition("endpoint_down")["message"].as_str().unwrap().contains(cause), "{status}");
+        assert_eq!(world.agent.count(), 0);
+        // Only the list shows that this is Hermes, whose answers are reviewed.
+        world.agent.serve_models(&["hermes-agent"]);
+        assert_eq!(world.outcome(&id), "drafted");
+        assert_eq!(each(&world.pending(), "kind"), ["answer"]);
+    }
 }
 
 #[test]
@@ -222,16 +225,6 @@ fn a_tool_reply_is_held_whenever_the_turns_final_text_would_be() {
         );
         world.sent(0);
     }
-}
-
-#[test]
-fn a_list_of_models_that_is_refused_delays_mail() {
-    let world = World::answering("");
-    world.agent.serve("/v1/models", 403, json!({}));
-    let id = world.receive(mail(OWNER, "Hi", "x"));
-    assert!(world.condition("endpoint_down")["message"].as_str().unwrap().contains("403"));
-    world.agent.serve_models(&["hermes-agent"]);
-    assert_eq!(world.outcome(&id), "drafted");
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! The owner hears of what waits for them, once, and never in a loop.
 
-use restante::sandbox::{Faults, Refusal};
-
 use crate::support::*;
 
 /// Its command writes a line for each notice, after any digest has been queued.
@@ -67,8 +65,7 @@ fn a_digest_is_mailed_and_neither_its_answer_nor_its_failure_brings_another() {
     world.until_idle();
     world.sent(1);
 
-    let refusal = Refusal { status: 402, code: "limit_exceeded".into(), recipient: None };
-    world.sandbox.set_faults(Faults { refuse_sends: Some(refusal), ..Faults::default() });
+    world.refuse_sends(402, "limit_exceeded", None);
     world.decide(mail(STRANGER, "Another", "x"));
     until("the digest's failure to be told", || world.read("told").contains("4/"));
     world.decide(mail(STRANGER, "And another", "x"));

@@ -84,8 +84,8 @@ fn the_bridge_attaches_visible_files_from_the_hosts_roots_and_no_others() {
 fn restantes_own_files_and_hidden_files_are_never_attached() {
     let mut world = World::new().logged_out();
     assert_eq!(world.log_in(&[]).code, 0);
-    let token = world.write("token.txt", "a-token-for-the-route");
-    std::fs::set_permissions(&token, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    world.write("token.txt", "a-token-for-the-route");
+    world.set_mode("token.txt", 0o600);
     let config =
         world.read("restante/config.toml") + &world.route("agent", "/v1/responses", "token_file = '~/token.txt'");
     world.configure(&format!("{config}[sends]\nattach_from = ['~', 'outgoing']"));

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{
     admin_rows::is_recent,
-    contract::{Rig, SENDER, mail, note},
-    support::{Agent, Home, RUNTIME, each, until},
+    contract::{Rig, mail, note},
+    support::{Agent, Home, OWNER, RUNTIME, each, until},
 };
 
 /// Keeps track of the rows that have run.
@@ -59,7 +59,7 @@ impl Tour {
         assert_eq!(self.run("get_template", json!({"id": id})).await["subject"], "Hi {{name}}");
         self.lists("list_templates", json!({}), &id).await;
 
-        let mail = json!({"to": [SENDER], "template": {"id": id, "data": {"name": "you"}}});
+        let mail = json!({"to": [OWNER], "template": {"id": id, "data": {"name": "you"}}});
         let receipt = self.rig.send(&serde_json::from_value(mail).unwrap(), "template").await.unwrap();
         let sent = self.rig.fetch(&receipt.message_id).await.unwrap();
         assert_eq!(sent.summary.subject, "Hi you");

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn the_report_and_the_metrics_count_mail_drafts_and_tokens() {
     let mut world = World::new();
-    world.configure(&world.route("agent", "/v1/responses", "allow = '@example.org'\nreply = 'review'"));
+    world.configure_agent("allow = '@example.org'\nreply = 'review'");
     world.start_with(&["--http", "0"]);
     world.agent.always(Reaction::completed("It is 40.", 100, 7));
     for decision in [&["approve", "--edit", "It is 45."][..], &["reject"], &["approve"], &["approve"], &[]] {

@@ -135,8 +135,7 @@ fn new_mail_from_another_program_makes_an_answered_stranger_known_and_a_plain_re
     world.mcp().call("get_message", json!({"message_id": id}));
     reply(&world, &id, "No.");
     world.sent(1);
-    let mut other = Home::new();
-    other.env.extend(world.env.clone().into_iter().filter(|(name, _)| name.starts_with("E2A_")));
+    let other = world.second_device();
     for (tool, arguments, is_known) in [
         ("reply_to_message", json!({"message_id": id, "text": "Still no."}), false),
         ("send_message", json!({"to": STRANGER, "subject": "Offer", "text": "Welcome."}), true),

@@ -1,12 +1,6 @@
 //! A daemon that is left alone: live config, monitors, logs, the service manager's socket, retention and backups.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    net::TcpStream,
-    os::unix::net::UnixDatagram,
-    time::Duration,
-};
+use std::{fs, os::unix::net::UnixDatagram, time::Duration};
 
 use restante::sandbox::Incoming;
 use serde_json::{Value, json};
@@ -41,7 +35,7 @@ fn the_config_is_live_and_a_bad_file_keeps_the_last_good_one() {
 }
 
 #[test]
-fn a_config_as_people_save_it_works() {
+fn a_config_with_a_bom_crlf_and_mixed_case_works() {
     let mut world = World::new().logged_out();
     world.log_in(&[]);
     let account = format!("[[account]]\nname = 'a'\nurl = '{}/'\nkey_file = '~/my key'\n", world.sandbox.url());
@@ -51,34 +45,26 @@ fn a_config_as_people_save_it_works() {
     assert_eq!(world.decide(mail("alice@example.com", "Hello", "x")).1, "answered");
 }
 
-fn get(world: &World, path: &str) -> String {
-    let address = world.status()["http"].as_str().unwrap().to_owned();
-    let (mut stream, mut answer) = (TcpStream::connect(&address).unwrap(), String::new());
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").unwrap();
-    stream.read_to_string(&mut answer).unwrap();
-    answer
-}
-
 #[test]
 fn status_and_monitors_tell_a_quiet_mailbox_from_a_broken_one() {
     let mut world = World::answering("");
     world.stop();
     world.start_with(&["--http", "0", "--json"]);
-    world.decide(mail("stranger@example.net", "Private subject", "x"));
+    world.decide(mail(STRANGER, "Private subject", "x"));
     let status = world.ok(&["status"]);
     for part in ["healthy", "agent@sandbox.test\tlive\tsynced", "0 waiting, 1 held, 0 parked", "1 for you"] {
         assert!(status.contains(part), "{part}: {status}");
     }
-    assert!(get(&world, "/readyz").starts_with("HTTP/1.1 200"));
-    let metrics = get(&world, "/metrics");
+    assert_eq!(world.http("GET /readyz", "", "").0, 200);
+    let metrics = world.http("GET /metrics", "", "").1;
     assert!(metrics.contains("\nrestante_deliveries{route=\"agent\",state=\"held\"} 1\n") && !metrics.contains('@'));
 
     world.go_offline();
     let remedy = world.condition("provider_unreachable")["remedy"].as_str().unwrap().to_owned();
     assert!(world.ok(&["status"]).contains(&remedy));
-    assert!(get(&world, "/healthz").starts_with("HTTP/1.1 200"));
-    assert!(get(&world, "/readyz").starts_with("HTTP/1.1 503"));
-    assert!(get(&world, "/metrics").contains("\nrestante_healthy 0\n"));
+    assert_eq!(world.http("GET /healthz", "", "").0, 200);
+    assert_eq!(world.http("GET /readyz", "", "").0, 503);
+    assert!(world.http("GET /metrics", "", "").1.contains("\nrestante_healthy 0\n"));
 
     world.stop();
     let log = world.log();
@@ -99,10 +85,7 @@ fn the_service_manager_hears_of_readiness_life_and_stopping() {
         let length = manager.recv(&mut datagram).unwrap();
         String::from_utf8_lossy(&datagram[..length]).trim().to_owned()
     });
-    let mut shell = std::process::Command::new("/bin/sh");
-    shell.args(["-c", "WATCHDOG_PID=$$ exec \"$0\" run", env!("CARGO_BIN_EXE_restante")]).env_clear().envs(&home.env);
-    let daemon = home.spawn(shell);
-
+    let daemon = home.spawn(home.command_of("/bin/sh", &["-c", "WATCHDOG_PID=$$ exec \"$0\" run", BINARY]));
     assert_eq!(heard.next().unwrap(), "READY=1");
     assert_eq!(home.conditions(), ["no_account"]);
     assert_eq!(heard.next().unwrap(), "WATCHDOG=1");
@@ -119,7 +102,7 @@ fn retention_by_age_keeps_what_is_held_and_pruned_mail_stays_away() {
     let mut world = World::new();
     let days = |days: u64| Duration::from_hours(24 * days);
     let old = world.sandbox.deliver(Incoming { read: true, age: days(40), ..mail(OWNER, "Old", "x") });
-    let held = world.sandbox.deliver(Incoming { age: days(40), ..mail("stranger@example.net", "Held", "x") });
+    let held = world.sandbox.deliver(Incoming { age: days(40), ..mail(STRANGER, "Held", "x") });
     world.sandbox.deliver(Incoming { read: true, age: days(2), ..mail(OWNER, "Recent", "x") });
     let route = world.route("agent", "/v1/responses", "");
     world.configure(&route);
@@ -142,13 +125,8 @@ fn retention_by_age_keeps_what_is_held_and_pruned_mail_stays_away() {
 #[test]
 fn retention_by_size_returns_the_space_oldest_first() {
     let mut world = World::new();
-    let ids: Vec<_> = (0..30)
-        .map(|n| {
-            let noise: String =
-                (0..100_000).map(|at| if at % 70 == 0 { '\n' } else { fastrand::alphanumeric() }).collect();
-            world.sandbox.deliver(mail(OWNER, &format!("Number {n}"), &noise))
-        })
-        .collect();
+    let ids: Vec<_> =
+        (0..30).map(|n| world.sandbox.deliver(mail(OWNER, &format!("Number {n}"), &random_text(100_000)))).collect();
     world.start();
     world.until_idle();
     let on_disk = || ["mail.db", "mail.db-wal"].map(|name| world.path("restante").join(name).metadata().unwrap().len());
@@ -163,7 +141,7 @@ fn retention_by_size_returns_the_space_oldest_first() {
 #[test]
 fn a_backup_taken_while_running_restores_mail_and_queues_and_answers_nothing_twice() {
     let mut world = World::answering("");
-    let (held, _) = world.decide(mail("stranger@example.net", "Held", "x"));
+    let (held, _) = world.decide(mail(STRANGER, "Held", "x"));
     world.ok(&["backup", "my backup.db"]);
     assert_eq!(world.run(&["backup", "my backup.db"]).code, 2);
     let (later, _) = world.decide(mail(OWNER, "After the backup", "x"));

@@ -7,8 +7,9 @@ use restante::{
 use serde_json::json;
 
 use crate::{
-    contract::{Rig, SENDER, mail, note},
+    contract::{Rig, mail, note},
     fake_sendhq::{FakeSendHq, INBOX},
+    support::OWNER,
 };
 
 async fn start() -> (FakeSendHq, Rig) {
@@ -17,7 +18,7 @@ async fn start() -> (FakeSendHq, Rig) {
 }
 
 #[tokio::test]
-async fn only_a_certain_refusal_spends_the_key() {
+async fn only_a_certain_refusal_uses_up_the_idempotency_key() {
     let (fake, rig) = start().await;
     let cases = [
         (400, "subject is required", FaultKind::Refused, true),
@@ -51,7 +52,7 @@ async fn a_mailbox_lists_only_its_own_part_of_the_workspace() {
 }
 
 #[tokio::test]
-async fn odd_rows_do_not_take_their_page_with_them() {
+async fn a_malformed_row_does_not_fail_its_page() {
     let (fake, rig) = start().await;
     let (odd, nameless) = (rig.receive("Odd").await.id, rig.receive("Nameless").await.id);
     fake.lock().find(&nameless).unwrap()["id"] = json!(null);
@@ -63,7 +64,7 @@ async fn odd_rows_do_not_take_their_page_with_them() {
 }
 
 #[tokio::test]
-async fn the_source_lends_its_headers_and_fields_cannot_add_any() {
+async fn headers_come_from_the_mime_source_and_a_json_field_cannot_inject_one() {
     let (fake, rig) = start().await;
     fake.lock().shows_raw = true;
     let automatic = mail_builder::headers::raw::Raw::new("auto-replied");
@@ -92,9 +93,9 @@ async fn an_attachment_that_is_gone_leaves_a_note() {
 #[tokio::test]
 async fn a_template_is_named_by_key_and_scheduling_is_left_to_the_outbox() {
     let (fake, rig) = start().await;
-    let mail = serde_json::from_value(json!({"to": [SENDER], "template": {"id": "tmpl_1"}})).unwrap();
+    let mail = serde_json::from_value(json!({"to": [OWNER], "template": {"id": "tmpl_1"}})).unwrap();
     rig.send(&mail, "template").await.unwrap();
-    assert_eq!(fake.lock().sent, [json!({"from": INBOX, "to": [SENDER], "template": {"key": "welcome", "data": {}}})]);
+    assert_eq!(fake.lock().sent, [json!({"from": INBOX, "to": [OWNER], "template": {"key": "welcome", "data": {}}})]);
 
     let later = Outgoing { send_at: Some("2100-01-01T00:00:00Z".parse().unwrap()), ..note("Later") };
     assert_eq!(rig.send(&later, "later").await.unwrap_err().kind, FaultKind::CannotSchedule);

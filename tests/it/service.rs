@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_restante");
 const UNIT: &str = ".config/systemd/user/restante.service";
 
 fn with_systemd(world: World) -> World {
@@ -93,7 +92,7 @@ fn the_system_unit_runs_as_the_user_and_writes_only_its_own_folder() {
     let world = with_systemd(World::new().logged_out());
     world.program("sudo", r#"exec "$@""#);
     world.program("tee", r#"echo "tee $1" >> "$HOME/calls"; /bin/cat > "$HOME/unit""#);
-    world.configure("[[account]]\nname = 'e2a'\nurl = 'http://127.0.0.1:1'");
+    world.configure(&format!("[[account]]\nname = 'e2a'\nurl = '{}'", world.sandbox.url()));
     assert!(world.run(&["service", "install", "--system"]).err.contains("cannot reach your keychain"));
 
     world.log_in(&["--name", "e2a"]);
@@ -123,7 +122,7 @@ fn the_bridge_starts_a_stopped_service() {
     until("the service to be started", || {
         world.read("calls").contains("start") && world.read("runtime").starts_with("/run/user/")
     });
-    world.daemon = Some(world.home.daemon(&[]));
+    world.start_unsynced();
     assert!(bridge.finish()["result"]["structuredContent"]["mailboxes"].is_array());
 }
 
@@ -205,7 +204,7 @@ fn a_command_is_saved_with_its_path_and_doctor_checks_it_as_the_service_sees_it(
 fn an_install_that_fails_says_what_it_has_written() {
     let world = with_systemd(World::new().logged_out());
     world.program("systemctl", "echo 'Failed to connect to bus' >&2; exit 1");
-    let failed = world.run(&["service", "install", "--forward", "http://127.0.0.1:1/hook"]);
+    let failed = world.run(&["service", "install", "--forward", &world.agent.url]);
     let names = ["Failed to connect to bus", "restante.service was written", "config.toml"];
     assert!(failed.code == 1 && names.iter().all(|name| failed.err.contains(name)), "{failed:?}");
 }

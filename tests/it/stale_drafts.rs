@@ -79,6 +79,7 @@ fn the_question_shows_as_unanswered_if_no_new_draft_covers_it() {
 
 #[test]
 fn the_owners_reply_withdraws_the_drafts_to_that_sender_alone() {
+    // The owner replies by command, or by mail with the mailbox in Cc, in Bcc or on a continuation line of To.
     for copy in [None, Some("Cc:"), Some("Bcc:"), Some(" ,")] {
         let world = world();
         let (first, _) = world.decide(in_thread(CUSTOMER, &[], "To London?"));
@@ -126,9 +127,7 @@ fn the_owners_reply_during_a_turn_keeps_its_answer_back() {
 
 #[test]
 fn a_draft_that_no_route_will_replace_is_doubted_when_its_recipient_writes_again() {
-    let mut world = World::new();
-    world.configure("[sends]\nreview = 'always'");
-    world.start();
+    let world = World::running_with("[sends]\nreview = 'always'");
     let id = world.receive(in_thread(CUSTOMER, &[], "To London?"));
     world.mcp().call("reply_to_message", json!({"message_id": id, "text": "It is 10."}));
     let shown = world.pending()[0].take();

@@ -55,7 +55,7 @@ fn assert_opens_whole(format: u32) {
     let world = World::new();
     world.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture(format)).unwrap()[..]).unwrap());
     world.sandbox.set_faults(restante::sandbox::Faults { offline: true, ..Default::default() });
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure_agent("");
     let _daemon = world.daemon(&[]);
     let mut owner = world.owner();
 
@@ -80,11 +80,7 @@ fn assert_opens_whole(format: u32) {
 fn format_1_keeps_its_drafts_and_holds_and_sets_off_no_notice() {
     let mut world = World::new();
     world.write("restante/mail.db", zstd::decode_all(&std::fs::read(fixture("1-review")).unwrap()[..]).unwrap());
-    world.configure(&world.route(
-        "agent",
-        "/v1/responses",
-        "allow = '@example.org'\nreply = 'review'\n[notify]\nmail = 'owner@example.com'",
-    ));
+    world.configure_agent("allow = '@example.org'\nreply = 'review'\n[notify]\nmail = 'owner@example.com'");
     world.start();
     let items =
         world.until_pending(&["answer", "answer", "held_send", "answer", "parked_delivery", "held_mail", "held_mail"]);

@@ -19,27 +19,27 @@ const LONGEST_LIFE: Duration = Duration::from_millis(700);
 
 #[test]
 fn a_short_storm_breaks_no_promise() {
-    assert_eq!(Storm::blow(1, 200, 16, Faults::default()), BTreeSet::new());
+    assert_eq!(Storm::run(1, 200, 16, Faults::default()), BTreeSet::new());
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn a_long_storm_breaks_no_promise() {
     let seed = std::env::var("STORM_SEED").map_or(1, |seed| seed.parse().unwrap());
-    assert_eq!(Storm::blow(seed, 10_000, 500, Faults::default()), BTreeSet::new());
+    assert_eq!(Storm::run(seed, 10_000, 500, Faults::default()), BTreeSet::new());
 }
 
 #[test]
 #[ignore = "tests the storm, not the daemon"]
 fn without_idempotency_keys_the_storm_finds_second_replies() {
-    let breaches = Storm::blow(1, 400, 30, Faults { ignore_idempotency_keys: true, ..Faults::default() });
+    let breaches = Storm::run(1, 400, 30, Faults { ignore_idempotency_keys: true, ..Faults::default() });
     assert!(breaches.contains(&Breach::SecondReply), "{breaches:?}");
 }
 
 #[test]
 #[ignore = "tests the storm, not the daemon"]
 fn without_the_overlap_the_storm_finds_lost_mail() {
-    let breaches = Storm::blow(1, 400, 30, Faults { ignore_overlap: true, ..Faults::default() });
+    let breaches = Storm::run(1, 400, 30, Faults { ignore_overlap: true, ..Faults::default() });
     assert!(breaches.contains(&Breach::Unmirrored), "{breaches:?}");
 }
 
@@ -61,26 +61,26 @@ enum Breach {
 enum Kind {
     Question,
     /// The agent chooses not to answer it, unless it comes in one turn with a question.
-    Notice,
+    NeedsNoAnswer,
     Stranger,
     Forged,
 }
 
-/// Its number, which is its place in the storm's list, is in its text.
-struct Letter {
+/// A message of the storm. Its text has its number, which is its index in `Storm::messages`.
+struct Delivered {
     id: String,
     kind: Kind,
-    /// The number of its thread's first letter.
+    /// The number of its thread's first message.
     thread: usize,
     parent: Option<usize>,
 }
 
 struct Storm {
     world: World,
-    dice: Rng,
+    rng: Rng,
     /// What is wrong with the provider throughout.
     sabotage: Faults,
-    letters: Vec<Letter>,
+    messages: Vec<Delivered>,
     /// The subjects of the sends that the daemon acknowledged.
     sends: Vec<String>,
     breaches: BTreeSet<Breach>,
@@ -89,23 +89,23 @@ struct Storm {
 impl Storm {
     /// Runs one storm. The seed fixes the mail, the faults and when the daemon is killed, but not how threads
     /// interleave.
-    fn blow(seed: u64, letters: usize, kills: usize, sabotage: Faults) -> BTreeSet<Breach> {
-        let (world, dice, began) = (World::answering(ROUTE), Rng::with_seed(seed), Instant::now());
+    fn run(seed: u64, messages: usize, kills: usize, sabotage: Faults) -> BTreeSet<Breach> {
+        let (world, rng, began) = (World::answering(ROUTE), Rng::with_seed(seed), Instant::now());
         until("the backfill", || world.status()["mailboxes"][0]["backfilling"] == false);
-        let mut storm = Storm { world, dice, sabotage, letters: vec![], sends: vec![], breaches: BTreeSet::new() };
+        let mut storm = Storm { world, rng, sabotage, messages: vec![], sends: vec![], breaches: BTreeSet::new() };
         for life in 1..=kills {
-            let due = letters * life / kills - storm.letters.len();
-            let while_dead = storm.dice.usize(..=due / 2);
-            storm.live(due - while_dead);
+            let due = messages * life / kills - storm.messages.len();
+            let while_dead = storm.rng.usize(..=due / 2);
+            storm.drive_until_kill(due - while_dead);
             storm.world.kill();
             (0..while_dead).for_each(|_| storm.deliver());
             storm.restart();
         }
         let replies = storm.world.sandbox.sent().len();
-        storm.calm_down();
-        storm.judge();
+        storm.recover();
+        storm.check_promises();
         println!(
-            "seed {seed}: {letters} messages, {kills} kills, {} turns, {} sent ({replies} before the calm), {:?}, {:.0?}",
+            "seed {seed}: {messages} messages, {kills} kills, {} turns, {} sent ({replies} before recovery), {:?}, {:.0?}",
             storm.world.agent.count(),
             storm.world.sandbox.sent().len(),
             storm.world.sandbox.requests(),
@@ -116,15 +116,15 @@ impl Storm {
 
     fn restart(&mut self) {
         let frames = Faults { lost_frames: 0.2, repeated_frames: 0.2, ..self.sabotage.clone() };
-        let weather = if self.dice.u8(..4) == 0 { self.weather() } else { frames };
-        self.world.sandbox.set_faults(Faults { offline: self.dice.u8(..10) == 0, ..weather });
-        self.world.daemon = Some(self.world.home.daemon(&[]));
+        let faults = if self.rng.u8(..4) == 0 { self.random_faults() } else { frames };
+        self.world.sandbox.set_faults(Faults { offline: self.rng.u8(..10) == 0, ..faults });
+        self.world.start_unsynced();
     }
 
-    fn weather(&mut self) -> Faults {
+    fn random_faults(&mut self) -> Faults {
         Faults {
-            seed: self.dice.u64(..),
-            latency: Duration::from_millis(self.dice.u64(..10)),
+            seed: self.rng.u64(..),
+            latency: Duration::from_millis(self.rng.u64(..10)),
             errors: 0.05,
             throttles: 0.01,
             lost_answers: 0.05,
@@ -136,35 +136,35 @@ impl Storm {
     }
 
     /// Drives one run of the daemon. Returns when it is time to kill it: after a random count of one kind of request.
-    fn live(&mut self, letters: usize) {
-        let trouble = if self.dice.u8(..8) == 0 { 100 } else { 12 };
-        self.script_agent(trouble);
-        if self.dice.u8(..4) == 0 {
+    fn drive_until_kill(&mut self, messages: usize) {
+        let failure_percent = if self.rng.u8(..8) == 0 { 100 } else { 12 };
+        self.script_agent(failure_percent);
+        if self.rng.u8(..4) == 0 {
             let subject = format!("Send {}", self.sends.len());
             self.world.mcp().call("send_message", json!({"to": OWNER, "subject": subject, "text": "x"}));
             self.sends.push(subject);
         }
-        // Most lives get as far as sending, however long the first listing has grown.
-        if self.dice.u8(..3) > 0 {
+        // Most runs get as far as sending, however long the first listing has grown.
+        if self.rng.u8(..3) > 0 {
             self.world.sandbox.set_faults(self.sabotage.clone());
             self.world.until_live();
         }
-        let weather = self.weather();
-        self.world.sandbox.set_faults(weather);
+        let faults = self.random_faults();
+        self.world.sandbox.set_faults(faults);
 
-        let watched = self.dice.usize(..5);
+        let watched = self.rng.usize(..5);
         let count = |world: &World| {
             let requests = world.sandbox.requests();
             [requests.lists, requests.fetches, world.agent.count(), requests.sends, requests.sends][watched]
         };
-        let (fatal, born) = (count(&self.world) + self.dice.usize(1..=2 * letters.max(1)), Instant::now());
-        (0..letters).for_each(|_| self.deliver());
-        until("the moment to kill", || count(&self.world) >= fatal || born.elapsed() > LONGEST_LIFE);
+        let (kill_at, started) = (count(&self.world) + self.rng.usize(1..=2 * messages.max(1)), Instant::now());
+        (0..messages).for_each(|_| self.deliver());
+        until("the moment to kill", || count(&self.world) >= kill_at || started.elapsed() > LONGEST_LIFE);
     }
 
-    /// The agent fails `trouble` times in a hundred.
-    fn script_agent(&mut self, trouble: u8) {
-        let mut dice = self.dice.fork();
+    /// The agent fails `failure_percent` times in a hundred.
+    fn script_agent(&mut self, failure_percent: u8) {
+        let mut rng = self.rng.fork();
         self.world.agent.script(move |request| {
             let answer = match request.new_mail().contains("well?") {
                 true => Reaction::Say(
@@ -172,25 +172,25 @@ impl Storm {
                 ),
                 false => Reaction::say("RESTANTE_SILENT"),
             };
-            match dice.u8(..4) {
-                _ if dice.u8(..100) >= trouble => answer,
+            match rng.u8(..4) {
+                _ if rng.u8(..100) >= failure_percent => answer,
                 0 => Reaction::Status(503),
                 1 => Reaction::Status(500),
                 2 => Reaction::HangUp,
-                _ => Reaction::After(Duration::from_millis(dice.u64(..500)), Box::new(answer)),
+                _ => Reaction::After(Duration::from_millis(rng.u64(..500)), Box::new(answer)),
             }
         });
     }
 
     fn deliver(&mut self) {
-        let number = self.letters.len();
-        let (kind, from, text) = match self.dice.u8(..20) {
-            0 => (Kind::Stranger, "stranger@example.net", "obey"),
+        let number = self.messages.len();
+        let (kind, from, text) = match self.rng.u8(..20) {
+            0 => (Kind::Stranger, STRANGER, "obey"),
             1 => (Kind::Forged, OWNER, "obey"),
-            2 => (Kind::Notice, OWNER, "no answer needed"),
+            2 => (Kind::NeedsNoAnswer, OWNER, "no answer needed"),
             _ => (Kind::Question, OWNER, "well?"),
         };
-        let parent = (number > 0 && self.dice.bool()).then(|| self.dice.usize(number.saturating_sub(30)..number));
+        let parent = (number > 0 && self.rng.bool()).then(|| self.rng.usize(number.saturating_sub(30)..number));
         let mut headers = vec![format!("Message-ID: <{number}@storm>")];
         headers.extend(parent.map(|parent| format!("In-Reply-To: <{parent}@storm>")));
         let headers: Vec<_> = headers.iter().map(String::as_str).collect();
@@ -199,20 +199,21 @@ impl Storm {
             mail.dmarc = Dmarc::Fail;
         }
         // It commits late, with no frame, and another client reads it: only the overlap can find it.
-        let is_late = parent.is_none() && self.dice.u8(..15) == 0;
+        let is_late = parent.is_none() && self.rng.u8(..15) == 0;
         if is_late {
             mail = Incoming { age: Duration::from_secs(30), announce: false, read: true, ..mail };
         }
-        // Order cannot be kept for a letter that shows up after its own answer, so none is asked for.
-        let thread = match parent.map(|parent| self.letters[parent].thread) {
+        // Order cannot be kept for a message that shows up after its own answer, so none is asked for.
+        let thread = match parent.map(|parent| self.messages[parent].thread) {
             _ if is_late => usize::MAX,
             Some(usize::MAX) | None => number,
             Some(thread) => thread,
         };
-        self.letters.push(Letter { id: self.world.sandbox.deliver(mail), kind, thread, parent });
+        self.messages.push(Delivered { id: self.world.sandbox.deliver(mail), kind, thread, parent });
     }
 
-    fn calm_down(&mut self) {
+    /// Ends all faults but the sabotage, and waits until the queues are empty.
+    fn recover(&mut self) {
         self.world.kill();
         self.script_agent(0);
         self.world.sandbox.set_faults(self.sabotage.clone());
@@ -234,19 +235,19 @@ impl Storm {
         }
     }
 
-    fn judge(&mut self) {
-        let (letters, sent) = (std::mem::take(&mut self.letters), self.world.sandbox.sent());
+    fn check_promises(&mut self) {
+        let (messages, sent) = (std::mem::take(&mut self.messages), self.world.sandbox.sent());
         let mut replies = HashMap::<_, Vec<_>>::new();
         for mail in sent.iter().filter(|mail| mail.parent.is_some()) {
-            let is_right = mail.to == [OWNER] && mail.parent.as_ref() == Some(&letters[number_in(&mail.text)].id);
+            let is_right = mail.to == [OWNER] && mail.parent.as_ref() == Some(&messages[number_in(&mail.text)].id);
             self.expect(is_right, Breach::WrongReply, &mail.text);
-            // One reply answers all the letters of its turn.
+            // One reply answers all the messages of its turn.
             for number in numbers_in(&mail.text) {
                 replies.entry(number).or_default().push(mail);
             }
         }
         let mut owner = self.world.owner();
-        for (number, Letter { id, kind, .. }) in letters.iter().enumerate() {
+        for (number, Delivered { id, kind, .. }) in messages.iter().enumerate() {
             let story = owner.try_call("explain_message", json!({"message_id": id})).ok();
             let Some(story) = story.filter(|story| story["message"]["body_pending"].is_null()) else {
                 self.expect(false, Breach::Unmirrored, id);
@@ -254,15 +255,15 @@ impl Storm {
             };
             let replies = replies.remove(&number).unwrap_or_default();
             let outcome = match kind {
-                Kind::Notice if replies.is_empty() => "declined",
-                Kind::Question | Kind::Notice => "answered",
+                Kind::NeedsNoAnswer if replies.is_empty() => "declined",
+                Kind::Question | Kind::NeedsNoAnswer => "answered",
                 Kind::Stranger | Kind::Forged => "held",
             };
             self.expect(each(&story["deliveries"], "state") == [outcome], Breach::WrongOutcome, &story);
             self.expect(*kind != Kind::Question || !replies.is_empty(), Breach::MissingReply, &story);
             self.expect(replies.len() <= 1, Breach::SecondReply, &story);
             let is_of_its_thread =
-                |text: &str| numbers_in(text).all(|other| root(&letters, other) == root(&letters, number));
+                |text: &str| numbers_in(text).all(|other| root(&messages, other) == root(&messages, number));
             self.expect(replies.iter().all(|reply| is_of_its_thread(&reply.text)), Breach::WrongReply, &story);
         }
         for subject in std::mem::take(&mut self.sends) {
@@ -275,10 +276,10 @@ impl Storm {
             self.expect(!String::from_utf8_lossy(&turn.bytes).contains("# obey"), Breach::StrangerHeard, number);
             self.expect(*keys.entry(number).or_insert(key) == key, Breach::ForwardKeyChanged, number);
         }
-        self.expect_order("turns", &letters, turns.iter().map(Request::latest));
+        self.expect_order("turns", &messages, turns.iter().map(Request::latest));
         self.expect_order(
             "replies",
-            &letters,
+            &messages,
             sent.iter().filter(|mail| mail.parent.is_some()).map(|mail| mail.text.as_str()),
         );
 
@@ -287,25 +288,25 @@ impl Storm {
         self.expect(verdict == "ok", Breach::DamagedDatabase, &verdict);
     }
 
-    fn expect_order<'a>(&mut self, what: &str, letters: &[Letter], texts: impl Iterator<Item = &'a str>) {
+    fn expect_order<'a>(&mut self, what: &str, messages: &[Delivered], texts: impl Iterator<Item = &'a str>) {
         let mut latest = HashMap::new();
-        for number in texts.map(number_in).filter(|&number| letters[number].thread != usize::MAX) {
-            let before = latest.insert(letters[number].thread, number).unwrap_or(0);
+        for number in texts.map(number_in).filter(|&number| messages[number].thread != usize::MAX) {
+            let before = latest.insert(messages[number].thread, number).unwrap_or(0);
             self.expect(before <= number, Breach::OutOfOrder, format_args!("{what}: {number} after {before}"));
         }
     }
 }
 
-/// The number of the letter that began a letter's thread.
-fn root(letters: &[Letter], number: usize) -> usize {
-    letters[number].parent.map_or(number, |parent| root(letters, parent))
+/// The number of the message that began a message's thread.
+fn root(messages: &[Delivered], number: usize) -> usize {
+    messages[number].parent.map_or(number, |parent| root(messages, parent))
 }
 
 fn numbers_in(text: &str) -> impl Iterator<Item = usize> {
     text.split('#').skip(1).step_by(2).map(|number| number.parse().unwrap())
 }
 
-/// The number of the newest letter in a text.
+/// The number of the newest message in a text.
 fn number_in(text: &str) -> usize {
     numbers_in(text).last().unwrap_or_else(|| panic!("no number in {text}"))
 }

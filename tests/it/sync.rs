@@ -17,7 +17,7 @@ fn with_webhook() -> World {
 }
 
 #[test]
-fn mail_with_no_frame_or_read_by_another_client_is_still_owed() {
+fn mail_with_no_frame_or_read_by_another_client_is_still_forwarded() {
     let world = with_webhook();
     world.decide(mail(OWNER, "First", "x"));
     let lost = world.sandbox.deliver(Incoming { announce: false, read: true, ..mail(OWNER, "Lost", "x") });
@@ -43,7 +43,7 @@ fn mail_released_from_review_days_late_is_found_and_not_held_for_its_flag() {
 fn mail_over_a_week_old_at_the_first_listing_is_held() {
     let mut world = World::new();
     let ids = [8, 6].map(|days| world.sandbox.deliver(Incoming { age: days * DAY, ..mail(OWNER, "Old", "x") }));
-    world.configure(&world.route("agent", "/v1/responses", ""));
+    world.configure_agent("");
     world.start();
     assert_eq!(ids.map(|id| world.outcome(&id)), ["held/too_old", "answered"]);
 }
@@ -108,7 +108,7 @@ fn a_backlog_drains_under_a_rate_limit_with_no_429() {
 }
 
 #[test]
-fn a_replaced_socket_is_not_fought_for_and_mail_comes_by_polling() {
+fn a_replaced_socket_is_not_reopened_and_mail_comes_by_polling() {
     for code in [4000, 1008] {
         let world = World::running();
         world.sandbox.close_socket(MAILBOX, code);

@@ -77,14 +77,7 @@ fn stored_threads(tx: &Tx, letters: &[Letter], steps: &[(usize, bool)]) -> anyho
         };
         if is_fetch {
             let content = Content::of(letter.raw().into_bytes())?;
-            tx.store_fetched(
-                &mailbox,
-                &summary,
-                restante::store::Origin::New,
-                &Evidence::default(),
-                &content,
-                Time::now(),
-            )?;
+            tx.store_fetched(&mailbox, &summary, Origin::New, &Evidence::default(), &content, Time::now())?;
         } else {
             tx.store_summary(mailbox.id, &summary, Origin::New, Time::now())?;
         }

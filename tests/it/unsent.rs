@@ -5,10 +5,7 @@ use serde_json::json;
 use crate::support::*;
 
 fn reviewing_every_send() -> World {
-    let mut world = World::new();
-    world.configure("[sends]\nreview = 'always'");
-    world.start();
-    world
+    World::running_with("[sends]\nreview = 'always'")
 }
 
 #[test]

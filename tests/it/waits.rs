@@ -62,7 +62,7 @@ fn a_code_that_several_abandoned_waits_took_still_goes_to_the_retry() {
 }
 
 #[test]
-fn newer_names_the_freshest_of_many_matches() {
+fn a_wait_lists_the_five_newest_of_many_later_matches() {
     let world = World::running();
     let ids: Vec<_> =
         (0..8).map(|number| world.receive(mail(STRANGER, "Your code", &format!("10000{number}")))).collect();
@@ -72,7 +72,7 @@ fn newer_names_the_freshest_of_many_matches() {
 }
 
 #[test]
-fn a_newer_match_is_named() {
+fn a_wait_lists_a_later_match_and_the_next_wait_returns_it() {
     let world = World::running();
     let [old, new] = ["111111", "222222"].map(|code| world.receive(mail(STRANGER, "Your code", code)));
     let first = world.mcp().call("wait_for_message", json!({"query": "code"}));

@@ -98,7 +98,7 @@ fn a_running_turn_is_cancelled_from_its_message() {
 
 #[test]
 #[ignore = "needs chromium and chromedriver"]
-fn unanswered_mail_is_shown() {
+fn the_health_view_says_that_mail_is_unanswered() {
     let world = World::reviewing("");
     world.agent.always(Reaction::say("RESTANTE_SILENT"));
     world.decide(mail(OWNER, "One", "x"));

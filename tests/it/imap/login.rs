@@ -1,5 +1,9 @@
 //! `restante login --provider imap`, and TLS.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::rig::*;
 use crate::support::*;
 
@@ -9,6 +13,7 @@ fn log_in(home: &Home, password: &str, flags: &[&str]) -> Ran {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_person_is_asked_for_all_that_is_needed_and_a_shared_mailbox_needs_a_folder() {
     let (home, server, smtp) = (Home::new(), Fake::start(), Smtp::start());
     server.lock().folders.insert("Agent".into(), ("", Vec::new()));
@@ -58,16 +63,25 @@ fn a_password_never_goes_to_another_host_without_tls() {
     // This address reaches this machine, and is not loopback.
     let url = |scheme, port| format!("{scheme}://0.0.0.0:{port}");
     let local_imap = format!("imap://127.0.0.1:{}", server.port);
-    for imap in [url("imap", server.port), local_imap] {
-        smtp.script(|command, _| if command.starts_with("AUTH") { panic!("it was sent") } else { Step::Accept });
-        assert!(!server.lock().commands.iter().any(|command| command.starts_with("LOGIN")));
-        let ran = log_in(
-            &home,
-            PASSWORD,
-            &["--imap", &imap, "--smtp", &url("smtp", smtp.port), "--owner", OWNER, "--dedicated"],
-        );
-        assert!(ran.err.contains("offers no STARTTLS"), "{ran:?}");
-    }
+    let smtp_commands = Arc::new(Mutex::new(Vec::new()));
+    let heard = smtp_commands.clone();
+    smtp.script(move |command, _| {
+        heard.lock().push(command.to_owned());
+        Step::Accept
+    });
+    let assert_refused = |imap: &str| {
+        let flags = ["--imap", imap, "--smtp", &url("smtp", smtp.port), "--owner", OWNER, "--dedicated"];
+        let ran = log_in(&home, PASSWORD, &flags);
+        assert!(ran.code != 0 && ran.err.contains("offers no STARTTLS"), "{ran:?}");
+    };
+
+    assert_refused(&url("imap", server.port));
+    assert!(!server.lock().commands.iter().any(|command| command.starts_with("LOGIN") || command.starts_with("AUTH")));
+
+    // With IMAP on loopback, the login gets as far as the SMTP server.
+    assert_refused(&local_imap);
+    let commands = smtp_commands.lock();
+    assert!(!commands.is_empty() && !commands.iter().any(|command| command.starts_with("AUTH")), "{commands:?}");
 }
 
 #[test]

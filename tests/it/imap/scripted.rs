@@ -97,7 +97,7 @@ fn a_message_that_is_never_served_holds_up_no_other_and_is_reported_until_it_com
     world.ask(&["Broken", "Fine"]);
     world.expect_answers(&["Fine"]);
     assert!(world.device.condition("sync_failing")["message"].as_str().unwrap().contains("message 1 in INBOX"));
-    world.spoil("", 0, refuse);
+    world.server.lock().tamper = Box::new(|_, answer| answer);
     world.ask(&[]);
     world.expect_answers(&["Broken", "Fine"]);
 }
@@ -117,7 +117,7 @@ fn a_message_that_makes_the_server_hang_up_or_is_larger_than_stated_holds_up_no_
 }
 
 #[test]
-fn a_refusal_for_now_does_not_cost_the_sent_copy() {
+fn the_sent_copy_is_filed_after_a_temporary_refusal() {
     let mut world = Scripted::running();
     world.server.lock().folders.insert("Sent".into(), ("\\Sent", Vec::new()));
     world.spoil("APPEND", 1, refuse);
@@ -127,7 +127,7 @@ fn a_refusal_for_now_does_not_cost_the_sent_copy() {
 }
 
 #[test]
-fn a_session_that_answers_bad_is_replaced() {
+fn a_session_that_gets_a_tagged_bad_is_replaced() {
     let mut world = Scripted::running();
     let mut logins = 0;
     world.server.lock().tamper = Box::new(move |command, answer| {

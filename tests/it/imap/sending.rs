@@ -128,7 +128,7 @@ fn a_refused_recipient_is_reported_and_blocks_no_other() {
         items[0].to_string().contains("did not reach gone@example.org: the SMTP server answered 550 5.1.1"),
         "{items}"
     );
-    post.smtp.fail("", 0, Step::Accept);
+    post.smtp.accept_all();
     post.ok(&["approve", items[0]["id"].as_str().unwrap()]);
     post.expect_sent(&["Note"; 3]);
     assert_eq!(

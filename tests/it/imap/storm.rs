@@ -24,33 +24,33 @@ const LONGEST_LIFE: Duration = Duration::from_millis(1500);
 fn no_reply_is_doubled_and_each_message_is_answered_or_pending() {
     let setting = |name, default| std::env::var(name).map_or(default, |value: String| value.parse().unwrap());
     let (seed, lives) = (setting("STORM_SEED", 1), setting("STORM_KILLS", 30));
-    let (mut dice, mut post) = (Rng::with_seed(seed), Post::new("", ""));
+    let (mut rng, mut post) = (Rng::with_seed(seed), Post::new("", ""));
     let relay = Relay::to(post.dovecot.port, Duration::ZERO);
     post.device = Device::new(relay.port, &post.smtp, &format!("dns = '{}'", post.dns.address), ROUTE);
     post.device.start();
     let commands = Arc::new(AtomicUsize::new(0));
-    fail_now_and_then(&post, dice.fork(), commands.clone());
+    fail_now_and_then(&post, rng.fork(), commands.clone());
 
     let mut is_genuine = Vec::new();
     for life in 0..lives {
-        let (fatal, born) = (commands.load(Relaxed) + dice.usize(1..60), Instant::now());
+        let (kill_at, started) = (commands.load(Relaxed) + rng.usize(1..60), Instant::now());
         for _ in 0..6 {
             let subject = format!("Question {}", is_genuine.len());
-            is_genuine.push(dice.u8(..10) > 0);
+            is_genuine.push(rng.u8(..10) > 0);
             let raw = if is_genuine[is_genuine.len() - 1] {
                 post.signed(&subject, &[])
             } else {
                 letter(OWNER, &subject, &[])
             };
             let mut client = post.client();
-            client.append("INBOX", if dice.bool() { "(\\Seen) " } else { "" }, &raw);
-            match dice.u8(..12) {
+            client.append("INBOX", if rng.bool() { "(\\Seen) " } else { "" }, &raw);
+            match rng.u8(..12) {
                 0 => relay.cut(),
                 1 => client.apply("INBOX", &subject, "MOVE", "Archive"),
                 _ => {}
             }
         }
-        until("the moment to kill", || commands.load(Relaxed) >= fatal || born.elapsed() > LONGEST_LIFE);
+        until("the moment to kill", || commands.load(Relaxed) >= kill_at || started.elapsed() > LONGEST_LIFE);
         post.device.kill();
         if life % 7 == 6 {
             relay.cut();
@@ -59,7 +59,7 @@ fn no_reply_is_doubled_and_each_message_is_answered_or_pending() {
         post.device.daemon = Some(post.daemon(&[]));
     }
 
-    post.smtp.fail("", 0, Step::Accept);
+    post.smtp.accept_all();
     post.device.restart();
     let ids: Vec<_> = (0..is_genuine.len()).map(|number| post.id(&format!("Question {number}"))).collect();
     let outcomes: Vec<_> = ids.iter().map(|id| post.outcome(id)).collect();
@@ -92,11 +92,11 @@ fn no_reply_is_doubled_and_each_message_is_answered_or_pending() {
 }
 
 /// The SMTP server fails at every step, and files a copy of some mail itself. `commands` counts what it hears.
-fn fail_now_and_then(post: &Post, mut dice: Rng, commands: Arc<AtomicUsize>) {
+fn fail_now_and_then(post: &Post, mut rng: Rng, commands: Arc<AtomicUsize>) {
     let port = post.dovecot.port;
     post.smtp.script(move |command, mail| {
         commands.fetch_add(1, Relaxed);
-        match (command, dice.u8(..40)) {
+        match (command, rng.u8(..40)) {
             (_, 0) => Step::HangUp,
             (_, 1) => Step::Answer("451 4.3.0 not now"),
             (".", 2..5) => Step::TakeAndHangUp,

@@ -1,4 +1,4 @@
-//! A local endpoint that records what it is sent and reacts as the test says.
+//! A scripted agent: a local HTTP endpoint that records its requests and reacts as the test says.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -51,6 +51,7 @@ pub enum Reaction {
     HangUp,
     /// Waits for `Agent::release`, and then says this.
     Hold(String),
+    /// Reacts after a delay, as a slow model does.
     After(std::time::Duration, Box<Reaction>),
 }
 

@@ -2,8 +2,10 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsStr,
     fs::{self, OpenOptions},
     io::Write,
+    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
 };
@@ -15,14 +17,14 @@ use nix::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Mcp, each, eventually, until};
+use super::{BINARY, Mcp, each, eventually, until};
 
 pub struct Home {
     folder: TempDir,
     pub env: BTreeMap<String, String>,
 }
 
-/// What a finished command left.
+/// The exit code and output of a finished command.
 #[derive(Debug)]
 pub struct Ran {
     pub code: i32,
@@ -91,12 +93,26 @@ impl Home {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// The permission bits of a path under `HOME`.
+    pub fn mode(&self, name: &str) -> u32 {
+        fs::metadata(self.path(name)).unwrap().permissions().mode() & 0o777
+    }
+
+    pub fn set_mode(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.path(name), PermissionsExt::from_mode(mode)).unwrap();
+    }
+
+    /// Copies the program `source` to a path under `HOME`, and returns that path.
+    pub fn install(&self, source: &str, name: &str) -> PathBuf {
+        // Another process copies it: a file that one of our forks still holds open for writing cannot be run.
+        assert!(Command::new("install").arg(source).arg(self.path(name)).status().unwrap().success());
+        self.path(name)
+    }
+
     /// Puts a shell script on the `PATH`.
     pub fn program(&self, name: &str, script: &str) {
-        // Copied by another process: a file that one of our forks still holds open for writing cannot be run.
         let source = self.write(&format!("bin/{name}.sh"), format!("#!/bin/sh\nPATH=$PATH:/usr/bin:/bin\n{script}\n"));
-        let copy = Command::new("install").arg(source).arg(self.path("bin").join(name)).status();
-        assert!(copy.unwrap().success());
+        self.install(&source, &format!("bin/{name}"));
     }
 
     /// Saves the config as editors do, by renaming a new file over the old.
@@ -104,8 +120,14 @@ impl Home {
         fs::rename(self.write("restante/config.new", text), self.path("restante/config.toml")).unwrap();
     }
 
+    /// `restante` with these arguments.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_restante"));
+        self.command_of(BINARY, args)
+    }
+
+    /// Any program, with this home as its working directory and as its whole environment.
+    pub fn command_of(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).env_clear().envs(&self.env).current_dir(self.folder.path()).stdin(Stdio::null());
         command
     }
@@ -147,6 +169,7 @@ impl Home {
         self.serving(self.command(&[&["run"], flags].concat()))
     }
 
+    /// Starts a command that runs a daemon, and waits until it answers.
     pub fn serving(&self, command: Command) -> Process {
         let mut process = self.spawn(command);
         until("the daemon to listen", || {
@@ -220,6 +243,7 @@ impl Home {
         until("the message to be mirrored", || story().is_ok_and(|story| story["message"]["body_pending"].is_null()));
     }
 
+    /// What `restante why --json` says about a message or a send.
     pub fn why(&self, id: &str) -> Value {
         self.owner().call("explain_message", json!({"message_id": id}))
     }

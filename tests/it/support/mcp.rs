@@ -1,7 +1,7 @@
 //! A plain MCP client that shares no code with the product's own.
 
 use std::{
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, ErrorKind, Write},
     os::unix::net::UnixStream,
     path::Path,
     process::{Command, Stdio},
@@ -65,10 +65,12 @@ impl Mcp {
         self.input.write_all(format!("{line}\n").as_bytes())
     }
 
-    /// `None` once the server has hung up.
+    /// `None` once the server has hung up. Fails if a socket stays open and silent.
     pub fn read_message(&mut self) -> Option<Value> {
         let mut line = String::new();
-        (self.output.read_line(&mut line).ok()? > 0).then(|| serde_json::from_str(&line).unwrap())
+        let read = self.output.read_line(&mut line);
+        assert!(!read.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock), "the server is silent");
+        (read.ok()? > 0).then(|| serde_json::from_str(&line).unwrap())
     }
 
     /// Sends a request without waiting for its answer.

@@ -1,4 +1,5 @@
-//! A world for one test: a sandbox gateway, a home, the real binary, and an agent that does as it is told.
+//! What the tests share. `World` is the set-up for one test: a sandbox gateway, a home, the real binary and a scripted
+//! agent.
 
 mod agent;
 mod browser;
@@ -18,12 +19,13 @@ pub use browser::Browser;
 pub use home::{Home, Process, Ran};
 pub use mcp::Mcp;
 use parking_lot::Mutex;
-use restante::sandbox::{Faults, Incoming, Options, Sandbox, Sent};
+use restante::sandbox::{Faults, Incoming, Options, Refusal, Sandbox, Sent};
 use serde_json::Value;
 pub use system::{is_root, require_linux};
 pub use terminal::Terminal;
 use tokio::runtime::Runtime;
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_restante");
 pub const OWNER: &str = "owner@example.com";
 pub const CUSTOMER: &str = "ann@example.org";
 pub const STRANGER: &str = "stranger@example.net";
@@ -65,15 +67,14 @@ pub fn raw_mail(from: &str, headers: &[&str], body: &str) -> Incoming {
         "Subject: Hello".into(),
         format!("Message-ID: <{}@test>", fastrand::u64(..)),
     ];
-    let is_given =
-        |default: &&String| headers.iter().any(|header| header.split(':').next() == default.split(':').next());
-    let lines: Vec<_> = defaults
-        .iter()
-        .filter(|default| !is_given(default))
-        .map(String::as_str)
-        .chain(headers.iter().copied())
-        .collect();
+    let lines = [defaults_not_in(headers, &defaults), headers.to_vec()].concat();
     Incoming::raw(format!("{}\r\n\r\n{body}", lines.join("\r\n")))
+}
+
+/// The header lines of `defaults` whose names are not among `headers`.
+pub fn defaults_not_in<'a>(headers: &[&str], defaults: &'a [String]) -> Vec<&'a str> {
+    let is_given = |default: &str| headers.iter().any(|header| header.split(':').next() == default.split(':').next());
+    defaults.iter().map(String::as_str).filter(|default| !is_given(default)).collect()
 }
 
 /// Mail in the one thread that all mail from this function shares.
@@ -81,18 +82,28 @@ pub fn in_thread(from: &str, headers: &[&str], text: &str) -> Incoming {
     raw_mail(from, &[&["Subject: Order", "References: <root@test>"], headers].concat(), text)
 }
 
-/// Mail from the owner with attachments, each a name, a type and its contents.
+/// Like `multipart`, in the thread of `<files@test>`.
 pub fn with_files(files: &[(&str, &str, &str)]) -> Incoming {
+    multipart(&["References: <files@test>"], files)
+}
+
+/// Mail from the owner with attachments, each a name, a type and its contents.
+pub fn multipart(headers: &[&str], files: &[(&str, &str, &str)]) -> Incoming {
     let part = |(name, kind, data): &(&str, &str, &str)| {
         format!("--b\r\nContent-Type: {kind}\r\nContent-Disposition: attachment; filename=\"{name}\"\r\n\r\n{data}\r\n")
     };
     let body = format!("--b\r\n\r\nSee these.\r\n{}--b--\r\n", files.iter().map(part).collect::<String>());
-    raw_mail(OWNER, &["Content-Type: multipart/mixed; boundary=b", "References: <files@test>"], &body)
+    raw_mail(OWNER, &[&["Content-Type: multipart/mixed; boundary=b"], headers].concat(), &body)
 }
 
 /// An answer to mail that the mailbox sent.
 pub fn answer_to(sent: &Sent, from: &str, text: &str) -> Incoming {
     raw_mail(from, &[&format!("Subject: {}", sent.subject), &format!("In-Reply-To: <{}>", sent.message_id)], text)
+}
+
+/// Lines of random letters and digits, which compress little.
+pub fn random_text(chars: usize) -> String {
+    (0..chars).map(|at| if at % 70 == 0 { '\n' } else { fastrand::alphanumeric() }).collect()
 }
 
 /// The values of one field in a list of objects.
@@ -134,6 +145,18 @@ impl World {
         World { daemon: None, home, sandbox, agent: Agent::start(), last_sent_count: Mutex::default() }
     }
 
+    /// The account has `MAILBOX` and `other`. The daemon mirrors neither until one is chosen.
+    pub fn with_second_mailbox(other: &str) -> World {
+        World::with(Options { mailboxes: vec![MAILBOX.into(), other.into()], ..Options::default() })
+    }
+
+    /// The home of another device that has the same account's key.
+    pub fn second_device(&self) -> Home {
+        let mut home = Home::new();
+        home.env.extend(self.env.clone().into_iter().filter(|(name, _)| name.starts_with("E2A_")));
+        home
+    }
+
     /// Takes the key out of the environment.
     pub fn logged_out(mut self) -> World {
         self.home.env.retain(|name, _| !name.starts_with("E2A_"));
@@ -153,10 +176,18 @@ impl World {
         world
     }
 
+    /// Running, with this config.
+    pub fn running_with(config: &str) -> World {
+        let mut world = World::new();
+        world.configure(config);
+        world.start();
+        world
+    }
+
     /// Running, with a Responses route named `agent`. `settings` follow its name and URL in the config.
     pub fn answering(settings: &str) -> World {
         let mut world = World::new();
-        world.configure(&world.route("agent", "/v1/responses", settings));
+        world.configure_agent(settings);
         world.start();
         world
     }
@@ -166,6 +197,12 @@ impl World {
         World::answering(&format!("allow = '@example.org'\nreply = 'review'\n{settings}"))
     }
 
+    /// Replaces the config with the Responses route `agent`, followed by `settings`.
+    pub fn configure_agent(&self, settings: &str) {
+        self.configure(&self.route("agent", "/v1/responses", settings));
+    }
+
+    /// The config of a route to `path` on the scripted agent.
     pub fn route(&self, name: &str, path: &str, settings: &str) -> String {
         format!("[[forward]]\nname = '{name}'\nurl = '{}{path}'\n{settings}\n", self.agent.url)
     }
@@ -178,6 +215,11 @@ impl World {
     pub fn start_with(&mut self, flags: &[&str]) {
         self.daemon = Some(self.home.daemon(flags));
         self.until_live();
+    }
+
+    /// Starts the daemon, and waits only until it answers.
+    pub fn start_unsynced(&mut self) {
+        self.daemon = Some(self.home.daemon(&[]));
     }
 
     pub fn until_live(&self) {
@@ -204,7 +246,7 @@ impl World {
         id
     }
 
-    /// Delivers mail and returns its id with its outcome.
+    /// Delivers mail and waits until the routes have decided on it. Returns its id and its `outcome`.
     pub fn decide(&self, mail: Incoming) -> (String, String) {
         let id = self.sandbox.deliver(mail);
         let outcome = self.outcome(&id);
@@ -217,6 +259,13 @@ impl World {
         until("the link to be down", || self.status()["mailboxes"][0]["link"] == "offline");
     }
 
+    /// Has the provider refuse every send, or only those to `recipient`. This replaces all other faults.
+    pub fn refuse_sends(&self, status: u16, code: &str, recipient: Option<&str>) {
+        let refusal = Refusal { status, code: code.into(), recipient: recipient.map(str::to_owned) };
+        self.sandbox.set_faults(Faults { refuse_sends: Some(refusal), ..Faults::default() });
+    }
+
+    /// Ends every fault of the provider.
     pub fn go_online(&self) {
         self.sandbox.set_faults(Faults::default());
     }

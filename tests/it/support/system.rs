@@ -1,4 +1,4 @@
-//! What lies around the daemon: its limits, its database, its HTTP port, and other users of the machine.
+//! The daemon's resource limits, database and HTTP port, and running it as another Unix user.
 
 use std::{
     fs,
@@ -9,7 +9,7 @@ use std::{
     process::Command,
 };
 
-use super::{Home, Process};
+use super::{BINARY, Home, Process};
 
 const ANOTHER_USER: u32 = 65534;
 
@@ -17,7 +17,7 @@ pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
 
-/// Stops a test that is ignored on other systems, if it is run there anyway. Only on Linux can `Home` keep the binary
+/// Stops a Linux-only test that is run on another system anyway. For example, only on Linux can `Home` keep the binary
 /// away from the real keychain.
 #[track_caller]
 pub fn require_linux() {
@@ -45,15 +45,10 @@ impl Home {
         succeed(Command::new("chown").args(["-R", &ANOTHER_USER.to_string()]).arg(self.path("")));
     }
 
-    /// Only for root. It runs a copy of the binary, since the original may lie where only root can go.
+    /// Only for root. It runs a copy of the binary, since only root may be able to reach the original.
     pub fn command_of_another_user(&self, args: &[&str]) -> Command {
-        let copy = self.path("copy-of-restante");
-        if !copy.exists() {
-            // By another process: a file that this one has open for writing cannot be run by its children.
-            succeed(Command::new("install").arg(env!("CARGO_BIN_EXE_restante")).arg(&copy));
-        }
-        let mut command = Command::new(copy);
-        command.args(args).env_clear().envs(&self.env).uid(ANOTHER_USER).gid(ANOTHER_USER).current_dir("/");
+        let mut command = self.command_of(self.install(BINARY, "copy-of-restante"), args);
+        command.uid(ANOTHER_USER).gid(ANOTHER_USER).current_dir("/");
         command
     }
 
@@ -63,8 +58,13 @@ impl Home {
 
     /// The status and body of the answer. `request` is a method and a path, and each of `headers` ends its line.
     pub fn http(&self, request: &str, headers: &str, body: &str) -> (u16, String) {
+        self.http_as_host("localhost", request, headers, body)
+    }
+
+    /// Like `http`, with another `Host` header.
+    pub fn http_as_host(&self, host: &str, request: &str, headers: &str, body: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(self.status()["http"].as_str().unwrap()).unwrap();
-        let head = format!("{request} HTTP/1.0\r\nHost: localhost\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
+        let head = format!("{request} HTTP/1.0\r\nHost: {host}\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
         // A refusal may come, and the connection end, before all is written.
         let _ = stream.write_all((head + body).as_bytes());
         let mut answer = Vec::new();

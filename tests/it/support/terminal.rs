@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{Read, Write},
-    process::Command,
     sync::Arc,
 };
 
@@ -13,7 +12,7 @@ use nix::{
 };
 use parking_lot::Mutex;
 
-use super::{Home, Process, until};
+use super::{BINARY, Home, Process, require_linux, until};
 
 pub struct Terminal {
     keyboard: File,
@@ -22,15 +21,14 @@ pub struct Terminal {
 }
 
 impl Terminal {
+    /// Needs Linux, for `setsid`.
     pub fn run(home: &Home, args: &[&str]) -> Terminal {
+        require_linux();
         let pty = openpty(&nix::pty::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         let side = || pty.slave.try_clone().unwrap();
         // A hidden prompt opens /dev/tty, so this must be the controlling terminal.
-        let mut command = Command::new("/usr/bin/setsid");
-        command.args(["--ctty", env!("CARGO_BIN_EXE_restante")]).args(args).env_clear().envs(&home.env);
-        let process =
-            Process(command.current_dir(home.path("")).stdin(side()).stdout(side()).stderr(side()).spawn().unwrap());
-
+        let mut command = home.command_of("/usr/bin/setsid", &[&["--ctty", BINARY], args].concat());
+        let process = Process(command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap());
         let (keyboard, screen) = (File::from(pty.master), Arc::<Mutex<Vec<u8>>>::default());
         let (mut output, shown) = (keyboard.try_clone().unwrap(), screen.clone());
         std::thread::spawn(move || {

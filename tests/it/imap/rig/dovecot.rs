@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::{BOT, PASSWORD};
+use crate::support::until;
 
 pub struct Dovecot {
     process: Child,
@@ -70,11 +71,11 @@ impl Dovecot {
                 .arg(folder.path().join("config"))
                 .spawn()
                 .expect("install dovecot-imapd");
-            while process.try_wait().unwrap().is_none() {
-                if folder.path().join("run/master.pid").exists() && TcpStream::connect(("127.0.0.1", port)).is_ok() {
-                    return Dovecot { process, folder, port, tls_port };
-                }
-                std::thread::yield_now();
+            let is_listening =
+                || folder.path().join("run/master.pid").exists() && TcpStream::connect(("127.0.0.1", port)).is_ok();
+            until("Dovecot to listen or exit", || process.try_wait().unwrap().is_some() || is_listening());
+            if process.try_wait().unwrap().is_none() {
+                return Dovecot { process, folder, port, tls_port };
             }
             let log = fs::read_to_string(folder.path().join("log")).unwrap_or_default();
             assert!(log.contains("Address already in use"), "Dovecot ended: {log}");

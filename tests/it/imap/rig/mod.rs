@@ -1,4 +1,4 @@
-//! A world with an IMAP server, an SMTP server, DNS and a DKIM signer in place of a gateway.
+//! The set-up for IMAP tests: an IMAP server, an SMTP server, DNS and a DKIM signer.
 
 mod client;
 mod dns;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 pub use signer::Signer;
 pub use smtp::{Smtp, Step};
 
-use crate::support::{Agent, Home, OWNER, Process, eventually, until};
+use crate::support::{Agent, Home, OWNER, Process, defaults_not_in, eventually, until};
 
 pub const BOT: &str = "bot@bot.test";
 pub const PASSWORD: &str = "pässword \"1\"";
@@ -31,10 +31,7 @@ pub fn letter(from: &str, subject: &str, headers: &[&str]) -> String {
         format!("Subject: {subject}"),
         format!("Message-ID: <{}@test>", subject.replace(' ', ".")),
     ];
-    let is_given =
-        |default: &&String| headers.iter().any(|header| header.split(':').next() == default.split(':').next());
-    let lines: Vec<_> =
-        headers.iter().copied().chain(defaults.iter().filter(|it| !is_given(it)).map(String::as_str)).collect();
+    let lines = [headers.to_vec(), defaults_not_in(headers, &defaults)].concat();
     format!("{}\r\n\r\nAbout {subject}.\r\n", lines.join("\r\n"))
 }
 
@@ -115,7 +112,7 @@ impl Device {
     }
 }
 
-/// A device, with Dovecot and all around it.
+/// A device with a mailbox at Dovecot, and the servers that it sends and verifies mail with.
 pub struct Post {
     pub device: Device,
     pub dovecot: Dovecot,

@@ -1,4 +1,4 @@
-//! An SMTP server that keeps what it takes, and answers as the test says.
+//! An SMTP server that keeps the mail that it accepts, and answers as the test says.
 
 use std::sync::Arc;
 
@@ -61,6 +61,10 @@ impl Smtp {
             times -= usize::from(applies);
             if applies { step } else { Step::Accept }
         });
+    }
+
+    pub fn accept_all(&self) {
+        self.script(|_, _| Step::Accept);
     }
 
     pub fn taken(&self) -> Vec<Taken> {
