@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use memchr::memmem;
 
 use super::mime::{Buffers, Disposition, Kind, Part};
@@ -129,8 +130,8 @@ fn shown_children<'p, 'a>(part: &'p Part<'a>) -> &'p [Part<'a>] {
 
 fn leaf_text(part: &Part, findings: &mut Findings) -> String {
     let decoded = part.decoded();
-    let is_gibberish = decoded.is_none() && part.headers.token("content-transfer-encoding") == "base64";
-    if decoded.is_none() {
+    let is_gibberish = decoded.is_none();
+    if is_gibberish {
         findings.note(Flaw::BrokenMime);
     }
     let had_words = findings.has_words;
@@ -180,5 +181,6 @@ pub fn meta_charset(html: &[u8]) -> Option<&str> {
     let value = &head[memmem::find(&head.to_ascii_lowercase(), b"charset=")? + "charset=".len()..];
     let label = value.split(|b| b"\"'; />".contains(b)).find(|label| !label.is_empty())?;
     // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-    str::from_utf8(label).ok().filter(|label| !label.ends_with("16") && !label.eq_ignore_ascii_case("unicode"))
+    let is_utf_16 = Encoding::for_label(label).is_some_and(|named| named == UTF_16LE || named == UTF_16BE);
+    str::from_utf8(label).ok().filter(|_| !is_utf_16)
 }

@@ -1,9 +1,9 @@
-//! Decodes transfer encodings, charsets and the encoded words of headers, each with one library call.
+//! Decodes transfer encodings, charsets and the encoded words of headers.
 
 use std::borrow::Cow;
 
 use charset::Charset;
-use mail_parser::decoders::base64::base64_decode;
+use mail_parser::decoders::{base64::base64_decode, quoted_printable::quoted_printable_decode_char};
 use mail_parser::parsers::MessageStream;
 
 /// `mail-parser` scans the rest of a header for each encoded word that does not end, so their number is limited.
@@ -37,10 +37,38 @@ pub fn base64(encoded: &[u8]) -> Option<Vec<u8>> {
     base64_decode(encoded)
 }
 
-/// `None` if `encoded` is not quoted-printable.
-pub fn quoted_printable(encoded: &[u8]) -> Option<Vec<u8>> {
-    let (end, bytes) = MessageStream::new(encoded).decode_quoted_printable_mime(b"");
-    (end != usize::MAX).then(|| bytes.into_owned())
+/// Keeps an `=` that starts no escape, as mail programs do. `mail-parser` would refuse the whole part for one `==`, and
+/// HTML that is left undecoded shows what its styles hide.
+pub fn quoted_printable(encoded: &[u8]) -> Vec<u8> {
+    let mut decoded = Vec::with_capacity(encoded.len());
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', encoded) {
+        let line = &encoded[start..end];
+        // Servers may pad a line with spaces.
+        let content = line.trim_ascii_end();
+        match content.strip_suffix(b"=") {
+            Some(wrapped) => unescape(wrapped, &mut decoded),
+            None => {
+                unescape(content, &mut decoded);
+                decoded.extend_from_slice(if line.ends_with(b"\r") { b"\r\n" } else { b"\n" });
+            }
+        }
+        start = end + 1;
+    }
+    let last = &encoded[start..];
+    unescape(last.strip_suffix(b"=").unwrap_or(last), &mut decoded);
+    decoded
+}
+
+/// Appends `line` to `decoded`, with each escape such as `=3D` as its byte.
+fn unescape(mut line: &[u8], decoded: &mut Vec<u8>) {
+    while let Some(at) = memchr::memchr(b'=', line) {
+        decoded.extend_from_slice(&line[..at]);
+        let byte = line[at + 1..].first_chunk::<2>().and_then(|&[high, low]| quoted_printable_decode_char(high, low));
+        decoded.push(byte.unwrap_or(b'='));
+        line = &line[at + if byte.is_some() { 3 } else { 1 }..];
+    }
+    decoded.extend_from_slice(line);
 }
 
 /// A header's value with its RFC 2047 words decoded.

@@ -155,16 +155,16 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// The body without its transfer encoding, or as it was sent if it cannot be decoded.
+    /// The body without its transfer encoding, or as it was sent if its Base64 is broken.
     pub fn bytes(&self) -> Cow<'a, [u8]> {
         self.decoded().unwrap_or(self.body.into())
     }
 
-    /// The body without its transfer encoding. `None` if it cannot be decoded.
+    /// The body without its transfer encoding. `None` if its Base64 is broken.
     pub fn decoded(&self) -> Option<Cow<'a, [u8]>> {
         match self.headers.token("content-transfer-encoding").as_str() {
             "base64" => encoding::base64(self.body).map(Cow::Owned),
-            "quoted-printable" => encoding::quoted_printable(self.body).map(Cow::Owned),
+            "quoted-printable" => Some(encoding::quoted_printable(self.body).into()),
             _ => Some(self.body.into()),
         }
     }

@@ -53,7 +53,13 @@ fn text_is_decoded_as_its_label_says() {
     }
     assert_eq!(parsed("Subject: =?MS949?B?x9E=?=", "").subject, "한");
     assert_eq!(parsed("From: =?cp932?Q?=93=FA?= <a@example.com>", "").from.unwrap().name.unwrap(), "日");
-    assert_eq!(parsed("Content-Type: text/html", b"<meta charset='koi8-r'>\xc4\xc1").text.whole(), "да");
+    for (html, text) in [
+        (&b"<meta charset='koi8-r'>\xc4\xc1"[..], "да"),
+        (b"<meta charset=iso-8859-16>\xba", "ș"),
+        (b"<meta charset=utf-16le>plain", "plain"),
+    ] {
+        assert_eq!(parsed("Content-Type: text/html", html).text.whole(), text);
+    }
 }
 
 #[test]
@@ -63,6 +69,15 @@ fn transfer_encodings_are_decoded() {
         "a=b ?q=x cd"
     );
     assert_eq!(parsed("Content-Transfer-Encoding: base64", "d29y\r\nZHM=\r\n").text.whole(), "words");
+}
+
+#[test]
+fn a_stray_equals_sign_in_quoted_printable_stays_and_spoils_nothing_else() {
+    const HEADER: &str = "Content-Transfer-Encoding: quoted-printable";
+    assert_eq!(parsed(HEADER, "x = 20, y == caf=C3=\r\n=A9 =4  \r\nend").text.whole(), "x = 20, y == café =4\nend");
+    let html = "<a id=3Dabc==>shown</a><p style=3D'display:none'>secret";
+    let mail = parsed(&format!("{HEADER}\nContent-Type: text/html"), html);
+    assert_eq!((mail.text.whole(), mail.hidden_text, mail.flaw), ("shown", true, None));
 }
 
 #[test]
