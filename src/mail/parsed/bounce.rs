@@ -9,13 +9,13 @@ use super::{
 };
 use crate::mail::{
     Address,
-    plain::{head, one_line, window},
+    plain::{head, one_line},
 };
 
 const MAX_IDS: usize = 10;
 const MAX_REASON_CHARS: usize = 300;
-/// How much of a bounce's text is searched.
-const TEXT_BYTES: usize = 64 << 10;
+/// How much of each text part of a bounce is searched.
+const TEXT_CHARS: usize = 64 << 10;
 /// Words by which a mail server's note says that it is still trying.
 const DELAY_WORDS: [&str; 5] = ["delay", "not yet been delivered", "will be retried", "warning", "still trying"];
 
@@ -37,7 +37,7 @@ impl Bounce {
                 Kind::Message | Kind::MessageHeaders => {
                     message_ids.extend(Headers::split(part.bytes().trim_ascii_start(), findings).0.ids("message-id"));
                 }
-                Kind::Plain => text += head(&String::from_utf8_lossy(&part.bytes()), TEXT_BYTES),
+                Kind::Plain => text.extend([head(&String::from_utf8_lossy(&part.bytes()), TEXT_CHARS), "\n"]),
                 _ => {}
             }
         }
@@ -61,7 +61,7 @@ impl Bounce {
 }
 
 fn shown(failure: &Outcome) -> String {
-    one_line(window(&failure.line, 0, MAX_REASON_CHARS).text).to_string()
+    one_line(head(&failure.line, MAX_REASON_CHARS)).into_owned()
 }
 
 /// Some mail servers write a bounce as plain text, with the failed mail's headers below it.
@@ -75,8 +75,8 @@ fn failures_in_text(headers: &Headers, text: &str, findings: &mut Findings) -> V
             && super::phrases::automatic::reads_as_bounce(&wording)
             && !DELAY_WORDS.iter().any(|word| wording.contains(word)) =>
         {
-            let words = wording.split(|c: char| c.is_whitespace() || "<>:,".contains(c));
-            words.filter(|word| word.contains('@')).map(str::to_owned).collect()
+            let words = wording.split(|c: char| c.is_whitespace() || "<>()[]\":;,".contains(c));
+            words.filter(|word| word.contains('@')).map(|word| word.trim_end_matches('.').to_owned()).collect()
         }
         None => return Vec::new(),
     };
@@ -116,7 +116,9 @@ mod tests {
     fn a_failure_names_the_mail_and_only_the_recipients_that_it_failed_for() {
         let plain =
             note("I wasn't able to deliver your message. This is a permanent error.\r\n<ann@work.test>: no such user");
-        for raw in [report("failed"), plain] {
+        let in_sentences = ["ann@work.test.", "Ann (ann@work.test)", "\"ann@work.test\";"]
+            .map(|recipient| note(&format!("Your message could not be delivered to {recipient}")));
+        for raw in [report("failed"), plain].into_iter().chain(in_sentences) {
             let bounce = Bounce::read(raw.as_bytes()).unwrap();
             assert_eq!(bounce.message_ids, ["ours@bot.test"]);
             assert!(bounce.reason_for(&"ann@work.test".parse().unwrap()).is_some(), "{raw}");
