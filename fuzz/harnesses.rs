@@ -67,7 +67,9 @@ pub fn mail(input: &[u8]) {
         assert_visible(&mail.text.shown(&Context { mailbox, parent }));
     }
     parsed::html(input);
-    assert_visible(&parsed::attached_text(input, 0).unwrap_or_default());
+    for file in [false, true].into_iter().filter_map(|as_html| parsed::attached_text(input, 0, as_html)) {
+        assert_visible(&file.text);
+    }
 }
 
 /// No markup or style sheet brings out text that an inline `!important` rule hides.

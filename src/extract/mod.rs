@@ -78,7 +78,7 @@ impl Problem {
 /// The decoded attachments of one message.
 pub struct Files {
     raw: Arc<[u8]>,
-    contents: Arc<[(Attachment, Vec<u8>)]>,
+    contents: Vec<(Attachment, Vec<u8>)>,
 }
 
 impl Files {
@@ -86,7 +86,7 @@ impl Files {
         let raw: Arc<[u8]> = raw.into();
         let message = raw.clone();
         let contents = spawn_blocking(move || parsed::contents(&message)).await.unwrap_or_default();
-        Files { raw, contents: contents.into() }
+        Files { raw, contents }
     }
 
     pub fn count(&self) -> usize {
@@ -105,29 +105,15 @@ impl Files {
         match format {
             Format::Pdf | Format::Office => child::read(bytes).await.unwrap_or_else(FileText::Unreadable),
             Format::Plain | Format::Html => {
-                let (raw, contents) = (self.raw.clone(), self.contents.clone());
-                let read = move || {
-                    let (attachment, bytes) = &contents[index];
-                    catch_unwind(|| text_file(&raw, attachment, bytes, format))
-                        .unwrap_or(FileText::Unreadable(Problem::Damaged))
+                let raw = self.raw.clone();
+                let read = move || match catch_unwind(|| parsed::attached_text(&raw, index, format == Format::Html)) {
+                    Ok(text) => text.map_or(FileText::NotText, FileText::from),
+                    Err(_) => FileText::Unreadable(Problem::Damaged),
                 };
                 spawn_blocking(read).await.unwrap_or(FileText::Unreadable(Problem::Interrupted))
             }
             Format::Unreadable(problem) => FileText::Unreadable(problem),
             Format::Other => FileText::NotText,
         }
-    }
-}
-
-fn text_file(raw: &[u8], attachment: &Attachment, bytes: &[u8], format: Format) -> FileText {
-    let media_type = if format == Format::Html { "text/html" } else { "text/plain" };
-    // Only `attached_text` knows the declared charset, but it does not report hidden text or read mislabelled HTML.
-    let alone = output::as_mail_body(media_type, bytes);
-    let is_mislabelled = format == Format::Html && attachment.content_type != media_type;
-    let declared = if is_mislabelled { None } else { parsed::attached_text(raw, attachment.index) };
-    let text = declared.as_deref().unwrap_or(alone.text.whole());
-    match alone.flaw {
-        Some(_) if text.is_empty() => FileText::Unreadable(Problem::TooLarge),
-        flaw => output::file_text(text, flaw.is_some(), alone.hidden_text),
     }
 }

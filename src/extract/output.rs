@@ -1,7 +1,7 @@
 //! Collects a file's text up to the limit, and makes the final [`FileText`] of it.
 
 use super::{FileText, MAX_TEXT_BYTES, Problem};
-use crate::mail::parsed::{self, ParsedMail};
+use crate::mail::parsed::VisibleText;
 
 /// Why a reader stops before the end of a file.
 pub enum Stop {
@@ -59,22 +59,24 @@ impl Output {
         if let Err(Stop::Failed(problem)) = outcome {
             return FileText::Unreadable(problem);
         }
-        let visible = as_mail_body("text/plain; charset=utf-8", self.text.as_bytes());
-        file_text(visible.text.whole(), outcome.is_err(), self.hidden_text_removed || visible.hidden_text)
+        let mut visible = VisibleText::of(self.text);
+        visible.hidden_text |= self.hidden_text_removed;
+        visible.is_cut |= outcome.is_err();
+        visible.into()
     }
 }
 
-/// Reads `bytes` by the rules for a mail's body, which remove invisible characters and hidden HTML.
-pub fn as_mail_body(content_type: &str, bytes: &[u8]) -> ParsedMail {
-    parsed::read(&[format!("Content-Type: {content_type}\r\n\r\n").as_bytes(), bytes].concat())
-}
-
-pub fn file_text(text: &str, is_cut: bool, hidden_text_removed: bool) -> FileText {
-    let kept = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
-    match (kept.trim().is_empty(), hidden_text_removed) {
-        (true, true) => FileText::Unreadable(Problem::OnlyHiddenText),
-        (true, false) => FileText::Unreadable(Problem::Empty),
-        _ => FileText::Text { text: kept.to_owned(), is_cut: is_cut || kept.len() < text.len(), hidden_text_removed },
+impl From<VisibleText> for FileText {
+    fn from(VisibleText { mut text, hidden_text, is_cut }: VisibleText) -> FileText {
+        let is_cut = is_cut || text.len() > MAX_TEXT_BYTES;
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+        if !text.trim().is_empty() {
+            FileText::Text { text, is_cut, hidden_text_removed: hidden_text }
+        } else if is_cut {
+            FileText::Unreadable(Problem::TooLarge)
+        } else {
+            FileText::Unreadable(if hidden_text { Problem::OnlyHiddenText } else { Problem::Empty })
+        }
     }
 }
 

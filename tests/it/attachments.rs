@@ -190,6 +190,11 @@ fn text_files_are_read_in_their_stated_encoding_whatever_their_type() {
     for (name, content_type) in [("a.html", "text/html"), ("a.html", "text/plain"), ("a.xls", UNLABELLED)] {
         assert_text(&read_as(&world, name, content_type, html), &["Total | 5"], true);
     }
+    assert_text(&read_as(&world, "a.html", "text/plain; charset=koi8-r", b"<p>\xc4\xc1"), &["да"], false);
+    let zero_width: Vec<u8> = "a\u{200b}b".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_text(&read_as(&world, "a.txt", "text/plain; charset=utf-16le", zero_width), &["ab"], true);
+    let mail = read(&world, "a.eml", format!("Content-Type: text/html\r\n\r\n{html}"));
+    assert_text(&mail, &["---------- Attached message ----------", "", "Total | 5"], true);
     for (name, bytes) in [("a.png", b"\x89PNG".to_vec()), ("a.zip", zip(&[("a.txt", "a")]))] {
         let file = read(&world, name, bytes);
         assert!(file["path"].is_string() && file["text"].is_null() && file["text_note"].is_null(), "{file}");

@@ -11,8 +11,6 @@ use super::{Findings, Flaw, calendar, encoding, flowed, html, invisible, report}
 /// How far into an HTML part a `<meta>` may name the charset.
 const META_BYTES: usize = 1024;
 pub const ATTACHED_HEADING: &str = "---------- Attached message ----------";
-const TEXT_EXTENSIONS: [&str; 13] =
-    ["txt", "text", "log", "csv", "tsv", "json", "jsonl", "md", "markdown", "xml", "yaml", "yml", "toml"];
 
 /// The text of one part.
 pub struct Passage {
@@ -30,20 +28,10 @@ pub fn passages(message: &Part, findings: &mut Findings) -> Vec<Passage> {
 /// The HTML parts that make up the body, joined.
 pub fn html_source(message: &Part) -> Option<String> {
     match message.kind() {
-        Kind::Html if is_inline(message) => Some(text(message, &message.bytes()).into_owned()),
+        Kind::Html if is_inline(message) => Some(decode_html(message, &message.bytes()).into_owned()),
         _ if message.media_type() == "multipart/alternative" => message.children.iter().rev().find_map(html_source),
         _ => shown_children(message).iter().filter_map(html_source).reduce(|all, next| all + "\n" + &next),
     }
-}
-
-/// The text of an attached file; `None` unless it is text of some kind.
-pub fn file_text(part: &Part, findings: &mut Findings) -> Option<String> {
-    let media_type = part.media_type();
-    let is_text = part.kind() != Kind::Other
-        || media_type.starts_with("text/")
-        || media_type.rsplit(['/', '+', '-']).next().is_some_and(|format| TEXT_EXTENSIONS.contains(&format))
-        || part.extension().is_some_and(|extension| TEXT_EXTENSIONS.contains(&extension.as_str()));
-    is_text.then(|| leaf_text(part, findings))
 }
 
 struct Reader<'a> {
@@ -96,7 +84,7 @@ impl Reader<'_> {
     }
 
     fn leaf(&mut self, part: &Part, is_own: bool) {
-        let text = leaf_text(part, self.findings);
+        let text = leaf_text(part, part.kind(), self.findings);
         self.push(text, is_own);
     }
 
@@ -128,7 +116,8 @@ fn shown_children<'p, 'a>(part: &'p Part<'a>) -> &'p [Part<'a>] {
     }
 }
 
-fn leaf_text(part: &Part, findings: &mut Findings) -> String {
+/// The text of a part that holds no other parts, read as `kind`.
+pub fn leaf_text(part: &Part, kind: Kind, findings: &mut Findings) -> String {
     let decoded = part.decoded();
     let is_gibberish = decoded.is_none();
     if is_gibberish {
@@ -137,25 +126,38 @@ fn leaf_text(part: &Part, findings: &mut Findings) -> String {
     let had_words = findings.has_words;
     let bytes = decoded.unwrap_or_else(|| part.bytes());
     let says = |name, value: &str| part.content_type.get(name).is_some_and(|stated| stated.eq_ignore_ascii_case(value));
-    let text = match part.kind() {
-        Kind::Html => html::to_text(&text(part, &bytes), findings).into(),
-        Kind::Calendar => calendar::summary(&text(part, &calendar::unfold(&bytes))).into(),
+    let text = match kind {
+        Kind::Html => html::to_text(&decode_html(part, &bytes), findings).into(),
+        Kind::Calendar => calendar::summary(&encoding::text(&calendar::unfold(&bytes), part.charset())).into(),
         Kind::Report => report::summary(&bytes, findings).into(),
         Kind::Message => {
             let buffers = Buffers::new();
             let inner = part.attached(&bytes, &buffers, findings);
             inner.map(|inner| attached(&inner, findings)).unwrap_or_default().into()
         }
-        Kind::Plain if says("format", "flowed") => flowed::unwrap(&text(part, &bytes), says("delsp", "yes")).into(),
-        _ => text(part, &bytes),
+        Kind::Plain if says("format", "flowed") => {
+            flowed::unwrap(&encoding::text(&bytes, part.charset()), says("delsp", "yes")).into()
+        }
+        _ => encoding::text(&bytes, part.charset()),
     };
-    let text = invisible::strip(&text, findings);
-    findings.has_words |= part.kind() != Kind::Html && !text.trim().is_empty();
+    let text = visible(text, findings);
+    findings.has_words |= kind != Kind::Html && !text.is_empty();
     if is_gibberish {
         (findings.has_undecodable_text, findings.has_words) = (true, had_words);
     }
+    text
+}
+
+/// `text` without invisible characters, blank lines at its start, and white space at its end.
+pub fn visible(text: Cow<str>, findings: &mut Findings) -> String {
+    let mut text = match invisible::strip(&text, findings) {
+        Cow::Owned(stripped) => stripped,
+        Cow::Borrowed(_) => text.into_owned(),
+    };
+    text.truncate(text.trim_end().len());
     let blank = &text[..text.len() - text.trim_start().len()];
-    text[blank.rfind('\n').map_or(0, |end| end + 1)..].trim_end().to_owned()
+    text.drain(..blank.rfind('\n').map_or(0, |end| end + 1));
+    text
 }
 
 fn attached(message: &Part, findings: &mut Findings) -> String {
@@ -171,8 +173,8 @@ fn attached(message: &Part, findings: &mut Findings) -> String {
     text
 }
 
-fn text<'b>(part: &Part, bytes: &'b [u8]) -> Cow<'b, str> {
-    encoding::text(bytes, part.charset().or_else(|| meta_charset(bytes).filter(|_| part.kind() == Kind::Html)))
+fn decode_html<'b>(part: &Part, bytes: &'b [u8]) -> Cow<'b, str> {
+    encoding::text(bytes, part.charset().or_else(|| meta_charset(bytes)))
 }
 
 /// The charset that a `<meta>` tag near the start of `html` declares.

@@ -32,7 +32,7 @@ pub use bounce::Bounce;
 pub use head::Head;
 pub(super) use html::visible_html;
 use jiff::Timestamp;
-use mime::{Buffers, Part};
+use mime::{Buffers, Kind, Part};
 pub use phrases::{bare_subject, is_reply_subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -80,6 +80,29 @@ pub struct Attachment {
     pub size_bytes: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content_id: Option<String>,
+}
+
+/// What a person would see of a file's text.
+#[derive(Debug)]
+pub struct VisibleText {
+    pub text: String,
+    /// Text that a person would not have seen was removed.
+    pub hidden_text: bool,
+    /// A limit stopped the reading before the end.
+    pub is_cut: bool,
+}
+
+impl VisibleText {
+    /// Applies the rules for a plain-text body to `text`.
+    pub fn of(text: String) -> VisibleText {
+        let findings = &mut Findings::default();
+        VisibleText::new(body::visible(text.into(), findings), findings)
+    }
+
+    fn new(text: String, findings: &Findings) -> VisibleText {
+        let is_cut = findings.flaw.is_some_and(Flaw::leaves_content_out);
+        VisibleText { text, hidden_text: findings.hidden_text, is_cut }
+    }
 }
 
 /// Why a message is shown only in part.
@@ -198,10 +221,15 @@ pub fn contents(raw: &[u8]) -> Vec<(Attachment, Vec<u8>)> {
     files(&message).map(|(attachment, bytes)| (attachment, bytes.into_owned())).collect()
 }
 
-/// An attachment as readable text, if it is a text file.
-pub fn attached_text(raw: &[u8], index: usize) -> Option<String> {
+/// An attachment's text, read as HTML if `as_html`, and otherwise as its media type says. `None` if there is no such
+/// attachment.
+pub fn attached_text(raw: &[u8], index: usize, as_html: bool) -> Option<VisibleText> {
+    let buffers = Buffers::new();
+    let message = Part::message(raw, &buffers, &mut Findings::default());
+    let part = *message.attachments().get(index)?;
     let findings = &mut Findings::default();
-    body::file_text(Part::message(raw, &Buffers::new(), findings).attachments().get(index)?, findings)
+    let text = body::leaf_text(part, if as_html { Kind::Html } else { part.kind() }, findings);
+    Some(VisibleText::new(text, findings))
 }
 
 fn files<'a>(message: &Part<'a>) -> impl Iterator<Item = (Attachment, Cow<'a, [u8]>)> {

@@ -126,7 +126,8 @@ fn inline_parts_are_joined_and_files_are_listed() {
     assert_eq!(files, [(None, 3), (Some("ä b.csv"), 3), (Some("..\\up;\"x.txt"), 4), (None, 7)]);
     assert_eq!(parsed.attachments[0].content_id.as_deref(), Some("g@x"));
     assert_eq!(contents(message.as_bytes())[0].1, b"GIF");
-    assert_eq!([0, 1, 9].map(|index| attached_text(message.as_bytes(), index)), [None, Some("é,1".into()), None]);
+    let texts = [1, 9].map(|index| attached_text(message.as_bytes(), index, false).map(|file| file.text));
+    assert_eq!(texts, [Some("é,1".into()), None]);
 }
 
 #[test]
