@@ -72,22 +72,20 @@ impl Format {
 
 fn label(attachment: &Attachment) -> Label {
     let extension = attachment.filename.as_ref().and_then(|name| Some(name.rsplit_once('.')?.1.to_ascii_lowercase()));
-    let by_name = match extension.as_deref().unwrap_or_default() {
-        "log" | "jsonl" | "yaml" | "yml" | "toml" => Label::Plain,
-        extension => mime_guess::from_ext(extension).first_raw().map_or(Label::Unknown, label_of_type),
+    let guessed = extension.as_deref().and_then(|extension| mime_guess::from_ext(extension).first_raw());
+    let by_name = match extension.as_deref() {
+        Some("log" | "jsonl" | "yaml" | "yml" | "toml") => Label::Plain,
+        _ => guessed.map_or(Label::Unknown, label_of_type),
     };
+    let is_picture_or_sound =
+        guessed.is_some_and(|guessed| guessed.starts_with("image/") || guessed.starts_with("audio/"));
     match (by_name, label_of_type(&attachment.content_type)) {
         (Label::Plain, Label::Html) => Label::Html,
         (Label::Unknown, by_type) | (Label::Other, by_type @ (Label::Pdf | Label::Office | Label::Html)) => by_type,
         // Scripts and source files have types of their own, such as `application/x-sh`.
-        (Label::Other, Label::Plain) if !is_picture_or_sound(extension.as_deref()) => Label::Plain,
+        (Label::Other, Label::Plain) if !is_picture_or_sound => Label::Plain,
         (by_name, _) => by_name,
     }
-}
-
-fn is_picture_or_sound(extension: Option<&str>) -> bool {
-    let guess = extension.and_then(|extension| mime_guess::from_ext(extension).first_raw());
-    guess.is_some_and(|media_type| media_type.starts_with("image/") || media_type.starts_with("audio/"))
 }
 
 fn label_of_type(media_type: &str) -> Label {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
+use super::parsed::is_invisible;
+
 const OPEN: &str = "<<<MAIL";
 const CLOSE: &str = "MAIL>>>";
 /// The fewest hex digits that are taken for a marker's code.
@@ -134,11 +136,9 @@ fn is_blank_to_line_end(mut chars: impl Iterator<Item = char>) -> bool {
 
 /// Whether `c` can stand inside a marker without hiding it from a reader.
 fn is_filler(c: char) -> bool {
-    let is_invisible =
-        matches!(c, '\u{ad}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{2800}' | '\u{3164}')
-            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
-            || matches!(c, '\u{feff}' | '\u{ffa0}' | '\u{e0000}'..='\u{e007f}');
-    c != '\n' && (c.is_whitespace() || c.is_control() || is_invisible || is_combining_mark(c) || "\\*_-.".contains(c))
+    const BRAILLE_BLANK: char = '\u{2800}';
+    let is_blank = c.is_whitespace() || is_invisible(c) || c == BRAILLE_BLANK;
+    c != '\n' && (is_blank || is_combining_mark(c) || "\\*_-.".contains(c))
 }
 
 /// `c` without its accent, width or font.

@@ -177,8 +177,8 @@ impl Outgoing {
             Address::of(recipient)?;
         }
         ensure!(self.subject.chars().count() <= MAX_SUBJECT_CHARS, "`subject` is over {MAX_SUBJECT_CHARS} characters");
-        header_value("subject", &self.subject)?;
-        header_value("conversation_id", self.conversation_id.as_deref().unwrap_or_default())?;
+        check_header_value("subject", &self.subject)?;
+        check_header_value("conversation_id", self.conversation_id.as_deref().unwrap_or_default())?;
 
         let html = self.html.as_deref().unwrap_or_default();
         for (name, body) in [("text", self.text.as_str()), ("html", html)] {
@@ -190,8 +190,8 @@ impl Outgoing {
         let size = size + self.files.iter().map(File::size_bytes).sum::<usize>();
         ensure!(size <= Self::MAX_BYTES, "the message is {size} bytes with its attachments; the limit is 10 MiB");
         for file in &self.files {
-            header_value("filename", &file.filename)?;
-            header_value("content_type", &file.content_type)?;
+            check_header_value("filename", &file.filename)?;
+            check_header_value("content_type", &file.content_type)?;
             BASE64_STANDARD.decode(&file.data).with_context(|| format!("{:?} is not valid base64", file.filename))?;
         }
         Ok(())
@@ -212,7 +212,7 @@ fn undelimited(signature: &str) -> &str {
     signature.split_once('\n').filter(|(first, _)| first.trim() == "--").map_or(signature, |(_, rest)| rest.trim())
 }
 
-fn header_value(name: &str, value: &str) -> anyhow::Result<()> {
+fn check_header_value(name: &str, value: &str) -> anyhow::Result<()> {
     ensure!(!value.contains(|c: char| c.is_control() && c != '\t'), "`{name}` holds a line break or control character");
     Ok(())
 }

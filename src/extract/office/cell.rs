@@ -110,10 +110,15 @@ fn unescape(mut text: &str) -> String {
         let code = after.get(..5).and_then(|code| u32::from_str_radix(code.strip_suffix('_')?, 16).ok());
         plain.push_str(before);
         match code.and_then(char::from_u32) {
-            Some(c) => plain.push(c),
-            None => plain.push_str("_x"),
+            Some(c) => {
+                plain.push(c);
+                text = &after[5..];
+            }
+            None => {
+                plain.push_str("_x");
+                text = after;
+            }
         }
-        text = if code.and_then(char::from_u32).is_some() { &after[5..] } else { after };
     }
     plain + text
 }

@@ -1,6 +1,9 @@
 //! A Word document: its body, then the notes and comments that the body refers to, then its headers and footers.
 
-use std::{collections::HashSet, mem};
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+};
 
 use super::{
     lists::Lists,
@@ -21,8 +24,8 @@ pub fn read(package: &Package, main: &str, output: &mut Output) -> Result<(), St
     let mut reader = Reader {
         styles: Styles::new(package.collect(links.of_kind("styles"), &["style"])?.children),
         lists: Lists::new(package.collect(links.of_kind("numbering"), &["abstractNum", "num"])?),
-        links: package.links(main)?,
-        references: Vec::new(),
+        links: links.clone(),
+        note_numbers: HashMap::new(),
         margins: Vec::new(),
         text_boxes: Vec::new(),
         output,
@@ -64,8 +67,8 @@ struct Reader<'a> {
     lists: Lists,
     /// The links of the part that is being read.
     links: Links,
-    /// The kind and id of each note and comment that visible text refers to.
-    references: Vec<(String, String)>,
+    /// The number of each note and comment that visible text refers to, by its kind and then its id.
+    note_numbers: HashMap<String, HashMap<String, usize>>,
     margins: Vec<Margin>,
     /// The lines of the open paragraph's text boxes, which are written after it.
     text_boxes: Vec<String>,
@@ -82,17 +85,22 @@ impl Reader<'_> {
 
     fn write_note(&mut self, note: &Element) -> Result<(), Stop> {
         let id = note.get("id").unwrap_or_default();
-        let Some(number) = self.note_number(&note.name, id) else { return Ok(()) };
+        let Some(&number) = self.note_numbers.get(&note.name).and_then(|numbers| numbers.get(id)) else {
+            return Ok(());
+        };
         let author = note.get("author").map(|author| format!(" by {author}")).unwrap_or_default();
         let text = self.blocks(&note.children).join("\n");
         self.output.gap();
         self.output.line(&format!("[{} {number}{author}] {}", note.name, text.trim()))
     }
 
-    /// A note's place among the notes of its kind, if visible text refers to it.
-    fn note_number(&self, kind: &str, id: &str) -> Option<usize> {
-        let mut same_kind = self.references.iter().filter(|reference| reference.0 == kind);
-        same_kind.position(|reference| reference.1 == id).map(|position| position + 1)
+    /// Gives the note that `reference` names the next number of its kind, unless it has one, and returns its mark.
+    fn number_note(&mut self, reference: &Element) -> String {
+        let kind = reference.name.trim_end_matches("Reference");
+        let numbers = self.note_numbers.entry(kind.into()).or_default();
+        let next = numbers.len() + 1;
+        let number = numbers.entry(reference.get("id").unwrap_or_default().into()).or_insert(next);
+        format!("[{kind} {number}]")
     }
 
     fn blocks(&mut self, elements: &[Element]) -> Vec<String> {
@@ -185,10 +193,7 @@ impl Reader<'_> {
                     self.leave_out(element);
                 }
                 "footnoteReference" | "endnoteReference" | "commentReference" => {
-                    let (kind, id) =
-                        (element.name.trim_end_matches("Reference"), element.get("id").unwrap_or_default());
-                    self.references.push((kind.into(), id.into()));
-                    text.extend(self.note_number(kind, id).map(|number| format!("[{kind} {number}]")));
+                    text.push_str(&self.number_note(element))
                 }
                 "AlternateContent" => self.inline(element.children.get(..1).unwrap_or_default(), style, text),
                 "del" | "moveFrom" => self.leave_out(element),

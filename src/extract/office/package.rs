@@ -21,8 +21,10 @@ pub struct Package<'a> {
 }
 
 /// The links from one part, by id.
+#[derive(Clone)]
 pub struct Links(BTreeMap<String, Link>);
 
+#[derive(Clone)]
 struct Link {
     /// The last word of its type, such as `styles`.
     kind: String,

@@ -8,6 +8,7 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use super::has_link_scheme;
+use crate::mail::fold::is_unspaced;
 
 /// There are as many noncharacters from `FIRST_MASK` on as there are marks here.
 const PUNCTUATION: &str = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~";
@@ -143,11 +144,6 @@ fn is_emphasis(before: &str, source: &str, after: &str, width: usize) -> bool {
         || after.starts_with("](")
         || is_bold && (inner.ends_with(':') || !after.starts_with(is_in_word));
     is_words && opens && closes
-}
-
-/// Whether `c` belongs to a script in which emphasis has no spaces around it.
-fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
 }
 
 /// Backticks also serve as apostrophes, as opening quotation marks and in a shell's assignments.

@@ -68,7 +68,7 @@ fn is_printable_ascii(block: &[u8; 8]) -> bool {
 }
 
 /// Controls, unusual line breaks and Unicode's default ignorable code points.
-fn is_invisible(c: char) -> bool {
+pub fn is_invisible(c: char) -> bool {
     matches!(c,
         '\0'..='\x08' | '\x0b'..='\x1f' | '\x7f'..='\u{9f}' | '\u{ad}' | '\u{34f}' | '\u{61c}'
         | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'

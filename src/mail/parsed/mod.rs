@@ -31,6 +31,7 @@ pub use automation::Automation;
 pub use bounce::Bounce;
 pub use head::Head;
 pub(super) use html::visible_html;
+pub(super) use invisible::is_invisible;
 use jiff::Timestamp;
 use mime::{Buffers, Kind, Part};
 pub use phrases::{bare_subject, is_reply_subject};
