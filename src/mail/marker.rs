@@ -78,7 +78,8 @@ pub(super) struct LookAlike {
 
 /// Every look-alike in `text`, in order. Real markers are among them.
 pub(super) fn look_alikes(text: &str) -> impl Iterator<Item = LookAlike> {
-    let words = text.char_indices().filter(|&(_, c)| LETTERS[0].contains(plain(c)));
+    let is_m = |c: char| if c.is_ascii() { matches!(c, 'M' | 'm') } else { LETTERS[0].contains(plain(c)) };
+    let words = text.char_indices().filter(move |&(_, c)| is_m(c));
     words.filter_map(|(start, _)| Some(start..start + word_length(&text[start..])?)).flat_map(|word| {
         let (before, after) = (&text[..word.start], &text[word.end..]);
         // Ordinary mail has "mail" at the end of a line and ">>>" at the start of the next.

@@ -31,6 +31,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// [`printable`], with every kind of line break and tab as a space.
 pub fn one_line(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     if !text.contains(is_break) {
         return printable(text);
     }

@@ -1,5 +1,7 @@
 //! A message's headers alone, for a provider that has only the MIME source to describe a message by.
 
+use std::borrow::Cow;
+
 use super::{Findings, header::Headers};
 use crate::{mail::Summary, time::Time};
 
@@ -44,7 +46,7 @@ impl<'a> Head<'a> {
 
     /// The first header of that name, unfolded.
     pub fn get(&self, name: &str) -> Option<String> {
-        self.headers.get(name)
+        self.headers.get(name).map(Cow::into_owned)
     }
 
     pub fn date(&self) -> Option<Time> {
@@ -60,7 +62,7 @@ impl<'a> Head<'a> {
     }
 
     /// Every header's name and unfolded value, from the top down.
-    pub fn in_order(&self) -> impl Iterator<Item = (&[u8], String)> {
+    pub fn in_order(&self) -> impl Iterator<Item = (&[u8], Cow<'a, str>)> {
         self.headers.in_order()
     }
 

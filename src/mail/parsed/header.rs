@@ -1,5 +1,7 @@
 //! A block of headers, and the values in it.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use mail_parser::parsers::MessageStream;
 
@@ -47,16 +49,20 @@ impl<'a> Headers<'a> {
         self.fields.is_empty()
     }
 
-    pub fn all(&self, name: &str) -> impl Iterator<Item = String> {
-        self.fields.iter().filter(|(field, _)| field.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| {
-            let charset = self.charset.as_deref().filter(|_| str::from_utf8(value).is_err());
-            encoding::text(value.trim_ascii(), charset).lines().collect()
-        })
+    pub fn all(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+        let named = self.fields.iter().filter(|(field, _)| field.eq_ignore_ascii_case(name.as_bytes()));
+        named.map(|(_, value)| self.unfolded(value))
     }
 
     /// Every header's name and unfolded value, from the top down.
-    pub fn in_order(&self) -> impl Iterator<Item = (&[u8], String)> {
-        self.fields.iter().map(|(name, value)| (*name, encoding::text(value.trim_ascii(), None).lines().collect()))
+    pub fn in_order(&self) -> impl Iterator<Item = (&[u8], Cow<'a, str>)> {
+        self.fields.iter().map(|(name, value)| (*name, self.unfolded(value)))
+    }
+
+    fn unfolded(&self, value: &'a [u8]) -> Cow<'a, str> {
+        let charset = self.charset.as_deref().filter(|_| str::from_utf8(value).is_err());
+        let text = encoding::text(value.trim_ascii(), charset);
+        if text.contains('\n') { text.lines().collect::<String>().into() } else { text }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -64,7 +70,7 @@ impl<'a> Headers<'a> {
     }
 
     /// The first header of that name, unfolded.
-    pub fn get(&self, name: &str) -> Option<String> {
+    pub fn get(&self, name: &str) -> Option<Cow<'a, str>> {
         self.all(name).next()
     }
 
@@ -101,7 +107,10 @@ impl<'a> Headers<'a> {
         } else {
             vec![&value]
         };
-        let compact = |id: &str| id.replace(|c: char| c.is_whitespace() || c.is_control(), "");
+        let compact = |id: &str| match id.bytes().all(|byte| byte.is_ascii_graphic()) {
+            true => id.to_owned(),
+            false => id.replace(|c: char| c.is_whitespace() || c.is_control(), ""),
+        };
         ids.into_iter().map(compact).filter(|id| !id.is_empty()).collect()
     }
 

@@ -18,7 +18,13 @@ const FLAG_TAGS: [&str; 3] = [
 pub fn strip<'a>(text: &'a str, findings: &mut Findings) -> Cow<'a, str> {
     let (mut kept, mut rest) = (String::new(), text);
     while let Some((at, c)) = next_invisible(rest) {
+        kept.reserve(rest.len());
         kept.push_str(&rest[..at]);
+        if rest.as_bytes()[at..].starts_with(b"\r\n") {
+            kept.push('\n');
+            rest = &rest[at + 2..];
+            continue;
+        }
         let previous = kept.chars().next_back().unwrap_or(' ');
         if let Some(tags) = FLAG_TAGS.iter().find(|tags| previous == '🏴' && rest[at..].starts_with(*tags)) {
             kept.push_str(tags);
@@ -28,7 +34,6 @@ pub fn strip<'a>(text: &'a str, findings: &mut Findings) -> Cow<'a, str> {
         rest = &rest[at + c.len_utf8()..];
         let next = rest.chars().next().unwrap_or(' ');
         match c {
-            '\r' if next == '\n' => {}
             '\x0b'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => kept.push('\n'),
             _ if changes_neighbours(previous, c, next) => kept.push(c),
             // Editors leave these behind in ordinary writing.

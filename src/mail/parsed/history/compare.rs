@@ -12,14 +12,17 @@ const EDGE_CHARS: usize = 12;
 /// What quoting does not change about a text: its letters, digits and symbols, without spacing or punctuation.
 pub fn essence<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     let mut essence = String::new();
-    for word in lines.flat_map(str::split_whitespace) {
-        let insertion = word
-            .match_indices(['<', '(', '['])
-            .find(|&(at, _)| INSERTIONS.iter().any(|start| word[at..].starts_with(start)));
-        let word = &word[..insertion.map_or(word.len(), |(at, _)| at)];
-        // A tick, an emoji or the `~~` of struck-out text can be the whole answer.
-        let counts = |c: &char| c.is_alphanumeric() || *c == '~' || (*c >= '\u{2190}' && *c != '\u{fffd}');
-        essence.extend(word.chars().filter(counts));
+    for line in lines {
+        let mut chars = line.char_indices();
+        while let Some((at, c)) = chars.next() {
+            // A tick, an emoji or the `~~` of struck-out text can be the whole answer.
+            let is_symbol = c == '~' || (c >= '\u{2190}' && c != '\u{fffd}' && !c.is_whitespace());
+            if is_symbol || c.is_alphanumeric() {
+                essence.push(c);
+            } else if matches!(c, '<' | '(' | '[') && INSERTIONS.iter().any(|start| line[at..].starts_with(start)) {
+                let _end_of_insertion = chars.find(|(_, c)| c.is_whitespace());
+            }
+        }
     }
     essence
 }

@@ -1,5 +1,6 @@
 //! Finds where, in one person's message, the quote of the previous message starts and ends.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::lines::Line;
@@ -44,7 +45,7 @@ impl Entry<'_> {
     /// The previous message, if this one ends by quoting it.
     pub fn quoted_entry(&self) -> Option<Quote> {
         let end = self.lines.len();
-        let last_attribution = (0..end).rfind(|&at| self.attributes_a_quote(at));
+        let last_attribution = LazyCell::new(|| (0..end).rfind(|&at| self.attributes_a_quote(at)));
         let mut last_quote = None;
         let mut at = 0;
         while at < end {

@@ -87,7 +87,8 @@ impl Index<NodeId> for Dom {
 
 impl Dom {
     pub fn parse(html: &str, max_work: usize) -> Self {
-        let sink = Sink::default();
+        let tags = memchr::memchr_iter(b'<', html.as_bytes()).count();
+        let sink = Sink { nodes: Vec::with_capacity(tags.min(MAX_NODES)).into(), ..Sink::default() };
         sink.create(Content::Nothing);
         let builder =
             TreeBuilder::new(sink, TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() });

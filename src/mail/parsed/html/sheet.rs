@@ -15,6 +15,7 @@ use super::css;
 use super::dom::{Content, Dom, Element, NodeId};
 use super::media::{self, Applies};
 use super::selector::{Candidate, Pseudo, SelectorParser, Types};
+use super::tokens::lower_case;
 
 const MAX_RULES: usize = 20_000;
 /// How deep blocks may nest in a sheet, and parentheses in a selector.
@@ -213,7 +214,7 @@ impl Sheet {
             MatchingContext::new(MatchingMode::Normal, None, caches, QuirksMode::Quirks, flags, invalidation);
         let keys = ["", element.name()].into_iter().chain(element.classes()).chain(element.attribute("id"));
         let mut matched = Vec::new();
-        for &index in keys.filter_map(|key| self.by_key.get(&key.to_ascii_lowercase())).flatten() {
+        for &index in keys.filter_map(|key| self.by_key.get(&*lower_case(key))).flatten() {
             let rule = &self.rules[index];
             let candidate =
                 Candidate { dom, id, element, budget: &self.budget, step_cost: 1 + rule.selector_bytes / 64 };

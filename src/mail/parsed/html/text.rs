@@ -162,7 +162,7 @@ impl Writer {
     }
 
     fn words(&mut self, mut text: &str, style: &Style) {
-        while let Some((end, space)) = text.char_indices().find(|(_, c)| c.is_whitespace()) {
+        while let Some((end, space)) = next_gap(text) {
             self.word(&text[..end], style);
             text = &text[end + space.len_utf8()..];
             match space {
@@ -175,6 +175,7 @@ impl Writer {
         self.word(text, style);
     }
 
+    /// Writes the gap that is due, and then a word, or several with single spaces between them.
     fn word(&mut self, word: &str, style: &Style) {
         if word.is_empty() {
             return;
@@ -230,8 +231,15 @@ impl Writer {
     }
 }
 
+/// The first white space in `text`, other than a single space between two words, which is written as it is.
+fn next_gap(text: &str) -> Option<(usize, char)> {
+    let joins_words = |at: usize| at > 0 && text.as_bytes().get(at + 1).is_some_and(u8::is_ascii_graphic);
+    text.char_indices().find(|&(at, c)| if c == ' ' { !joins_words(at) } else { c.is_whitespace() })
+}
+
 /// Whether a superscript would be misread without a `^`. `®` and the end of `1st` would not.
-fn needs_caret(word: &str) -> bool {
+fn needs_caret(words: &str) -> bool {
+    let word = words.split(' ').next().unwrap_or_default();
     word.starts_with(|c: char| c.is_alphanumeric() || "+-−(".contains(c)) && !matches!(word, "st" | "nd" | "rd" | "th")
 }
 

@@ -66,9 +66,12 @@ fn walk(dom: &Dom, mut cascade: Cascade, findings: &mut Findings, mut visit: imp
                 };
                 if style.is_drawn(element) {
                     visit(Event::Open(element, is_block));
-                }
-                if let Some(alt) = description(element).filter(|_| style.is_drawn(element)) {
-                    visit(Event::Text { text: &format!("[{}]", invisible::line(alt, findings)), style: &Style::PAGE });
+                    if let Some(alt) = description(element) {
+                        visit(Event::Text {
+                            text: &format!("[{}]", invisible::line(alt, findings)),
+                            style: &Style::PAGE,
+                        });
+                    }
                 }
                 open.push((id, element, style, is_block));
                 next = dom[id].first_child;
@@ -85,7 +88,10 @@ fn is_metadata(element: &Element) -> bool {
 
 /// The `alt` text of a remote image. An embedded image has none, because the reader sees the image itself.
 fn description(element: &Element) -> Option<&str> {
-    let alt = element.attribute("alt").filter(|alt| element.name() == "img" && alt.contains(char::is_alphanumeric))?;
+    if element.name() != "img" {
+        return None;
+    }
+    let alt = element.attribute("alt").filter(|alt| alt.contains(char::is_alphanumeric))?;
     let source = element.attribute("src").unwrap_or_default();
     (!source.starts_with("cid:") && !source.starts_with("data:")).then(|| head(alt, MAX_ALT_CHARS))
 }
