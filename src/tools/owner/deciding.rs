@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,16 @@ struct Choice {
     version: Option<String>,
 }
 
+impl Choice {
+    fn is_bulk(&self) -> bool {
+        self.all || self.from.is_some()
+    }
+
+    fn is_one_id(&self) -> bool {
+        self.ids.len() == 1 && !self.is_bulk()
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Approve {
@@ -75,7 +85,7 @@ pub struct Decided {
 }
 
 async fn approve(call: Call, Approve { choice, text, always }: Approve) -> Result<Decided> {
-    if text.is_some() && choice.ids.len() != 1 {
+    if text.is_some() && !choice.is_one_id() {
         bail!(ToolError::invalid("an edit is for exactly one id"));
     }
     decide(call, choice, Decision::Approve { text, always }).await
@@ -87,10 +97,10 @@ async fn reject(call: Call, input: Reject) -> Result<Decided> {
 
 /// One wrong id changes nothing. In a bulk decision, an item that cannot be decided is skipped with a note.
 async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decided> {
-    if choice.ids.is_empty() && !choice.all && choice.from.is_none() {
+    if choice.ids.is_empty() && !choice.is_bulk() {
         bail!(ToolError::invalid("give `ids`, `from` or `all`"));
     }
-    if choice.version.is_some() && choice.ids.len() != 1 {
+    if choice.version.is_some() && !choice.is_one_id() {
         bail!(ToolError::invalid("`version` is for exactly one id"));
     }
     let scope = call.scope(choice.email.clone())?;
@@ -115,7 +125,7 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
     let approves = decision.approves();
     let write = call.store.write(move |tx| {
         // List the bulk items first, so that an item created by a decision on an id is not decided unseen.
-        let bulk = if choice.all || choice.from.is_some() { tx.pending(Page::ALL)? } else { Vec::new() };
+        let bulk = if choice.is_bulk() { tx.pending(Page::ALL)? } else { Vec::new() };
         let mut outcome = Decided::default();
         for (target, id) in local {
             outcome.notes.extend(decision::apply(tx, &target, &decision, choice.version.as_deref())?);
@@ -127,17 +137,31 @@ async fn decide(call: Call, choice: Choice, decision: Decision) -> Result<Decide
     });
     let mut outcome = write.await?;
     for (session, id) in remote {
-        if let Some(queue) = session.provider.review_queue() {
-            queue.decide(&id, approves).await?;
-            if !approves {
-                let id = id.clone();
-                call.store.write(move |tx| note_rejection_at_provider(tx, &id)).await?;
-            }
-            call.directory.resync();
-            outcome.decided.push(id);
+        if let Err(error) = decide_at_provider(&call, &session, &id, approves).await {
+            bail!(naming_decided(error.into(), &id, &outcome.decided));
         }
+        outcome.decided.push(id);
     }
     Ok(outcome)
+}
+
+async fn decide_at_provider(call: &Call, session: &Session, id: &str, approves: bool) -> Result<()> {
+    let queue = session.provider.review_queue().context("the provider has no review queue")?;
+    queue.decide(id, approves).await?;
+    if !approves {
+        let id = id.to_owned();
+        call.store.write(move |tx| note_rejection_at_provider(tx, &id)).await?;
+    }
+    call.directory.resync();
+    Ok(())
+}
+
+/// Adds to the error about `id` that the call has decided other items, since those decisions stand.
+fn naming_decided(error: ToolError, id: &str, decided: &[String]) -> ToolError {
+    match decided.len() {
+        0 => error,
+        count => ToolError { message: format!("stopped at {id}, after {count} decided: {error}"), ..error },
+    }
 }
 
 /// Closes our own record of a send, which would otherwise show as failed once the provider lists it as rejected.
@@ -189,15 +213,14 @@ fn decide_in_bulk(
     decision: &Decision,
     outcome: &mut Decided,
 ) -> Result<()> {
-    let (mailboxes, named, mut skipped) = (scope.ids(tx)?, outcome.decided.clone(), 0);
+    let (mailboxes, named, mut skipped) = (scope.ids(tx)?, outcome.decided.clone(), Vec::new());
     let mut listed = HashSet::new();
     for item in items {
         let of_mail =
             |target, message: &Message| (target, message.mailbox, message.summary.id.clone(), message.summary.sender());
         let (target, mailbox, id, sender) = match &item {
-            PendingItem::Send(send) => {
-                (Target::Send(send.number), send.mailbox, send.id.clone(), Some(tx.mailbox(send.mailbox)?.address))
-            }
+            // `from` picks incoming mail only, even if it covers the mailbox's own address.
+            PendingItem::Send(send) => (Target::Send(send.number), send.mailbox, send.id.clone(), None),
             PendingItem::Delivery(delivery, message) => {
                 of_mail(Target::Mail { key: message.key, route: Some(delivery.route.clone()) }, message)
             }
@@ -209,7 +232,7 @@ fn decide_in_bulk(
             continue;
         }
         if decision.approves() && must_be_named(tx, &item)? {
-            skipped += 1;
+            skipped.push(item);
             continue;
         }
         match tx.isolated(|| decision::apply(tx, &target, decision, None))? {
@@ -222,10 +245,11 @@ fn decide_in_bulk(
             Err(error) => outcome.notes.push(format!("{id} was skipped: {error:#}")),
         }
     }
-    if skipped > 0 {
-        outcome
-            .notes
-            .push(format!("{skipped} left in `restante pending`, where each must be looked at and approved by its id"));
+    // A later decision may have settled an item that was skipped.
+    let left: usize = skipped.iter().map(|item| is_still_pending(tx, item).map(usize::from)).sum::<Result<_>>()?;
+    if left > 0 {
+        let note = format!("{left} left in `restante pending`, where each must be looked at and approved by its id");
+        outcome.notes.push(note);
     }
     Ok(())
 }
@@ -233,9 +257,11 @@ fn decide_in_bulk(
 fn is_still_pending(db: &Db, item: &PendingItem) -> Result<bool> {
     Ok(match item {
         PendingItem::Send(send) => db.send(send.number)?.state.waits_for_a_person(),
-        PendingItem::Delivery(_, message) | PendingItem::Thread(message, _) | PendingItem::Unfetchable(message, _) => {
-            !db.pending_about(message)?.is_empty()
+        PendingItem::Delivery(delivery, message) => {
+            db.delivery(message.key, &delivery.route)?.is_some_and(|now| now.state.waits_for_a_person())
         }
+        PendingItem::Thread(message, _) => db.pending_thread_hold(message.key)?.is_some(),
+        PendingItem::Unfetchable(message, _) => db.fetch_problem(message.key)?.is_some(),
     })
 }
 

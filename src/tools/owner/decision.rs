@@ -12,7 +12,7 @@ use crate::{
         reply::Verdict,
         send::{Rejection, State},
     },
-    store::{Key, Message, OutboxEntry, PendingItem, Tx},
+    store::{Delivery, Key, Message, OutboxEntry, PendingItem, Tx},
     tools::{ToolError, mail::filing::withdraw},
 };
 
@@ -159,34 +159,27 @@ fn decide_mail(
                 ))
             )
         }
-        Decision::Approve { always, .. } => {
-            if deliveries.iter().all(|delivery| delivery.state.is_held_for(Hold::RouteGone)) {
-                let error = ToolError::new("no_route", format!("{id} stays held, as its route is gone"));
-                bail!(error.remedy(format!("`restante replay {id}` gives it to the present routes.")));
-            }
-            if deliveries
-                .iter()
-                .all(|it| matches!(it.state, delivery::State::Unanswered { why: NoAnswer::Automated, .. }))
-            {
-                let error =
-                    ToolError::invalid(format!("{id} counts as automated, so the agent's answer would not be mailed"));
-                bail!(
-                    error.remedy(format!(
-                        "Set `answer_automated` and replay it, or answer it with `restante reply {id}`."
-                    ))
-                );
-            }
-            if message.is_private {
-                bail!(
-                    ToolError::invalid(format!("{id} carries the code of a notice, so no agent may see it"))
-                        .remedy(format!("Answer it with `restante reply {id}`."))
-                );
-            }
-            let routes: Vec<_> = deliveries.iter().filter(|_| *always).map(|delivery| delivery.route.clone()).collect();
-            tx.advance_where_possible(deliveries, Event::Approved)?;
-            routes.iter().map(|route| allow_always(tx, message, route)).collect()
-        }
+        Decision::Approve { always, .. } => approve_deliveries(tx, message, deliveries, *always),
     }
+}
+
+fn approve_deliveries(tx: &Tx, message: &Message, deliveries: Vec<Delivery>, always: bool) -> Result<Vec<String>> {
+    let id = &message.summary.id;
+    if deliveries.iter().all(|it| it.state.is_held_for(Hold::RouteGone)) {
+        let error = ToolError::new("no_route", format!("{id} stays held, as its route is gone"));
+        bail!(error.remedy(format!("`restante replay {id}` gives it to the present routes.")));
+    }
+    if deliveries.iter().all(|it| matches!(it.state, delivery::State::Unanswered { why: NoAnswer::Automated, .. })) {
+        let error = ToolError::invalid(format!("{id} counts as automated, so the agent's answer would not be mailed"));
+        bail!(error.remedy(format!("Set `answer_automated` and replay it, or answer it with `restante reply {id}`.")));
+    }
+    if message.is_private {
+        let error = ToolError::invalid(format!("{id} carries the code of a notice, so no agent may see it"));
+        bail!(error.remedy(format!("Answer it with `restante reply {id}`.")));
+    }
+    let routes: Vec<_> = deliveries.iter().filter(|_| always).map(|delivery| delivery.route.clone()).collect();
+    tx.advance_where_possible(deliveries, Event::Approved)?;
+    routes.iter().map(|route| allow_always(tx, message, route)).collect()
 }
 
 /// Approving gives a held thread back to the agent. Rejecting leaves it held, and no longer lists it.
