@@ -125,3 +125,14 @@ fn codex_outside_a_git_repository_is_a_warning() {
         assert_eq!(world.run(&["doctor"]).out.contains("git init"), is_refused);
     }
 }
+
+#[test]
+fn one_condition_on_two_routes_is_reported_twice() {
+    let mut world = World::new();
+    world.configure(&["a", "b"].map(|name| world.route(name, "/hook", "")).concat());
+    world.start();
+    world.ok(&["pause"]);
+    world.receive(mail(OWNER, "Hi", "x"));
+    until("both routes to report it", || world.conditions().len() == 2);
+    assert_eq!(doctor(&world), (9, "route_paused a, route_paused b".into()));
+}

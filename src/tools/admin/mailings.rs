@@ -11,13 +11,19 @@ use crate::{
     mail::{Address, Outgoing, Template},
     provider::admin::{self, Mailing},
     store::{OutboxEntry, Tx},
-    tools::{Call, Effect, Tool, ToolError, Toolset, mail::sending::Sent, mail::submit::outcome},
+    tools::{
+        Call, Effect, Tool, ToolError, Toolset,
+        mail::{
+            sending::Sent,
+            submit::{Repeats, outcome},
+        },
+    },
 };
 
 const MAX_BATCH: usize = 100;
 const TEMPLATE_TEST: &str = "send_template_test";
 
-pub(in crate::tools) fn tool(mailing: &Mailing) -> Tool {
+pub(super) fn tool(mailing: &Mailing) -> Tool {
     let tool = match mailing {
         Mailing::Batch => Tool::new(
             "send_batch",
@@ -142,6 +148,6 @@ async fn template_test(call: Call, TemplateTest { template_id, to, from, data }:
 impl Call {
     fn queue_from(&self, tx: &Tx, from: Option<Address>, mail: Outgoing, key: Option<String>) -> Result<OutboxEntry> {
         let scope = self.scope(from)?;
-        self.queue(tx, &scope, &scope.one(tx)?, None, mail, crate::tools::mail::submit::Repeats::keyed(key))
+        self.queue(tx, &scope, &scope.one(tx)?, None, mail, Repeats::keyed(key))
     }
 }

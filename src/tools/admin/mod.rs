@@ -202,6 +202,6 @@ impl Call {
 }
 
 fn unsupported(tool: &str) -> ToolError {
-    ToolError::new("unsupported", format!("no provider in question has {tool}"))
+    ToolError::new("unsupported", format!("the provider does not offer {tool}"))
         .remedy("List the tools to see those that exist.")
 }

@@ -16,9 +16,9 @@ use crate::{
         delivery::Event,
         reasons::{Ending, Hold},
     },
-    store::{Delivery, Key, Message, Order, Origin, Selection, Tx},
+    store::{Db, Delivery, Message, Order, Origin, Selection, Tx},
     time::Time,
-    tools::{Call, Effect, Nothing, Tool, ToolError},
+    tools::{Call, Effect, Nothing, Tool, ToolError, mail::threads},
 };
 
 const REPLAY_BATCH: u32 = 500;
@@ -88,78 +88,89 @@ fn chosen_routes(config: &Config, name: Option<&str>) -> Result<Vec<String>> {
 async fn replay(call: Call, input: Replay) -> Result<Replayed> {
     let (scope, config) = (call.scope(None)?, call.config());
     let routes = chosen_routes(&config, input.route.as_deref())?;
-    match (input.message_id, input.since, input.parked) {
-        (None, None, true) => {
-            let write = call.store.write(move |tx| {
-                let mut parked = tx.parked_deliveries()?;
-                parked.retain(|delivery| routes.contains(&delivery.route));
-                let replayed = u32::try_from(parked.len())?;
-                tx.advance_where_possible(parked, Event::Replayed).map(|()| Replayed { replayed })
-            });
-            write.await
-        }
+    let replayed = match (input.message_id, input.since, input.parked) {
+        (None, None, true) => call.store.write(move |tx| replay_parked(tx, &routes)).await?,
         (Some(id), None, false) => {
-            let write = call.store.write(move |tx| {
-                let message = scope.message(tx, &id)?;
-                let is_fetched = message.has_body && message.origin != Origin::Imported;
-                if !message.is_inbound() || !is_fetched || message.is_private {
-                    bail!(ToolError::invalid(
-                        "only fetched inbound mail that carries no notice's code can be replayed"
-                    ));
-                }
-                if !replay_one(tx, &config, &routes, &message, true)? {
-                    let why = match tx.is_answered(message.key)? {
-                        true => "it has a reply already, and no message gets a second automatic one",
-                        false => "no route matches it",
-                    };
-                    let error = ToolError::new("no_route", format!("{id} was not replayed: {why}"));
-                    bail!(error.remedy(format!("See `restante why {id}`.")));
-                }
-                Ok(Replayed { replayed: 1 })
-            });
-            write.await
+            call.store.write(move |tx| replay_named(tx, &config, &routes, &scope.message(tx, &id)?)).await?;
+            1
         }
-        (None, Some(since), false) => {
-            let (mut replayed, mut after) = (0, None);
-            loop {
-                let (scope, config, routes) = (scope.clone(), config.clone(), routes.clone());
-                let batch = call.store.write(move |tx| {
-                    let clauses = [Term::Inbound, Term::After(since.timestamp())].map(Clause::Term).into();
-                    let found =
-                        tx.find(&Selection::new(scope.ids(tx)?, clauses, Order::Oldest(after), REPLAY_BATCH))?;
-                    let new = found.iter().filter(|message| message.origin == Origin::New && message.has_body);
-                    let count = new.map(|message| replay_one(tx, &config, &routes, message, false).map(u32::from));
-                    Ok((count.sum::<Result<u32>>()?, found.last().map(|message| message.key)))
-                });
-                let (count, last) = batch.await?;
-                (replayed, after) = (replayed + count, last);
-                if after.is_none() {
-                    return Ok(Replayed { replayed });
+        (None, Some(since), false) => replay_since(&call, since, routes).await?,
+        _ => bail!(ToolError::invalid("give one of `message_id`, `since` and `parked`")),
+    };
+    Ok(Replayed { replayed })
+}
+
+fn replay_parked(tx: &Tx, routes: &[String]) -> Result<u32> {
+    let mut parked = tx.parked_deliveries()?;
+    parked.retain(|delivery| routes.contains(&delivery.route));
+    let count = u32::try_from(parked.len())?;
+    tx.advance_where_possible(parked, Event::Replayed)?;
+    Ok(count)
+}
+
+fn replay_named(tx: &Tx, config: &Config, routes: &[String], message: &Message) -> Result<()> {
+    let id = &message.summary.id;
+    let obstacles = [
+        (!message.is_inbound(), "it is the mailbox's own mail"),
+        (message.origin == Origin::Imported, "imported mail is never forwarded"),
+        (!message.has_body, "its body has not been fetched yet"),
+        (message.is_private, "it carries the code of a notice, so no agent may see it"),
+    ];
+    if let Some((_, why)) = obstacles.iter().find(|(applies, _)| *applies) {
+        bail!(ToolError::invalid(format!("{id} cannot be replayed: {why}")));
+    }
+    if give_to_routes(tx, config, routes, message)? {
+        return Ok(());
+    }
+    let why = if tx.is_answered(message.key)? {
+        "it has a reply already, and no message gets a second automatic one"
+    } else if tx.deliveries(message.key)?.iter().any(|delivery| delivery.state.is_running()) {
+        "the agent is working on it now"
+    } else {
+        "no route matches it"
+    };
+    bail!(
+        ToolError::new("no_route", format!("{id} was not replayed: {why}")).remedy(format!("See `restante why {id}`."))
+    )
+}
+
+async fn replay_since(call: &Call, since: Time, routes: Vec<String>) -> Result<u32> {
+    let (mut replayed, mut after) = (0, None);
+    loop {
+        let (scope, config, routes) = (call.scope(None)?, call.config(), routes.clone());
+        let batch = call.store.write(move |tx| {
+            let clauses = [Term::Inbound, Term::After(since.timestamp())].map(Clause::Term).into();
+            let found = tx.find(&Selection::new(scope.ids(tx)?, clauses, Order::Oldest(after), REPLAY_BATCH))?;
+            let mut count = 0;
+            for message in found.iter().filter(|message| message.origin == Origin::New && message.has_body) {
+                if !was_closed_by_owner(tx, message)? {
+                    count += u32::from(give_to_routes(tx, &config, &routes, message)?);
                 }
             }
+            Ok((count, found.last().map(|message| message.key)))
+        });
+        let (count, last) = batch.await?;
+        (replayed, after) = (replayed + count, last);
+        if after.is_none() {
+            return Ok(replayed);
         }
-        _ => bail!(ToolError::invalid("give one of `message_id`, `since` and `parked`")),
     }
 }
 
-/// Returns whether any route will get the message. One that a person rejected is replayed only if it is named.
-fn replay_one(tx: &Tx, config: &Config, chosen: &[String], message: &Message, is_named: bool) -> Result<bool> {
-    let before = tx.deliveries(message.key)?;
-    if !is_named
-        && before.iter().any(|delivery| {
-            matches!(
-                delivery.state.ending(),
-                Some(Ending::Rejected | Ending::Dismissed | Ending::Cancelled | Ending::Stop | Ending::AnsweredByOwner)
-            )
-        })
-    {
-        return Ok(false);
-    }
+fn was_closed_by_owner(db: &Db, message: &Message) -> Result<bool> {
+    use Ending::*;
+    let is_owners_doing = |ending| matches!(ending, Rejected | Dismissed | Cancelled | Stop | AnsweredByOwner);
+    Ok(db.deliveries(message.key)?.iter().filter_map(|delivery| delivery.state.ending()).any(is_owners_doing))
+}
+
+/// Queues the message for each of the `chosen` routes that matches it. Returns whether any of them will get it.
+fn give_to_routes(tx: &Tx, config: &Config, chosen: &[String], message: &Message) -> Result<bool> {
     let is_chosen = |name: &str| chosen.iter().any(|chosen| chosen == name);
     let mut is_replayed = false;
     for route in config.routes.iter().filter(|it| is_chosen(it.name.as_str()) && !it.on_request && message.matches(it))
     {
         match tx.delivery(message.key, route.name.as_str())? {
+            Some(delivery) if delivery.state.is_running() => continue,
             Some(delivery) if delivery.may_answer() && tx.is_answered(message.key)? => continue,
             Some(delivery) => tx.advance_where_possible([delivery], Event::Replayed)?,
             None => tx.add_delivery(message, route, &config.routes)?,
@@ -182,8 +193,8 @@ struct Cancel {
 async fn cancel(call: Call, Cancel { message_id: id }: Cancel) -> Result<Done> {
     let scope = call.scope(None)?;
     let write = call.store.write(move |tx| {
-        let (thread, named) = match Key::of_thread_id(&id) {
-            Some(thread) => (tx.thread_of(thread)?, None),
+        let (thread, named) = match threads::named(tx, &scope, &id)? {
+            Some(thread) => (thread, None),
             None => scope.message(tx, &id).map(|message| (message.thread, Some(message.key)))?,
         };
         let is_waiting_mail = |it: &Delivery| Some(it.message) == named && it.may_answer() && !it.state.is_running();
@@ -226,10 +237,11 @@ async fn set_paused(call: Call, target: Target, paused: bool) -> Result<Done> {
         if target.route.is_some() {
             bail!(ToolError::invalid("give `route` or `thread`, not both"));
         }
-        let latest = crate::tools::mail::threads::named(tx, &scope, &id)?
-            .map(|thread| tx.thread(thread, None, 1))
-            .transpose()?;
-        let message = latest.and_then(|mut one| one.pop()).map_or_else(|| scope.message(tx, &id), Ok)?;
+        let latest = match threads::named(tx, &scope, &id)? {
+            Some(thread) => tx.thread(thread, None, 1)?.pop(),
+            None => None,
+        };
+        let message = latest.map_or_else(|| scope.message(tx, &id), Ok)?;
         tx.record(message.key, None, &format!("its thread was {verb} by the owner"))?;
         if paused {
             tx.hold_thread(message.key, Hold::Paused)?
@@ -265,8 +277,17 @@ async fn forget(call: Call, Forget { address }: Forget) -> Result<Done> {
     write.await
 }
 
-async fn reload(call: Call, _: Nothing) -> Result<Done> {
+#[derive(Serialize, Deserialize)]
+pub struct Reloaded {
+    done: String,
+    /// The daemon is that of `restante dev`, which ignores the config's accounts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sandbox: bool,
+}
+
+async fn reload(call: Call, _: Nothing) -> Result<Reloaded> {
     call.overrides.send_modify(|_| {});
     call.directory.recheck();
-    Ok(Done { done: "the config and the keys are being read again".into() })
+    let is_sandbox = call.overrides.borrow().is_sandbox;
+    Ok(Reloaded { done: "the config and the keys are being read again".into(), is_sandbox })
 }

@@ -57,6 +57,17 @@ impl Check {
     pub fn fail(name: impl Display, detail: impl Display, remedy: &str) -> Check {
         Check { status: Verdict::Fail, ..Check::warn(name, detail, remedy) }
     }
+
+    fn of(Condition { code, subject, message, remedy, .. }: &Condition) -> Check {
+        let check = if code.is_mild() { Check::warn } else { Check::fail };
+        check(format!("{code} {subject}"), message, remedy)
+    }
+
+    /// Whether this check reports the same problem as the daemon's `condition`.
+    fn has_found(&self, condition: &Condition) -> bool {
+        self.remedy.as_ref() == Some(&condition.remedy)
+            && (!condition.code.is_about_route() || self.name == format!("route {}", condition.subject))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,13 +89,9 @@ async fn diagnose(call: Call, _: Nothing) -> Result<Diagnosis> {
         }
     }
     checks.extend(call.store.read(check_owners_mail).await.unwrap_or_default());
-    // The daemon's own conditions, except those that a check above has already found.
-    for Condition { code, subject, message, remedy, .. } in conditions {
-        if checks.iter().all(|check| check.remedy.as_ref() != Some(&remedy)) {
-            let check = if code.is_mild() { Check::warn } else { Check::fail };
-            checks.push(check(format!("{code} {subject}"), message, &remedy));
-        }
-    }
+    let unfound = conditions.iter().filter(|condition| !checks.iter().any(|check| check.has_found(condition)));
+    let unfound: Vec<_> = unfound.map(Check::of).collect();
+    checks.extend(unfound);
     Ok(Diagnosis { checks })
 }
 

@@ -59,6 +59,7 @@ function verdict({ healthy, conditions, routes, outbox }) {
   if (routes.some(({ parked }) => parked > 0)) return ["warn", "Some mail did not reach the agent"];
   if (routes.some(({ unanswered }) => unanswered > 0)) return ["warn", "Some mail has no answer"];
   if (outbox.failed || outbox.parked || outbox.unknown) return ["warn", "Some mail did not go out"];
+  if (conditions.some(({ code }) => code === "over_max_size")) return ["warn", "Mail flows, but takes too much space"];
   return conditions.length > 0 ? ["warn", "Mail flows, but slowly"] : ["good", "Mail flows"];
 }
 
