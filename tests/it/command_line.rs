@@ -147,3 +147,13 @@ fn a_long_reason_is_wrapped_and_a_paused_thread_is_in_the_status() {
     world.ok(&["resume", "--thread", &id]);
     assert_eq!(world.status()["paused_threads"], json!([]));
 }
+
+#[test]
+fn times_are_in_the_zone_that_tz_names_in_any_form() {
+    let mut world = World::running();
+    for zone in ["Asia/Tokyo", ":Asia/Tokyo", "JST-9"] {
+        world.home.env.insert("TZ".into(), zone.into());
+        assert_eq!(world.json(&["report", "--since", "2020-01-01 09:00"])["since"], "2020-01-01T00:00:00Z");
+        assert!(world.ok(&["report", "--since", "2020-01-01T00:00:00Z"]).contains("2020-01-01 09:00"));
+    }
+}

@@ -146,3 +146,52 @@ fn expiry_releases_nothing_during_a_pause() {
     until("the draft to expire", || each(&world.pending(), "detail") == ["it expired during a pause"]);
     world.sent(0);
 }
+
+#[test]
+fn a_bulk_choice_gives_no_draft_an_edit_and_a_sender_picks_no_draft() {
+    let world = World::reviewing("");
+    let [first, _] = ["One", "Two"].map(|subject| world.decide(mail(CUSTOMER, subject, "x")).0);
+    assert_eq!(world.run(&["approve", &first, "--edit", "Mine.", "--all"]).code, 2);
+    for bulk in
+        [json!({"ids": [first], "text": "Mine.", "all": true}), json!({"ids": [first], "text": "Mine.", "from": "*"})]
+    {
+        assert_eq!(world.owner().refused("approve", bulk)["code"], "invalid_request");
+    }
+    for pattern in ["@sandbox.test", "*", CUSTOMER] {
+        assert_eq!(world.json(&["approve", "--from", pattern])["decided"], json!([]));
+    }
+    assert_eq!(each(&world.pending(), "kind"), ["answer"; 2]);
+}
+
+#[test]
+fn what_a_call_has_settled_is_not_counted_as_left() {
+    let world = World::answering("");
+    world.agent.always(Reaction::say("A person will check.\nRESTANTE_HANDOFF"));
+    world.decide(mail(OWNER, "Hi", "x"));
+    let pending = world.until_pending(&["answer", "held_mail"]);
+    let outcome = world.json(&["approve", each(&pending, "id")[0], "--all"]);
+    assert_eq!(outcome, json!({"decided": [pending[0]["id"]]}));
+}
+
+#[test]
+fn an_edit_that_cannot_be_approved_is_kept() {
+    let mut world = World::reviewing("");
+    let (id, _) = world.decide(mail(CUSTOMER, "Hi", "x"));
+    world.program("editor", &format!("echo Mine. > \"$1\"; '{}' reject {id}", env!("CARGO_BIN_EXE_restante")));
+    world.home.env.insert("EDITOR".into(), "editor".into());
+    let ran = world.run(&["approve", "--edit", &id]);
+    let kept = ran.err.lines().find_map(|line| line.strip_prefix("Your text is kept in "));
+    assert_eq!((ran.code, std::fs::read_to_string(kept.unwrap()).unwrap().as_str()), (5, "Mine.\n"));
+}
+
+#[test]
+fn a_running_turn_is_not_replayed_and_a_prefix_of_its_thread_cancels_it() {
+    let world = World::answering("");
+    world.agent.always(Reaction::Hold("Late.".into()));
+    let id = world.sandbox.deliver(mail(OWNER, "Hi", "x"));
+    world.agent.request(0);
+    assert!(world.run(&["replay", &id]).err.contains("the agent is working on it now"));
+    let shown = world.json(&["show", &id]);
+    let thread = shown["thread_id"].as_str().unwrap();
+    world.ok(&["cancel", &thread[..thread.len() - 1]]);
+}

@@ -1,6 +1,6 @@
 //! `listen`: e2a's flags, output and exit codes, alone and beside a daemon.
 
-use std::fs::File;
+use std::{fs::File, process::Stdio};
 
 use restante::{sandbox::Incoming, time::Time};
 use serde_json::{Value, json};
@@ -161,4 +161,16 @@ fn listeners_for_two_inboxes_share_a_daemon_and_either_may_leave() {
         assert!(host.is_none_or(|host| host.stop() == Some(0)));
     }
     assert_eq!((world.read("first").lines().count(), world.read("second").lines().count()), (0, 2));
+}
+
+#[test]
+fn a_listener_whose_reader_has_gone_stops_and_leaves_the_mail_unread() {
+    let world = world();
+    let id = world.sandbox.deliver(mail(OWNER, "Hi", "x"));
+    for flags in [&["listen", "--json"][..], &["listen", "--once", "--text"]] {
+        let (_, unread_pipe) = std::io::pipe().unwrap();
+        let mut listener = Process(world.command(flags).stdout(unread_pipe).stderr(Stdio::null()).spawn().unwrap());
+        assert_eq!(listener.exit_code(), Some(1));
+    }
+    assert_eq!(world.json(&["listen", "--once"])["id"], id);
 }

@@ -30,6 +30,7 @@ fn a_correction_withdraws_the_draft_and_one_new_draft_answers_both() {
             world.ok(&["resume"]);
         }
         assert_eq!(world.outcome(&second), "drafted");
+        assert!(world.ok(&["pending"]).contains("\tMail: To London? Mail: I meant Dublin.\tDraft: "));
         world.ok(&["approve", "--all"]);
         assert_eq!(world.sent(1)[0].text, "The price for London, no, Dublin.");
         assert_eq!([&first, &second].map(|id| world.outcome(id)), ["answered"; 2]);

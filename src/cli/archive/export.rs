@@ -17,7 +17,7 @@ use crate::{
     cli::shared::{
         client::Client,
         exit::{Exit, usage},
-        print::{self, Output, YELLOW},
+        print::{self, Output},
     },
     files,
     mail::Address,
@@ -54,7 +54,7 @@ fn create_new(path: &Path) -> io::Result<File> {
 
 impl Target {
     fn create(path: &Path, format: Option<Format>) -> Result<Target> {
-        anyhow::ensure!(path != "-", "give a file's name; standard output is not taken");
+        anyhow::ensure!(path != "-", "give a file's name, since export does not write to standard output");
         if format.map_or(path.extension().is_some_and(|extension| extension == "mbox"), |format| format == Format::Mbox)
         {
             return Ok(Target::Mbox(BufWriter::new(create_new(path)?)));
@@ -89,24 +89,23 @@ pub async fn export(Export { path, format, mailbox }: Export, client: &Client, o
     };
     let mut current = page(None).await?;
     let mut target = Target::create(&path, format)
-        .map_err(|error| usage(format_args!("cannot export to {}: {error}", path.display())))?;
+        .map_err(|error| usage(format_args!("cannot export to {}: {error:#}", path.display())))?;
     let (mut exported, mut unfetched, cannot_write) = (0, 0, || format!("cannot write {}", path.display()));
-    while current.next_cursor.is_some() {
+    loop {
         (exported, unfetched) = (exported + current.messages.len(), unfetched + current.unfetched);
         for message in current.messages {
             target.write(message).with_context(cannot_write)?;
         }
-        current = page(current.next_cursor).await?;
+        let Some(cursor) = current.next_cursor else { break };
+        current = page(Some(cursor)).await?;
     }
     if let Target::Mbox(file) = &mut target {
         file.flush().with_context(cannot_write)?;
     }
-    output.show(json!({"exported": exported, "unfetched": unfetched, "path": path}), |_: Value| {
+    output.show(json!({"exported": exported, "unfetched": unfetched, "path": path.to_string_lossy()}), |_: Value| {
         print::out(format_args!("{exported} exported to {}", path.display()));
         if unfetched > 0 {
-            print::note(format_args!(
-                "{YELLOW}note:{YELLOW:#} {unfetched} more have no body here yet, and are left out"
-            ));
+            print::warn(&format!("{unfetched} more have no body here yet, and are left out"));
         }
     })
 }

@@ -40,8 +40,8 @@ pub fn is_mbox(start: &[u8]) -> bool {
     (first_line.starts_with(b"From ") || is_lone_from(first_line)) && field_name(first_line).is_none()
 }
 
-/// Calls `each` with every message, the time in its envelope, and the number of bytes that were read for it. A message over the size limit
-/// is cut off somewhere past that limit.
+/// Calls `each` with every message, the time in its envelope, and the number of bytes that were read for it. A message
+/// over the size limit is cut off somewhere past that limit.
 pub fn read(file: impl BufRead, mut each: impl FnMut(Vec<u8>, Option<Time>, u64) -> io::Result<()>) -> io::Result<()> {
     let mut lines = Lines { file, peeked: VecDeque::new() };
     let (mut line, mut message, mut bytes_read) = (Vec::new(), Vec::new(), 0);

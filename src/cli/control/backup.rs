@@ -18,7 +18,7 @@ use crate::{
 pub fn backup(file: &Path, places: &Places, output: Output) -> Result<Exit> {
     let path = std::path::absolute(file)?;
     let bytes = store::back_up(&places.database(), &path).map_err(usage)?;
-    output.show(json!({"path": path, "bytes": bytes}), |_: Value| {
+    output.show(json!({"path": path.to_string_lossy(), "bytes": bytes}), |_: Value| {
         print::out(format_args!("{} written to {}", bytesize::ByteSize(bytes), path.display()));
     })
 }

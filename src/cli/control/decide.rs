@@ -1,6 +1,6 @@
 //! `restante pending`, `approve` and `reject`: what waits for the owner, and the owner's decisions on it.
 
-use std::io::IsTerminal;
+use std::{io::IsTerminal, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use crate::{
     cli::shared::{
         client::Client,
         exit::{Exit, usage},
-        print::{self, BOLD, DIM, Output, PLAIN, YELLOW},
+        print::{self, BOLD, DIM, Output, PLAIN, Row, YELLOW},
     },
     mail::{Address, plain},
     tools::owner::{
@@ -28,44 +28,33 @@ pub struct List {
 }
 
 pub async fn pending(List { limit }: List, client: &Client, output: Output) -> Result<Exit> {
-    output.show(
-        client.call("list_pending", json!({"limit": limit})).await?,
-        |Pending { mut pending, warnings, .. }| {
-            for warning in &warnings {
-                print::note(format_args!("{YELLOW}note:{YELLOW:#} {}", print::line(warning)));
-            }
-            if pending.is_empty() {
-                return print::note("Nothing waits for you.");
-            }
-            print::short_ids(pending.iter_mut().map(|item| &mut item.id));
-            let preview = |name, text: Option<String>| {
-                text.map(|it| format!("{name}: {}", plain::head(it.trim(), PREVIEW_CHARS))).unwrap_or_default()
-            };
-            let rows = pending.into_iter().map(|item| {
-                let party = if item.text.is_some() {
-                    format!("to {}", item.to.join(", "))
-                } else {
-                    item.from.unwrap_or_default()
-                };
-                [
-                    (DIM, item.id),
-                    (YELLOW, item.kind.to_string()),
-                    (PLAIN, party),
-                    (BOLD, item.subject),
-                    (PLAIN, item.detail),
-                    (DIM, preview("Mail", item.question)),
-                    (DIM, preview("Draft", item.text)),
-                    (PLAIN, item.attachments.map(|names| format!("Files: {}", names.join(", "))).unwrap_or_default()),
-                    (PLAIN, item.extras.encloses.map(|mail| format!("Encloses: {mail}")).unwrap_or_default()),
-                ]
-            });
-            let (reason, files, enclosure) = (4, 7, 8);
-            print::list_wrapping(rows, 4, &[reason, files, enclosure]);
-            if std::io::stdout().is_terminal() {
-                print::note(format_args!("\n{DIM}Next: restante show ID, why ID, approve ID, or reject ID.{DIM:#}"));
-            }
-        },
-    )
+    output.show(client.call("list_pending", json!({"limit": limit})).await?, print_pending)
+}
+
+fn print_pending(Pending { mut pending, warnings, .. }: Pending) {
+    for warning in &warnings {
+        print::warn(warning);
+    }
+    if pending.is_empty() {
+        return print::note("Nothing waits for you.");
+    }
+    print::short_ids(pending.iter_mut().map(|item| &mut item.id));
+    print::list(pending.into_iter().map(pending_row));
+    if std::io::stdout().is_terminal() {
+        print::note(format_args!("\n{DIM}Next: restante show ID, why ID, approve ID, or reject ID.{DIM:#}"));
+    }
+}
+
+fn pending_row(item: Item) -> Row<4> {
+    let preview = |name, text: String| format!("{name}: {}", plain::head(text.trim(), PREVIEW_CHARS));
+    let party = if item.text.is_some() { format!("to {}", item.to.join(", ")) } else { item.from.unwrap_or_default() };
+    let questions = item.earlier_questions.into_iter().chain(item.question);
+    Row::new([(DIM, item.id), (YELLOW, item.kind.to_string()), (PLAIN, party), (BOLD, item.subject)])
+        .whole(PLAIN, [item.detail])
+        .cut(DIM, questions.map(|text| preview("Mail", text)))
+        .cut(DIM, item.text.map(|text| preview("Draft", text)))
+        .whole(PLAIN, item.attachments.map(|names| format!("Files: {}", names.join(", "))))
+        .whole(PLAIN, item.extras.encloses.map(|mail| format!("Encloses: {mail}")))
 }
 
 // Which pending items a decision applies to. A doc comment here would replace the help of `approve` and `reject`.
@@ -115,7 +104,7 @@ pub struct Approve {
     #[command(flatten)]
     selection: Selection,
     /// Change the held text first: to TEXT, or in $EDITOR
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["all", "from"])]
     edit: Option<Option<String>>,
     /// Allow the sender from now on
     #[arg(long)]
@@ -131,17 +120,30 @@ pub async fn approve(
     if let (true, Some(text)) = (selection.ids.is_empty(), &mut edit) {
         selection.ids.extend(text.take());
     }
-    let (text, version) = match (edit, &mut selection.ids[..]) {
-        (Some(None), [id]) => {
-            let held = held_send(client, id).await?;
-            // The edit applies only to the send that the editor showed.
-            *id = held.id;
-            (Some(edit_in_editor(&held.text.unwrap_or_default())?), Some(held.version))
-        }
-        (Some(None), _) => return Err(usage("--edit is for exactly one id")),
-        (edit, _) => (edit.flatten(), None),
-    };
-    selection.decide(client, "approve", json!({"text": text, "always": always, "version": version}), output).await
+    match edit {
+        Some(None) => approve_from_editor(selection, client, output).await,
+        edit => selection.decide(client, "approve", json!({"text": edit.flatten(), "always": always}), output).await,
+    }
+}
+
+/// Opens a held send in the user's editor, and approves the result. If that fails, the edited file is kept.
+async fn approve_from_editor(mut selection: Selection, client: &Client, output: Output) -> Result<Exit> {
+    let [id] = &mut selection.ids[..] else { return Err(usage("--edit is for exactly one id")) };
+    let held = held_send(client, id).await?;
+    // With its id and version, the edit applies only to the send that the editor showed.
+    *id = held.id;
+    let file = tempfile::Builder::new().prefix("restante-").suffix(".md").tempfile()?;
+    std::fs::write(file.path(), held.text.unwrap_or_default())?;
+    run_editor(file.path())?;
+    let text = crate::files::read_text(file.path())?.trim_end().to_owned();
+    let result = selection.decide(client, "approve", json!({"text": text, "version": held.version}), output).await;
+    if result.is_err()
+        && !text.is_empty()
+        && let Ok((_, path)) = file.keep()
+    {
+        print::note(format_args!("Your text is kept in {}", path.display()));
+    }
+    result
 }
 
 /// The pending send that has this id, or that answers the message with this id.
@@ -154,9 +156,7 @@ async fn held_send(client: &Client, id: &str) -> Result<Item> {
         .ok_or_else(|| usage(format_args!("{id} has no held text to edit")))
 }
 
-fn edit_in_editor(text: &str) -> Result<String> {
-    let file = tempfile::Builder::new().prefix("restante-").suffix(".md").tempfile()?;
-    std::fs::write(file.path(), text)?;
+fn run_editor(file: &Path) -> Result<()> {
     let editor =
         ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
     if editor.is_none() && !std::io::stdin().is_terminal() {
@@ -164,9 +164,9 @@ fn edit_in_editor(text: &str) -> Result<String> {
     }
     // Run the editor through the shell, because the variable may include arguments.
     let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-    let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status();
+    let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file).status();
     ensure!(status.context("cannot run the editor")?.success(), "the editor failed, so nothing was approved");
-    Ok(crate::files::read_text(file.path())?.trim_end().to_owned())
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -174,16 +174,13 @@ pub struct Reject {
     #[command(flatten)]
     selection: Selection,
     /// Undo the approvals of this sender, so that their mail is held again
-    #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["ids", "all", "from"])]
+    #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["ids", "all", "from", "mailbox"])]
     forget: Option<Address>,
 }
 
 pub async fn reject(Reject { selection, forget }: Reject, client: &Client, output: Output) -> Result<Exit> {
     match forget {
-        Some(address) => {
-            let result = client.call("forget_sender", json!({"address": address})).await?;
-            output.show_done(result)
-        }
+        Some(address) => output.show_done(client.call("forget_sender", json!({"address": address})).await?),
         None => selection.decide(client, "reject", json!({}), output).await,
     }
 }

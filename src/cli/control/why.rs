@@ -16,7 +16,7 @@ use crate::{
 
 pub async fn why(id: &str, client: &Client, output: Output) -> Result<Exit> {
     output.show(client.call("explain_message", json!({"message_id": id})).await?, |story: Story| {
-        let sender = story.message.header_from.as_deref().unwrap_or("(no single sender)");
+        let sender = print::sender(story.message.header_from.as_deref());
         print::out(format_args!(
             "{BOLD}{}{BOLD:#}\nfrom {}",
             print::wrapped(&story.message.subject, 0, 0),

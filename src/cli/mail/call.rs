@@ -7,7 +7,7 @@ use crate::{
     cli::shared::{
         client::Client,
         exit::{Exit, usage},
-        print::{self, BOLD, Output, PLAIN},
+        print::{self, BOLD, Output, PLAIN, Row},
     },
     config::Places,
     tools::Narrowing,
@@ -30,9 +30,9 @@ pub async fn call(CallTool { tool, arguments, account }: CallTool, places: &Plac
     let Some(tool) = tool else {
         let tools = client.tools().await?;
         let row = |tool: &rmcp::model::Tool| {
-            [(BOLD, tool.name.to_string()), (PLAIN, tool.description.as_deref().unwrap_or_default().into())]
+            Row::new([(BOLD, tool.name.to_string()), (PLAIN, tool.description.as_deref().unwrap_or_default().into())])
         };
-        return output.show(json!({"tools": tools}), |_: Value| print::list(tools.iter().map(row), 2));
+        return output.show(json!({"tools": tools}), |_: Value| print::list(tools.iter().map(row)));
     };
     let text = if arguments == "-" { std::io::read_to_string(std::io::stdin())? } else { arguments };
     let arguments: serde_json::Map<_, _> = serde_json::from_str(&text)

@@ -9,7 +9,7 @@ use crate::{
     cli::shared::{
         client::Client,
         exit::Exit,
-        print::{self, BOLD, DIM, GREEN, Output, PLAIN, YELLOW},
+        print::{self, BOLD, DIM, GREEN, Output, PLAIN, Row, YELLOW},
         when::{past, seconds},
     },
     mail::{Address, Direction, trust::Trust},
@@ -121,27 +121,26 @@ fn print_list(Messages { mut messages, unsent, .. }: Messages, with_snippets: bo
     let row = |message: Listed| {
         let is_unread = message.read_status == "unread";
         let party = match message.direction {
-            Direction::Inbound => message.header_from.unwrap_or_else(|| "(no single sender)".into()),
+            Direction::Inbound => print::sender(message.header_from.as_deref()).to_owned(),
             Direction::Outbound => format!("to {}", message.to.join(", ")),
         };
-        [
+        let mut row = Row::new([
             (DIM, message.id),
             (PLAIN, print::when_in_list(message.created_at)),
             (BOLD, if is_unread { "new" } else { "" }.into()),
             (trust_style(message.trust), message.trust.to_string()),
             (PLAIN, party),
             (if is_unread { BOLD } else { PLAIN }, message.subject),
-            (DIM, message.snippet.unwrap_or_default()),
-            (DIM, format!("in {}", message.email)),
-        ]
+        ]);
+        if with_snippets {
+            row = row.cut(DIM, message.snippet);
+        }
+        if has_shared_id {
+            row = row.cut(DIM, [format!("in {}", message.email)]);
+        }
+        row
     };
-    let rows = messages.into_iter().map(row);
-    match (with_snippets, has_shared_id) {
-        (true, true) => print::list(rows, 6),
-        (true, false) => print::list(rows.map(|[a, b, c, d, e, f, snippet, _]| [a, b, c, d, e, f, snippet]), 6),
-        (false, true) => print::list(rows.map(|[a, b, c, d, e, f, _, mailbox]| [a, b, c, d, e, f, mailbox]), 6),
-        (false, false) => print::list(rows.map(|[columns @ .., _, _]| columns), 6),
-    }
+    print::list(messages.into_iter().map(row));
 }
 
 fn trust_style(trust: Trust) -> anstyle::Style {
@@ -187,7 +186,7 @@ fn print_message(shown: Shown) {
         }
     };
     let (listed, style) = (&shown.listed, trust_style(shown.listed.trust));
-    let (address, name) = (listed.header_from.as_deref().unwrap_or("(no single sender)"), shown.from_name.as_ref());
+    let (address, name) = (print::sender(listed.header_from.as_deref()), shown.from_name.as_ref());
     field("Id", &listed.id);
     field("From", &name.map_or_else(|| address.to_owned(), |name| format!("{address} ({name})")));
     print::out(format_args!(
@@ -305,6 +304,7 @@ fn print_waited(Waited { status, message, newer, guessed, note, .. }: Waited) {
     match (status, note) {
         (WaitStatus::Timeout, Some(note)) => print::note(print::line(&note)),
         (WaitStatus::Repeated, _) => print::note("This is not new mail: an earlier wait returned it."),
+        (WaitStatus::SendFailed, _) => print::note("This is your own mail. It failed, so no answer will come."),
         _ => {}
     }
     if guessed.is_some() {

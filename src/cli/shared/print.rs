@@ -1,19 +1,24 @@
 //! Printing: aligned and coloured on a terminal, plain in a pipe. Text from mail passes through `line` or `text`,
 //! so it cannot carry control sequences.
 
-use std::{borrow::Cow, fmt::Display, io::IsTerminal, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    io::{IsTerminal, Write},
+};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::exit::Exit;
-pub use super::table::{list, list_wrapping, short_ids, table, wrapped};
+pub use super::table::{Row, list, short_ids, table, wrapped};
+use super::{exit::Exit, when::LOCAL_ZONE};
 pub use crate::mail::plain::{one_line as line, printable as text};
-use crate::time::Time;
-use crate::tools::owner::control::Done;
+use crate::{
+    time::{DAY, Time},
+    tools::owner::control::Done,
+};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -35,7 +40,7 @@ impl Output {
             return Ok(Exit::Success);
         }
         if let Some(reason) = result["stale_reason"].as_str() {
-            note(format_args!("{YELLOW}note:{YELLOW:#} {reason}"));
+            warn(reason);
         }
         for_a_person(typed(result)?);
         Ok(Exit::Success)
@@ -56,25 +61,38 @@ pub fn out(text: impl Display) {
     anstream::println!("{text}");
 }
 
+/// Like `out`, but fails if the reader has gone away.
+pub fn out_or_fail(text: impl Display) -> Result<()> {
+    writeln!(anstream::stdout(), "{text}").context("cannot write to standard output")
+}
+
 /// Prints a remark to standard error, so that it does not mix with the command's output.
 pub fn note(text: impl Display) {
     anstream::eprintln!("{text}");
 }
 
-/// Prints JSON with C1 and bidirectional controls escaped. JSON itself allows them, but terminals act on them.
+/// Prints a remark that the output is incomplete or out of date.
+pub fn warn(text: &str) {
+    note(format_args!("{YELLOW}note:{YELLOW:#} {}", line(text)));
+}
+
 pub fn json(value: &Value) {
+    out(json_text(value));
+}
+
+/// JSON with C1 and bidirectional controls escaped. JSON itself allows them, but terminals act on them.
+pub fn json_text(value: &Value) -> String {
     let json = if std::io::stdout().is_terminal() { format!("{value:#}") } else { value.to_string() };
     let is_control = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let escape =
         |c: char| if is_control(c) { Cow::from(format!("\\u{:04x}", u32::from(c))) } else { c.to_string().into() };
-    out(if json.contains(is_control) { json.chars().map(escape).collect() } else { json });
+    if json.contains(is_control) { json.chars().map(escape).collect() } else { json }
 }
 
-/// `TimeZone::system` lists every zone on the machine first, which takes a fifth of a search's time.
-static LOCAL_ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
-    let file = std::fs::read("/etc/localtime").ok().filter(|_| std::env::var_os("TZ").is_none());
-    file.and_then(|file| TimeZone::tzif("Local", &file).ok()).unwrap_or_else(TimeZone::system)
-});
+/// The address in a message's From header, which may have none or several.
+pub fn sender(header_from: Option<&str>) -> &str {
+    header_from.unwrap_or("(no single sender)")
+}
 
 pub fn when(time: Time) -> String {
     LOCAL_ZONE.to_datetime(time.timestamp()).strftime("%Y-%m-%d %H:%M").to_string()
@@ -83,7 +101,7 @@ pub fn when(time: Time) -> String {
 /// Like `when`, but on a terminal it gives either the year or the time of day.
 pub fn when_in_list(time: Time) -> String {
     let whole = when(time);
-    match (std::io::stdout().is_terminal(), time.age() < 300 * crate::time::DAY) {
+    match (std::io::stdout().is_terminal(), time.age() < 300 * DAY) {
         (false, _) => whole,
         (true, true) => whole[5..].to_owned(),
         (true, false) => whole[..10].to_owned(),

@@ -16,20 +16,63 @@ const NARROWEST_WRAPPED: usize = 24;
 /// The characters of a short id after its kind, as in `msg_1a2b3c4d`.
 const SHORT_ID_CHARS: usize = 8;
 
-type Row<const N: usize> = [(Style, String); N];
+type Cells<const N: usize> = [(Style, String); N];
+
+/// One entry of a list: `N` columns, and details. On a terminal the details stand below the columns. In a pipe each is
+/// one more cell, even if it is empty.
+pub struct Row<const N: usize> {
+    columns: Cells<N>,
+    details: Vec<Detail>,
+}
+
+struct Detail {
+    style: Style,
+    lines: Vec<String>,
+    is_wrapped: bool,
+}
+
+impl<const N: usize> Row<N> {
+    pub fn new(columns: Cells<N>) -> Self {
+        Row { columns: columns.map(|(style, cell)| (style, one_line(&cell).into_owned())), details: Vec::new() }
+    }
+
+    /// Adds a detail whose lines are cut to the terminal's width.
+    pub fn cut(self, style: Style, lines: impl IntoIterator<Item = String>) -> Self {
+        self.with_detail(style, lines, false)
+    }
+
+    /// Adds a detail that is always shown whole.
+    pub fn whole(self, style: Style, lines: impl IntoIterator<Item = String>) -> Self {
+        self.with_detail(style, lines, true)
+    }
+
+    fn with_detail(mut self, style: Style, lines: impl IntoIterator<Item = String>, is_wrapped: bool) -> Self {
+        let lines = lines.into_iter().map(|line| one_line(&line).into_owned()).filter(|line| !line.is_empty());
+        self.details.push(Detail { style, lines: lines.collect(), is_wrapped });
+        self
+    }
+
+    fn with_tabs(self) -> String {
+        let details = self.details.into_iter().map(|detail| detail.lines.join(" "));
+        self.columns.into_iter().map(|(_, cell)| cell).chain(details).collect::<Vec<_>>().join("\t") + "\n"
+    }
+}
 
 /// Prints rows whose last cell must be shown whole. On a terminal, that cell is wrapped within its column.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = Row<N>>) {
-    let Some(mut rows) = for_terminal(rows) else { return };
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = Cells<N>>) {
+    let mut rows: Vec<_> = rows.into_iter().map(Row::new).collect();
+    if !std::io::stdout().is_terminal() {
+        return print_with_tabs(rows);
+    }
     let mut widths = widths(&rows).map(|width| width.min(WIDEST_COLUMN));
     let indent = widths[..N - 1].iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum();
     widths[N - 1] = usize::MAX;
     if terminal_width().saturating_sub(indent) >= NARROWEST_WRAPPED {
         for row in &mut rows {
-            row[N - 1].1 = wrapped(&row[N - 1].1, indent, indent);
+            row.columns[N - 1].1 = wrapped(&row.columns[N - 1].1, indent, indent);
         }
     }
-    anstream::print!("{}", rows.iter().map(|row| aligned(row, &widths)).collect::<String>());
+    anstream::print!("{}", rows.iter().map(|row| aligned(&row.columns, &widths)).collect::<String>());
 }
 
 fn terminal_width() -> usize {
@@ -53,16 +96,13 @@ pub fn wrapped(text: &str, start: usize, indent: usize) -> String {
     lines
 }
 
-/// Prints rows that are cut to the terminal's width. There, each cell after the first `columns` gets a line of its own.
-pub fn list<const N: usize>(rows: impl IntoIterator<Item = Row<N>>, columns: usize) {
-    list_wrapping(rows, columns, &[]);
-}
-
-/// Like `list`, but the cells below a row whose index is in `whole` are wrapped, and not cut.
-pub fn list_wrapping<const N: usize>(rows: impl IntoIterator<Item = Row<N>>, columns: usize, whole: &[usize]) {
-    let Some(rows) = for_terminal(rows) else { return };
-    let room = terminal_width();
-    let widths = &mut widths(&rows)[..columns];
+/// Prints rows whose columns are cut to fit the terminal's width.
+pub fn list<const N: usize>(rows: impl IntoIterator<Item = Row<N>>) {
+    if !std::io::stdout().is_terminal() {
+        return print_with_tabs(rows);
+    }
+    let rows: Vec<_> = rows.into_iter().collect();
+    let (room, mut widths) = (terminal_width(), widths(&rows));
     while widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>()
         > room.saturating_add(GAP.len())
     {
@@ -72,13 +112,15 @@ pub fn list_wrapping<const N: usize>(rows: impl IntoIterator<Item = Row<N>>, col
     }
     let mut page = String::new();
     for row in &rows {
-        page += &aligned(&row[..columns], widths);
-        for (index, (style, cell)) in row.iter().enumerate().skip(columns).filter(|(_, (_, cell))| !cell.is_empty()) {
-            let cell = match whole.contains(&index) {
-                true => wrapped(cell, GAP.len(), 2 * GAP.len()),
-                false => cut(cell, room.saturating_sub(GAP.len()).max(NARROWEST_COLUMN)),
-            };
-            let _ = writeln!(page, "{GAP}{style}{cell}{style:#}");
+        page += &aligned(&row.columns, &widths);
+        for Detail { style, lines, is_wrapped } in &row.details {
+            for line in lines {
+                let line = match is_wrapped {
+                    true => wrapped(line, GAP.len(), 2 * GAP.len()),
+                    false => cut(line, room.saturating_sub(GAP.len()).max(NARROWEST_COLUMN)),
+                };
+                let _ = writeln!(page, "{GAP}{style}{line}{style:#}");
+            }
         }
     }
     anstream::print!("{page}");
@@ -100,18 +142,12 @@ pub fn short_ids<'a>(ids: impl IntoIterator<Item = &'a mut String>) {
     }
 }
 
-/// The rows with each cell on one line; `None` if they were printed, because the output is not a terminal.
-fn for_terminal<const N: usize>(rows: impl IntoIterator<Item = Row<N>>) -> Option<Vec<Row<N>>> {
-    let rows = rows.into_iter().map(|row| row.map(|(style, cell)| (style, one_line(&cell).into_owned())));
-    if std::io::stdout().is_terminal() {
-        return Some(rows.collect());
-    }
-    anstream::print!("{}", rows.map(|row| row.map(|(_, cell)| cell).join("\t") + "\n").collect::<String>());
-    None
+fn print_with_tabs<const N: usize>(rows: impl IntoIterator<Item = Row<N>>) {
+    anstream::print!("{}", rows.into_iter().map(Row::with_tabs).collect::<String>());
 }
 
 fn widths<const N: usize>(rows: &[Row<N>]) -> [usize; N] {
-    std::array::from_fn(|column| rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0))
+    std::array::from_fn(|column| rows.iter().map(|row| row.columns[column].1.width()).max().unwrap_or(0))
 }
 
 /// One line of cells. A column of width zero is left out, and the last one is not padded.

@@ -1,8 +1,20 @@
-//! Parsers for the times and durations that flags take.
+//! The local time zone, and parsers for the times and durations that flags take.
+
+use std::{env, path::Path, sync::LazyLock};
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 
 use crate::time::{Period, Time};
+
+/// Reads the zone's file directly where it can. `TimeZone::system` first lists every zone on the machine, which takes a
+/// fifth of a search's time.
+pub static LOCAL_ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
+    let zones = env::var_os("TZDIR").unwrap_or("/usr/share/zoneinfo".into());
+    let name = env::var("TZ").unwrap_or("/etc/localtime".into());
+    let file = std::fs::read(Path::new(&zones).join(name.trim_start_matches(':'))).ok();
+    file.and_then(|file| TimeZone::tzif("Local", &file).ok()).unwrap_or_else(TimeZone::system)
+});
 
 /// Parses a time: RFC 3339, a local date with an optional time of day, or a duration before now, such as `2h`.
 pub fn past(text: &str) -> Result<Time, String> {
@@ -15,7 +27,7 @@ pub fn future(text: &str) -> Result<Time, String> {
 }
 
 fn instant(text: &str) -> Result<Time, String> {
-    let local = || Some(jiff::tz::TimeZone::system().to_timestamp(text.parse().ok()?).ok()?.into());
+    let local = || Some(LOCAL_ZONE.to_timestamp(text.parse().ok()?).ok()?.into());
     text.parse()
         .ok()
         .or_else(local)

@@ -72,6 +72,9 @@ pub struct Item {
     pub subject: String,
     /// The beginning of the mail that waits, or of the mail that the send answers.
     pub question: Option<String>,
+    /// Of a reply to several mails: the beginnings of those before `question`, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_questions: Vec<String>,
     pub trust: Option<Trust>,
     pub route: Option<String>,
     pub reason: String,
@@ -107,8 +110,6 @@ pub struct Extras {
 impl Item {
     fn new(kind: Kind, email: String, summary: Summary, reason: String, detail: String) -> Item {
         let Summary { id, created_at, header_from: from, to, subject, .. } = summary;
-        let (trust, route, remedy, text, html, attachments, in_reply_to, thread_id, answer_goes_to) =
-            Default::default();
         Item {
             id,
             version: String::new(),
@@ -118,18 +119,19 @@ impl Item {
             from,
             to,
             subject,
-            question: None,
-            trust,
-            route,
             reason,
             detail,
-            remedy,
-            text,
-            html,
-            attachments,
-            in_reply_to,
-            thread_id,
-            answer_goes_to,
+            question: None,
+            earlier_questions: Vec::new(),
+            trust: None,
+            route: None,
+            remedy: None,
+            text: None,
+            html: None,
+            attachments: None,
+            in_reply_to: None,
+            thread_id: None,
+            answer_goes_to: None,
             extras: Extras::default(),
         }
     }
@@ -203,6 +205,10 @@ impl Item {
             Summary { id: send.id.clone(), to: send.mail.recipients().cloned().collect(), ..send.summary(&mailbox) };
         let (version, remedy) = (version_of_send(&send), remedy_for_send(&send));
         let encloses = Enclosure::of(db, &send)?;
+        let mut earlier = db.answered_by(&send)?;
+        earlier.retain(|&key| Some(key) != send.parent);
+        earlier.sort();
+        let earlier_questions = earlier.into_iter().map(|key| Ok(db.message(key)?.preview)).collect::<Result<_>>()?;
         let files: Vec<_> = send.mail.files.into_iter().map(|file| file.filename).collect();
         let parent = send.parent.map(|key| db.message(key)).transpose()?;
         Ok(Item {
@@ -214,6 +220,7 @@ impl Item {
             thread_id: parent.as_ref().map(|parent| parent.thread.thread_id()),
             answer_goes_to: parent.as_ref().filter(|_| send.is_reply).and_then(|parent| third_parties(&parent.summary)),
             question: parent.as_ref().filter(|_| send.is_reply).map(|parent| parent.preview.clone()),
+            earlier_questions,
             in_reply_to: parent.map(|parent| parent.summary.id),
             extras: Extras {
                 cc: unless_empty(send.mail.cc),
@@ -238,7 +245,7 @@ fn third_parties(mail: &Summary) -> Option<Vec<String>> {
 }
 
 /// What to do about a send that waits for a person.
-pub fn remedy_for_send(send: &OutboxEntry) -> Option<String> {
+pub(super) fn remedy_for_send(send: &OutboxEntry) -> Option<String> {
     match send.state.code() {
         _ if !send.state.waits_for_a_person() => None,
         Some(code) => Some(remedy_for(code).to_owned()),
@@ -246,16 +253,16 @@ pub fn remedy_for_send(send: &OutboxEntry) -> Option<String> {
     }
 }
 
-pub fn version_of_send(send: &OutboxEntry) -> String {
+pub(super) fn version_of_send(send: &OutboxEntry) -> String {
     let why = if let State::Review(review) = &send.state { &review.why } else { "" };
     version(&[&send.id, &send.state.status().to_string(), why, &send.spent_keys.to_string(), &send.mail.text])
 }
 
-pub fn version_of_delivery(delivery: &Delivery) -> String {
+pub(super) fn version_of_delivery(delivery: &Delivery) -> String {
     version(&[&delivery.route, &delivery.state.to_string(), &delivery.counters.round.to_string()])
 }
 
-pub fn version_of_thread(hold: Hold) -> String {
+pub(super) fn version_of_thread(hold: Hold) -> String {
     version(&[hold.code()])
 }
 

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::{
-    cli::shared::print,
+    cli::shared::{print, when::LOCAL_ZONE},
     mail::trust::Authentication,
     state::{delivery, send},
     time::Time,
@@ -44,7 +43,7 @@ impl Mail {
     }
 
     pub fn summary(&self) -> String {
-        let time = TimeZone::system().to_datetime(self.created_at.timestamp()).strftime("%-I:%M:%S %p").to_string();
+        let time = LOCAL_ZONE.to_datetime(self.created_at.timestamp()).strftime("%-I:%M:%S %p").to_string();
         let dmarc = match self.authentication.as_ref().map_or("", |verdicts| &verdicts.dmarc.status) {
             "" => "not evaluated (providerless delivery)".to_owned(),
             "pass" => format!("pass (verified domain: {})", self.verified_domain.as_deref().unwrap_or("unavailable")),

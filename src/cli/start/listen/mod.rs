@@ -193,9 +193,10 @@ impl Listener<'_> {
         let print_messages = async {
             loop {
                 let (received, mail) = self.next_message().await?;
+                // If nobody reads the output, the listener must stop before it marks the message read.
                 match (self.output.json, &args.forward) {
-                    (true, _) => print::json(&received.message),
-                    (false, None) => print::out(mail.summary()),
+                    (true, _) => print::out_or_fail(print::json_text(&received.message))?,
+                    (false, None) => print::out_or_fail(mail.summary())?,
                     (false, Some(_)) => {}
                 }
                 self.finish(&received, &mail).await?;
@@ -219,9 +220,9 @@ impl Listener<'_> {
             None => delivery::Status::Delivered,
         };
         match (self.args.text, self.output.json) {
-            (true, _) => print::out(mail.text()),
-            (false, true) => print::json(&received.message),
-            (false, false) => print::out(mail.fields()),
+            (true, _) => print::out_or_fail(mail.text())?,
+            (false, true) => print::out_or_fail(print::json_text(&received.message))?,
+            (false, false) => print::out_or_fail(mail.fields())?,
         }
         // Mail that is still waiting for the endpoint stays unread, so the next run takes it first.
         if state != delivery::Status::Waiting {
