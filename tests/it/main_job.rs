@@ -149,6 +149,28 @@ fn dev_runs_the_whole_trip_with_no_set_up() {
 }
 
 #[test]
+fn dev_delivers_to_the_inbox_that_the_mail_names() {
+    let home = Home::new();
+    let _dev = home.serving(home.command(&["dev", "--no-samples"]));
+    until("the sandbox to be announced", || home.log().contains("The sandbox is running"));
+    home.ok(&["call", "create_agent", r#"{"email": "b@sandbox.test"}"#]);
+    let file = home.write("a.eml", format!("From: {OWNER}\nTo: other@example.org, b@sandbox.test\n\nx"));
+    for flags in [&[file.as_str()][..], &["--text", "x", "--to", "b@sandbox.test"]] {
+        let id = home.ok(&[&["dev", "deliver"], flags].concat());
+        home.until_mirrored(id.trim());
+        assert_eq!(home.json(&["show", id.trim()])["email"], "b@sandbox.test");
+    }
+    assert!(home.run(&["dev", "deliver", &file, "--to", "c@sandbox.test"]).err.contains("refused"));
+}
+
+#[test]
+fn a_login_beside_dev_does_not_say_that_the_daemon_has_the_account() {
+    let world = World::new().logged_out();
+    let _dev = world.serving(world.command(&["dev"]));
+    assert!(world.log_in(&[]).out.contains("stop `restante dev`"));
+}
+
+#[test]
 fn dev_keeps_away_from_a_real_account() {
     let world = World::running();
     let _dev = world.spawn(world.command(&["dev"]));

@@ -3,6 +3,7 @@
 use std::{io::Read, path::PathBuf};
 
 use anyhow::{Context, Result};
+use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::level_filters::LevelFilter;
@@ -19,13 +20,14 @@ use crate::{
     },
     config::{self, Account, Overrides, Places, Vendor},
     files,
-    mail::{Address, Pattern},
+    mail::{Address, Pattern, parsed},
     net::{self, Proxy},
     sandbox::{self, Dmarc, Incoming, Sandbox, Sent},
 };
 
 const OWNER: &str = "owner@example.com";
 const MAILBOX: &str = "agent@sandbox.test";
+const NOT_RUNNING: &str = "the sandbox is not running; start it with `restante dev`";
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -59,6 +61,9 @@ struct Deliver {
     /// The sender
     #[arg(long, default_value = OWNER)]
     from: String,
+    /// The inbox [default: the first in the file's To or Cc that the sandbox has, else agent@sandbox.test]
+    #[arg(long, value_name = "ADDRESS")]
+    to: Option<Address>,
     /// The subject line
     #[arg(long, default_value = "Hello")]
     subject: String,
@@ -212,8 +217,7 @@ fn print_sent(mail: &Sent, output: Output) {
 }
 
 async fn deliver(mail: Deliver, places: &Places, output: Output) -> Result<Exit> {
-    let not_running = "the sandbox is not running; start it with `restante dev`";
-    let info: SandboxInfo = serde_json::from_slice(&std::fs::read(info_file(places)).ok().context(not_running)?)?;
+    let info: SandboxInfo = serde_json::from_slice(&std::fs::read(info_file(places)).ok().context(NOT_RUNNING)?)?;
     let raw = match mail.file {
         Some(path) if path.as_os_str() == "-" => {
             let mut raw = Vec::new();
@@ -224,24 +228,37 @@ async fn deliver(mail: Deliver, places: &Places, output: Output) -> Result<Exit>
         }
         None => {
             Address::of(&mail.from).map_err(|error| usage(format_args!("--from: {error}")))?;
-            Incoming::text(&mail.from, &info.mailbox, &mail.subject, &mail.text.unwrap_or_default()).raw
+            let to = mail.to.as_ref().map_or(info.mailbox.as_str(), Address::as_str);
+            Incoming::text(&mail.from, to, &mail.subject, &mail.text.unwrap_or_default()).raw
         }
     };
-    let raw = mailfile::without_envelope(&raw).to_vec();
-    let request = net::client(&info.url, Proxy::Never)?.post(info.url.join("sandbox/deliver")?);
-    let response = request
-        .query(&[("dmarc", mail.dmarc)])
-        .bearer_auth(info.key)
-        .body(raw)
-        .send()
-        .await
-        .ok()
-        .context(not_running)?;
-    let (status, answer) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+    let raw = mailfile::without_envelope(&raw);
+    let inboxes: Vec<_> = match mail.to {
+        Some(to) => vec![to.to_string()],
+        None => {
+            let header = parsed::read(raw);
+            header.to.into_iter().chain(header.cc).map(|party| party.address).chain([info.mailbox.clone()]).collect()
+        }
+    };
+    let (mut status, mut answer) = (StatusCode::NOT_FOUND, Value::Null);
+    for inbox in inboxes {
+        (status, answer) = post(&info, &inbox, mail.dmarc, raw).await?;
+        if status != StatusCode::NOT_FOUND {
+            break;
+        }
+    }
     anyhow::ensure!(
         status.is_success(),
         "the sandbox refused it: {}",
         answer["error"]["message"].as_str().unwrap_or(status.as_str())
     );
     output.show(answer, |answer: Value| print::out(answer["id"].as_str().unwrap_or_default()))
+}
+
+/// Hands mail to one inbox of the sandbox. The status is 404 if it has no such inbox.
+async fn post(info: &SandboxInfo, inbox: &str, dmarc: Dmarc, raw: &[u8]) -> Result<(StatusCode, Value)> {
+    let request = net::client(&info.url, Proxy::Never)?.post(info.url.join("sandbox/deliver")?);
+    let request = request.query(&[("dmarc", dmarc)]).query(&[("mailbox", inbox)]).bearer_auth(&info.key);
+    let response = request.body(raw.to_vec()).send().await.ok().context(NOT_RUNNING)?;
+    Ok((response.status(), response.json().await.unwrap_or_default()))
 }

@@ -24,7 +24,7 @@ pub fn chosen_file(path: Option<PathBuf>) -> Result<Option<PathBuf>> {
 /// Fails if a key could not be stored in `file`, or in the keychain if there is no file. `login` calls this before its
 /// questions, so that no answer is typed in vain.
 pub async fn check_storage(file: Option<&Path>) -> Result<()> {
-    let Some(file) = file else { return keychain::check_reachable().await.context("the key could not be stored") };
+    let Some(file) = file else { return check_keychain().await.context("the key could not be stored") };
     let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
     // Missing folders are created, so the nearest one that exists decides.
     let folder = file.ancestors().skip(1).find(|folder| folder.exists());
@@ -32,6 +32,15 @@ pub async fn check_storage(file: Option<&Path>) -> Result<()> {
         return Err(usage(format_args!("cannot write {}; give --key-file another path", file.display())));
     }
     Ok(())
+}
+
+/// Only a write shows that the keychain is locked, so this stores an entry and removes it. That may prompt to unlock.
+async fn check_keychain() -> Result<(), KeychainError> {
+    const ENTRY: &str = "login-check";
+    // A keychain that hangs fails this check sooner than it fails a write.
+    keychain::check_reachable().await?;
+    keychain::set(ENTRY, &Secret::generate("")).await?;
+    keychain::delete(ENTRY).await
 }
 
 /// Which account a login is for, and where its key comes from and goes.

@@ -21,6 +21,7 @@ use crate::{
     mail::Address,
     provider::Capabilities,
     secrets::Source,
+    tools::owner::control::Reloaded,
 };
 
 #[derive(clap::Args)]
@@ -56,13 +57,7 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
     let mut file = Editor::open(&places.config).map_err(usage)?;
     let key_file = keys::chosen_file(args.key_file.clone())?;
     if let Some(name) = &args.route {
-        let route = file
-            .config
-            .route(name.as_str())
-            .ok_or_else(|| usage(format_args!("the config has no route named {name}")))?;
-        let source = Source { file: key_file.or(route.token_file.clone()), ..route.token_source() };
-        keys::check_storage(source.file.as_deref()).await?;
-        let place = keys::store_token(&mut file, name, &source, &ask::secret(args.key_stdin, "Token")?).await?;
+        let place = store_route_token(&mut file, name, key_file, args.key_stdin).await?;
         file.save()?;
         reload_daemon(places).await;
         return output.show(json!({"route": name.as_str(), "stored_in": place}), |_: Value| {
@@ -83,28 +78,43 @@ pub async fn login(args: Login, places: &Places, output: Output) -> Result<Exit>
     };
     let place = keys::store_account(&mut file, &account, &key).await?;
     file.save()?;
-    let is_running = reload_daemon(places).await;
+    let reloaded = reload_daemon(places).await;
 
     let mailboxes = identity.choose(&account.mailboxes)?;
     let done =
         json!({"account": account.name.as_str(), "owner": identity.owner, "mailboxes": mailboxes, "stored_in": place});
     output.show(done, |_: Value| {
         let list = mailboxes.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
+        let list = if list.is_empty() { "every inbox that is created later" } else { &list };
         print::out(format_args!("Account {} mirrors {list}. Its key is in {place}.", account.name));
         if !Capabilities::of(account.provider).verifies_senders {
             print::out("This provider shows no DMARC verdict: a route holds its mail unless it allows \"*\".");
         }
-        print::out(if is_running {
-            "The running daemon has it."
-        } else {
-            "Next: `restante run`, or `restante service install`."
+        print::out(match reloaded {
+            Some(Reloaded { is_sandbox: false, .. }) => "The running daemon has it.",
+            Some(_) => "Next: stop `restante dev`, which sends no real mail, and start `restante run`.",
+            None => "Next: `restante run`, or `restante service install`.",
         });
     })
 }
 
-/// Makes the daemon reload its config. Returns false if no daemon did.
-async fn reload_daemon(places: &Places) -> bool {
-    Client::owner(places).call("reload", json!({})).await.is_ok()
+/// Asks for a route's token and stores it. Returns a description of the place.
+async fn store_route_token(
+    file: &mut Editor<'_>,
+    name: &Name,
+    key_file: Option<PathBuf>,
+    from_stdin: bool,
+) -> Result<String> {
+    let unknown = || usage(format_args!("the config has no route named {name}"));
+    let route = file.config.route(name.as_str()).ok_or_else(unknown)?;
+    let source = Source { file: key_file.or(route.token_file.clone()), ..route.token_source() };
+    keys::check_storage(source.file.as_deref()).await?;
+    keys::store_token(file, name, &source, &ask::secret(from_stdin, "Token")?).await
+}
+
+/// Makes the daemon reload its config. `None` if no daemon did.
+async fn reload_daemon(places: &Places) -> Option<Reloaded> {
+    print::typed(Client::owner(places).call("reload", json!({})).await.ok()?).ok()
 }
 
 pub async fn logout(Logout { name }: Logout, places: &Places, output: Output) -> Result<Exit> {

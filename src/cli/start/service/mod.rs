@@ -22,7 +22,7 @@ use crate::{
         exit::{Exit, usage},
         print::{self, Output},
     },
-    config::{self, Config, Places},
+    config::{self, Config, Overrides, Places},
 };
 
 pub const LINGER: &str = "To keep it running while you are logged out, and from boot, run `loginctl enable-linger`.";
@@ -101,23 +101,31 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
         return Err(usage(format_args!("a {other} runs this home; first run `restante service uninstall`")));
     }
     let overrides = flags.overrides_with_env_accounts()?;
-    let search_path = std::env::var_os("PATH");
-    for route in config::load(places, &overrides).map_err(usage)?.routes {
-        agent::check_startable(&route, search_path.as_deref())
+    let (by_hand, search_path) = (config::load(places, &overrides).map_err(usage)?, std::env::var_os("PATH"));
+    for route in &by_hand.routes {
+        agent::check_startable(route, search_path.as_deref())
             .with_context(|| format!("route {}", route.name))
             .map_err(usage)?;
     }
-    let (mut messages, config) = settings::save(overrides, keys::chosen_file(key_file)?.as_deref(), places).await?;
+    let mut messages = settings::save(&overrides, &by_hand, keys::chosen_file(key_file)?.as_deref(), places).await?;
+    if let Err(error) = install_and_start(manager, places, &mut messages).await {
+        // What was done so far stays. `restante run` uses the saved settings too.
+        for message in messages {
+            print::note(message);
+        }
+        return Err(error);
+    }
+    Ok(messages)
+}
+
+/// Sets up the service for the saved config, and adds a message for each step.
+async fn install_and_start(manager: Manager, places: &Places, messages: &mut Vec<String>) -> Result<()> {
+    let config = config::load(places, &Overrides::default())?;
     if manager == Manager::System && uses_keychain(&config) {
         return Err(usage("a system service cannot reach your keychain; use `restante login --key-file PATH`"));
     }
-
     let needs = Needs::of(places, &config);
     let file = manager.install(places, &needs).await;
-    if file.is_err() {
-        // The saved settings stay, since `restante run` uses them too.
-        messages.iter().for_each(print::note);
-    }
     let file = file.context("the service cannot be installed; `restante run` works under any supervisor")?;
     messages.push(format!("The {manager} is in {}.", file.display()));
     manager.stop().await?;
@@ -127,14 +135,20 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
         true => "Another daemon is running here. The service takes over when you stop that one.".into(),
         false => "It is starting; `restante status` shows its state.".into(),
     });
+    messages.extend(advice(manager, &config, needs).await);
+    Ok(())
+}
 
+/// What the user still has to do, or should know, once the service is installed.
+async fn advice(manager: Manager, config: &Config, needs: Needs) -> Vec<String> {
+    let mut messages = Vec::new();
     if config.accounts.is_empty() {
         messages.push("There is no account yet. Run `restante login`; the service needs no restart.".into());
     }
     if manager.needs_linger().await {
         messages.push(LINGER.into());
     }
-    if manager == Manager::User && uses_keychain(&config) {
+    if manager == Manager::User && uses_keychain(config) {
         messages
             .push("The keychain opens only when you log in. Without a desktop, use `login --key-file PATH`.".into());
     }
@@ -150,11 +164,11 @@ pub async fn install(Install { flags, key_file }: Install, manager: Manager, pla
                     Log the program in by itself, or add the variable to the service.";
         messages.push(note.into());
     }
-    if ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"].iter().any(|name| std::env::var_os(name).is_some()) {
+    if ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"].iter().any(|name| std::env::var_os(name).is_some()) {
         messages
             .push("The service does not get your proxy variables, which may hold a password; add them to it.".into());
     }
-    Ok(messages)
+    messages
 }
 
 /// Whether this home's system unit forbids something that `config` needs, because the config has changed since.

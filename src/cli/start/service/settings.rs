@@ -8,15 +8,19 @@ use url::Url;
 use super::unit::path_text;
 use crate::{
     cli::{shared::exit::usage, start::keys},
-    config::{self, Account, CommandLine, Config, Overrides, Places, Route, edit::Editor},
+    config::{Account, CommandLine, Config, Overrides, Places, Route, edit::Editor},
     secrets::Source,
 };
 
-/// Returns messages that say what was saved where, and the config that the service will run with. On failure the config
-/// file is unchanged.
-pub async fn save(overrides: Overrides, key_file: Option<&Path>, places: &Places) -> Result<(Vec<String>, Config)> {
+/// `by_hand` is the config with `overrides` applied, as `restante run` would use it. Returns messages that say what was
+/// saved where. On failure the config file is unchanged.
+pub async fn save(
+    overrides: &Overrides,
+    by_hand: &Config,
+    key_file: Option<&Path>,
+    places: &Places,
+) -> Result<Vec<String>> {
     let mut file = Editor::open(&places.config).map_err(usage)?;
-    let by_hand = config::load(places, &overrides).map_err(usage)?;
     let mut saved = Vec::new();
     if key_file.is_some() && overrides.accounts.len() != 1 {
         return Err(usage("--key-file saves the one key that is in the environment; else use `restante login`"));
@@ -47,7 +51,7 @@ pub async fn save(overrides: Overrides, key_file: Option<&Path>, places: &Places
     if !saved.is_empty() {
         file.save()?;
     }
-    Ok((saved, config::load(places, &Overrides::default())?))
+    Ok(saved)
 }
 
 async fn save_account(file: &mut Editor<'_>, account: &Account, key_file: Option<&Path>) -> Result<Option<String>> {
