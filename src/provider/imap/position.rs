@@ -131,7 +131,16 @@ impl Cursor {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
+    use crate::{
+        mail::Summary,
+        provider::{
+            Depth, Fault, ReadLimit,
+            paged::{self, Listing, Page, Pages},
+        },
+    };
 
     fn at(seconds: f64) -> Time {
         Time((seconds * 1e6) as i64)
@@ -152,6 +161,24 @@ mod tests {
         ] {
             assert_eq!(position.is_history(cursor, uid, at(received_at)), is_history, "{case}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_gateway_that_takes_over_the_address_counts_its_read_mail_as_history() {
+        struct OneReadMessage(ReadLimit);
+        #[async_trait::async_trait]
+        impl Pages for OneReadMessage {
+            async fn page(&self, _: &Listing, _: Option<&str>) -> Result<Page, Fault> {
+                let read = Summary { created_at: at(50.0), unread: false, ..Summary::default() };
+                Ok(Page { summaries: vec![read], next: None, clock: at(200.0) })
+            }
+            fn read_limit(&self) -> &ReadLimit {
+                &self.0
+            }
+        }
+        let checkpoint = Position::new(None, at(100.0), at(100.0)).progress().checkpoint;
+        let mut scan = paged::scan(Arc::new(OneReadMessage(ReadLimit::default())), Depth::Thorough, false);
+        assert!(scan.changes(Some(&checkpoint)).await.unwrap().unwrap().messages[0].is_history);
     }
 
     #[test]

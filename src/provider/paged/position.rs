@@ -10,9 +10,8 @@ use crate::{
     time::Time,
 };
 
-/// All times are by the provider's clock.
+/// All times are by the provider's clock. The fields with a default may be missing from a migrated checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Position {
     pub first_listed_at: Time,
     /// The time of the newest message in the first listing.
@@ -20,10 +19,13 @@ pub struct Position {
     /// History from before this time is still to be listed. It is the epoch while only the trash is left.
     pub backfill_before: Option<Time>,
     /// The time of the newest message in a complete listing of new mail.
+    #[serde(default)]
     pub watermark: Time,
     /// Whether the minutes before the watermark were listed late enough that no new message can still appear in them.
+    #[serde(default)]
     pub is_settled: bool,
     /// When the whole mailbox was last listed.
+    #[serde(default)]
     pub full_pass_at: Time,
     /// Where a full pass that is under way goes on.
     pub full_pass_before: Option<Time>,
