@@ -84,15 +84,19 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
     Ok(body)
 }
 
-/// Parses `Retry-After`, given in seconds or as a date. The result is at least a second, to rule out a busy loop, and
-/// at most an hour.
+/// Parses `Retry-After`, given in seconds or as a date, as a `bounded_wait`.
 pub fn retry_after(response: &Response) -> Option<Duration> {
     let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     let wait = match value.parse() {
         Ok(seconds) => Duration::from_secs(seconds),
         Err(_) => Time::from(jiff::fmt::rfc2822::parse(value).ok()?.timestamp()).since(Time::now())?,
     };
-    Some(wait.clamp(Duration::from_secs(1), HOUR))
+    Some(bounded_wait(wait))
+}
+
+/// Limits a wait that a server asks for to at least a second, which rules out a busy loop, and at most an hour.
+pub fn bounded_wait(wait: Duration) -> Duration {
+    wait.clamp(Duration::from_secs(1), HOUR)
 }
 
 /// Describes the innermost cause of `error`. The outer errors say less, and quote the URL, which may hold a secret.

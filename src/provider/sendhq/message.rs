@@ -29,7 +29,7 @@ pub async fn fetch(rest: &Rest, id: &str) -> Result<Fetched, Fault> {
     let (mut message, mut room) = (compose(&email, &summary), MAX_ATTACHED_BYTES);
     for attachment in &email.attachments {
         let name = one_line(attachment.filename.as_deref().unwrap_or("attachment"));
-        message = match download(rest, attachment, &mut slot).await?.filter(|bytes| bytes.len() <= room) {
+        message = match download(rest, attachment, room, &mut slot).await? {
             Some(bytes) => {
                 room -= bytes.len();
                 let content_type = attachment.content_type.as_deref().unwrap_or("application/octet-stream");
@@ -45,13 +45,16 @@ pub async fn fetch(rest: &Rest, id: &str) -> Result<Fetched, Fault> {
     Ok(Fetched { summary, evidence: Evidence::default(), raw, slot })
 }
 
-/// `None` if the provider will not give it, which must not keep the rest of the message from its reader.
+/// `None` if the attachment is larger than `room` or the provider will not give it. The rest of the message is still
+/// stored then.
 async fn download(
     rest: &Rest,
     attachment: &Attachment,
+    room: usize,
     slot: &mut Option<DownloadSlot>,
 ) -> Result<Option<Vec<u8>>, Fault> {
-    let Some(id) = &attachment.id else { return Ok(None) };
+    let may_fit = attachment.size_bytes.is_none_or(|size| size <= room);
+    let Some(id) = attachment.id.as_ref().filter(|_| may_fit) else { return Ok(None) };
     match rest.read_holding(rest.request(Method::GET, &["attachments", id]), slot.take()).await {
         Ok(Answer { headers, body, slot: held }) => {
             let is_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
@@ -59,7 +62,7 @@ async fn download(
                 return Err(Fault::malformed("it is a web page, not the attachment"));
             }
             *slot = held;
-            Ok(Some(body))
+            Ok((body.len() <= room).then_some(body))
         }
         Err(Fault { status: Some(300..400 | 402..=404 | 410), .. }) => Ok(None),
         Err(fault) => Err(fault),

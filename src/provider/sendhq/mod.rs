@@ -22,6 +22,7 @@ use super::{
 use crate::{
     config::{Account, Vendor},
     mail::Address,
+    net,
     secrets::Secret,
     time::{HOUR, MINUTE},
 };
@@ -123,7 +124,8 @@ fn classify(fault: &mut Fault, error: &Value) {
     if error["code"].is_null() && !code.is_empty() {
         fault.code = code.to_owned();
     }
-    fault.retry_after = fault.retry_after.or(error["retry_after_seconds"].as_u64().map(Duration::from_secs));
+    let wait_in_body = error["retry_after_seconds"].as_u64().map(Duration::from_secs).map(net::bounded_wait);
+    fault.retry_after = fault.retry_after.or(wait_in_body);
     // SendHQ stores a failure under its idempotency key and replays it. It checks the API key, the rate limit and
     // conflicts first, so those failures are not stored.
     fault.spends_key = match kind {
@@ -131,4 +133,18 @@ fn classify(fault: &mut Fault, error: &Value) {
         FaultKind::RateLimited => error["idempotent_replayed"] == true,
         _ => false,
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_in_the_body_is_bounded_like_one_in_a_header() {
+        for (seconds, wait) in [(0, Duration::from_secs(1)), (60, MINUTE), (u64::MAX, HOUR)] {
+            let mut fault = Fault { status: Some(429), ..Fault::new(FaultKind::RateLimited, "http_429", "Slow down") };
+            classify(&mut fault, &serde_json::json!({ "retry_after_seconds": seconds }));
+            assert_eq!(fault.retry_after, Some(wait));
+        }
+    }
 }

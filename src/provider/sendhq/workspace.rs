@@ -24,7 +24,8 @@ impl Workspace {
 
     /// SendHQ shows the account's profile only to a signed-in browser, so the owner and the quotas stay unknown.
     pub async fn identity(&self) -> Result<Identity, Fault> {
-        let answer = self.rest.call(self.rest.request(Method::GET, &["inboxes"])).await?;
+        // A listing may need this request, and only a `read` that is rate limited makes the listing wait.
+        let answer = self.rest.read(self.rest.request(Method::GET, &["inboxes"])).await?;
         let inboxes = answer.json::<wire::List<wire::Inbox>>()?.data.into_iter().flatten();
         let ids: BTreeMap<_, _> = inboxes.map(|inbox| (inbox.address, inbox.id)).collect();
         let mailboxes = ids.keys().cloned().collect();
