@@ -15,7 +15,6 @@ pub mod paged;
 mod read_limit;
 mod rest;
 pub mod sendhq;
-mod setting;
 #[cfg(test)]
 pub mod testing;
 mod transport;

@@ -1,19 +1,19 @@
 //! The e2a gateway: REST for listing and sending, and a WebSocket for hints.
 
+mod cli_file;
 mod client;
 mod mailbox;
-mod settings;
 mod socket;
 mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+pub(super) use cli_file::fill_from_cli_file;
 pub use mailbox::Mailbox;
 use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-pub(super) use settings::{account_from_env, listener_settings, url_from_env};
 use url::Url;
 
 use super::{

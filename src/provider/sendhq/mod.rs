@@ -17,10 +17,8 @@ use url::Url;
 use self::workspace::Workspace;
 use super::{
     Administration, Capabilities, Fault, FaultKind, Identity, Inbox, Provider, ReadLimit, Transport, admin, rest::Rest,
-    setting::setting,
 };
 use crate::{
-    config::{Account, Vendor},
     mail::Address,
     net,
     secrets::Secret,
@@ -43,17 +41,6 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
     poll_without_hints: MINUTE,
     quickest_poll: MINUTE,
 };
-
-pub(super) fn url_from_env() -> anyhow::Result<Option<Url>> {
-    setting(&["SENDHQ_BASE_URL"])
-}
-
-pub(super) fn account_from_env() -> anyhow::Result<Option<Account>> {
-    let Some(key) = Secret::from_env("SENDHQ_API_KEY")? else { return Ok(None) };
-    let url = url_from_env()?;
-    let mailboxes = setting(&["SENDHQ_FROM_EMAIL"])?.into_iter().collect();
-    Ok(Some(Account { key: Some(key), url, mailboxes, ..Account::new("sendhq-env".parse()?, Vendor::Sendhq) }))
-}
 
 pub struct SendHq {
     workspace: Arc<Workspace>,
