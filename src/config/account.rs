@@ -130,6 +130,7 @@ pub(super) struct AccountEntry {
     key_file: Option<PathBuf>,
     key_command: Option<CommandLine>,
 
+    #[serde(default, deserialize_with = "super::some_url")]
     url: Option<Url>,
     #[serde(default)]
     allow_http: bool,
@@ -160,7 +161,9 @@ impl AccountEntry {
             self;
         let imap = ImapEntry { address, imap, smtp, username, auth, folder, dns, trust_results_from, certificate };
         let mut key_command = self.key_command;
-        key_command.iter_mut().for_each(|command| command.resolve(base));
+        if let Some(command) = &mut key_command {
+            command.resolve(base);
+        }
         let mut account = Account {
             logged_out: self.logged_out,
             url: self.url,

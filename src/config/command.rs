@@ -28,9 +28,7 @@ impl CommandLine {
 
     /// Makes a program that is given as a path start at `base`.
     pub fn resolve(&mut self, base: &Path) {
-        if self.program.components().count() > 1 {
-            self.program = files::resolve(&self.program, base);
-        }
+        self.program = resolve_program(&self.program, base);
     }
 
     pub fn name(&self) -> &str {
@@ -40,6 +38,11 @@ impl CommandLine {
     pub fn words(&self) -> Vec<String> {
         std::iter::once(self.program.display().to_string()).chain(self.arguments.iter().cloned()).collect()
     }
+}
+
+/// A path starts at `base`. A bare name stays as it is, and is looked up in `PATH`.
+pub(super) fn resolve_program(program: &Path, base: &Path) -> PathBuf {
+    if program.components().count() > 1 { files::resolve(program, base) } else { program.to_owned() }
 }
 
 /// Splits at spaces, with a shell's quoting.

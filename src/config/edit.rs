@@ -1,11 +1,14 @@
 //! Edits the config file, keeping the user's comments and line endings.
 
-use std::{io::ErrorKind, path::Path};
+use std::path::Path;
 
 use anyhow::Context;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value};
 
-use super::{Config, Name};
+use super::{
+    Config, Name,
+    load::{parse_file, read_file},
+};
 use crate::files;
 
 pub struct Editor<'a> {
@@ -18,11 +21,8 @@ pub struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     pub fn open(path: &'a Path) -> anyhow::Result<Editor<'a>> {
-        let text = match files::read_text(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-            text => text.with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        let config = check(path, &text)?;
+        let text = read_file(path)?;
+        let config = parse_file(path, &text)?;
         Ok(Editor { path, document: text.parse()?, uses_crlf: text.contains("\r\n"), config })
     }
 
@@ -53,14 +53,10 @@ impl<'a> Editor<'a> {
     /// Writes the file. Fails without writing if the edited text is not a valid config.
     pub fn save(self) -> anyhow::Result<()> {
         let text = self.document.to_string().replace("\r\n", "\n");
-        check(self.path, &text)?;
+        parse_file(self.path, &text)?;
         let text = if self.uses_crlf { text.replace('\n', "\r\n") } else { text };
         files::write_private(self.path, text.as_bytes())
     }
-}
-
-fn check(path: &Path, text: &str) -> anyhow::Result<Config> {
-    super::parse(text, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())
 }
 
 pub struct Entry<'a>(&'a mut Table);

@@ -9,7 +9,7 @@ pub struct KnownHost {
     pub imap: &'static str,
     pub smtp: &'static str,
     /// What to do when a login is refused.
-    pub login_advice: &'static str,
+    login_advice: &'static str,
     /// Its SMTP server puts a copy of all sent mail into the Sent folder.
     pub files_sent_mail: bool,
     /// It changes mail on its way in, so that DKIM signatures fail. This is the id of its `Authentication-Results`.

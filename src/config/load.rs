@@ -40,21 +40,28 @@ struct File {
     notify: Notify,
 }
 
-/// Reads the config file and applies `overrides`. A missing file counts as empty.
+/// Reads the config file and applies `overrides`.
 pub fn load(places: &Places, overrides: &Overrides) -> anyhow::Result<Config> {
-    let path = &places.config;
-    let text = match files::read_text(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-        text => text.with_context(|| format!("cannot read {}", path.display()))?,
-    };
-    let config = parse(&text, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())?;
-    let config = overrides.apply(config)?;
+    let config = overrides.apply(parse_file(&places.config, &read_file(&places.config)?)?)?;
     let own_files = config.own_files(places);
     for route in config.routes.iter().filter(|route| route.format().is_coding_agent()) {
         let apart = route.directory.as_ref().map(|directory| command::check_apart(directory, &own_files));
         apart.transpose().with_context(|| format!("route {}", route.name))?;
     }
     Ok(config)
+}
+
+/// The text of the config file. A missing file counts as empty.
+pub(super) fn read_file(path: &Path) -> anyhow::Result<String> {
+    match files::read_text(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        text => text.with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Parses `text` as the content of the file at `path`.
+pub(super) fn parse_file(path: &Path, text: &str) -> anyhow::Result<Config> {
+    parse(text, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())
 }
 
 /// Parses and validates a config. Errors give the line number, the key and the cause, but never quote the line, which
@@ -84,6 +91,9 @@ pub fn parse(text: &str, folder: &Path) -> anyhow::Result<Config> {
     }
     for path in config.sends.attach_from.iter_mut().chain(&mut config.mcp.socket) {
         *path = files::resolve(path, folder);
+    }
+    if let Some(program) = config.notify.command.first_mut() {
+        *program = command::resolve_program(program.as_ref(), folder).display().to_string();
     }
     Ok(config)
 }
@@ -178,8 +188,21 @@ mod tests {
     }
 
     #[test]
+    fn the_path_of_the_notify_command_starts_at_the_folder_of_the_config() {
+        for (written, program) in [("bin/page", "/etc/bin/page"), ("/bin/page", "/bin/page"), ("page", "page")] {
+            let config = parse(&format!("[notify]\ncommand = ['{written}', 'a/b']"), Path::new("/etc")).unwrap();
+            assert_eq!(config.notify.command, [program, "a/b"]);
+        }
+    }
+
+    #[test]
     fn a_misplaced_key_is_not_quoted() {
-        for text in ["[[account]]\nname = 'a'\napi_key = 'planted'", "[[account]]\napi_key = planted"] {
+        for text in [
+            "[[account]]\nname = 'a'\napi_key = 'planted'",
+            "[[account]]\napi_key = planted",
+            "[[account]]\nname = 'a'\nurl = 'a.test/?key=planted'",
+            "[[forward]]\nname = 'a'\nurl = 'a.test/?key=planted'",
+        ] {
             assert!(!error(text).contains("planted"), "{}", error(text));
         }
     }

@@ -189,6 +189,11 @@ impl fmt::Display for Name {
     }
 }
 
+/// Reads a URL. Unlike the library's own error, this one does not quote the text, which may hold a secret.
+fn some_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::Error> {
+    String::deserialize(deserializer)?.parse().map(Some).map_err(de::Error::custom)
+}
+
 fn check_url(url: &Url) -> anyhow::Result<()> {
     ensure!(matches!(url.scheme(), "http" | "https"), "`url` must start with http:// or https://");
     ensure!(url.username().is_empty() && url.password().is_none(), "`url` must not hold a user name or password");

@@ -27,6 +27,7 @@ const MIN_CONTEXT_BYTES: usize = 2000;
 pub struct Route {
     pub name: Name,
     /// A route has either this or `command`.
+    #[serde(default, deserialize_with = "super::some_url")]
     pub url: Option<Url>,
     pub command: Option<CommandLine>,
     /// Where `command` runs.
@@ -356,9 +357,8 @@ impl Route {
     }
 
     fn check_command(&self) -> anyhow::Result<()> {
-        let is_public = self.is_public();
         ensure!(
-            !is_public || self.format == Some(Format::Text),
+            !self.is_public() || self.format == Some(Format::Text),
             "a command runs with your authority, so `allow` cannot be \"*\" or \"verified\"; list the senders. \
              For a program that is safe with anyone's mail, set `format = \"text\"` on a route in the config"
         );
