@@ -71,6 +71,11 @@ impl Fault {
         Fault::new(FaultKind::Unclear, "bad_response", format!("the provider's answer cannot be read: {cause}"))
     }
 
+    /// A request that we refuse ourselves, because the provider could not take it.
+    pub(super) fn invalid(why: impl Display) -> Fault {
+        Fault::new(FaultKind::Refused, "invalid_request", why)
+    }
+
     pub fn is_transient(&self) -> bool {
         use FaultKind::*;
         matches!(self.kind, Unreachable | Unclear | RateLimited | TooEarly | Deferred)

@@ -11,6 +11,7 @@ mod fault;
 mod identity;
 pub mod imap;
 mod inbox;
+mod mime;
 pub mod paged;
 mod read_limit;
 mod rest;

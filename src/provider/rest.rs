@@ -117,7 +117,7 @@ impl Rest {
 
     /// The response, whatever its status.
     pub async fn respond(&self, request: RequestBuilder) -> Result<Response, Fault> {
-        let request = request.build().map_err(|e| Fault::new(FaultKind::Refused, "invalid_request", net::cause(&e)))?;
+        let request = request.build().map_err(|error| Fault::invalid(net::cause(&error)))?;
         let upload = request.body().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len);
         let patience = SILENCE + Duration::from_secs((upload / SLOWEST_UPLOAD_BYTES_PER_SECOND) as u64);
         timeout(patience, self.client.execute(request)).await.map_err(|_| timed_out())?.map_err(|error| {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sent;
 use crate::{
-    mail::{Address, Outgoing},
-    provider::{Background, Fault, FaultKind},
+    mail::{Address, Outgoing, Purpose},
+    provider::{Background, Fault, FaultKind, mime},
 };
 
 /// A long thread's `References` keep the first id and the last so many.
@@ -25,14 +25,10 @@ pub struct Request {
     is_automatic: bool,
 }
 
-fn refusal(why: impl std::fmt::Display) -> Fault {
-    Fault::new(FaultKind::Refused, "invalid_request", why)
-}
-
 impl Request {
     pub fn new(mail: &Outgoing, Background { references, is_automatic }: &Background) -> Result<Request, Fault> {
         if mail.template.is_some() {
-            return Err(refusal("an IMAP mailbox has no templates; give `subject` and `text`"));
+            return Err(Fault::invalid("an IMAP mailbox has no templates; give `subject` and `text`"));
         }
         if mail.send_at.is_some() {
             return Err(Fault::new(FaultKind::CannotSchedule, "cannot_schedule", "SMTP cannot schedule mail"));
@@ -52,7 +48,7 @@ impl Request {
     pub fn recipients(&self) -> Result<Vec<Address>, Fault> {
         let mut all = Vec::new();
         for recipient in self.mail.recipients() {
-            let address = Address::of(recipient).map_err(refusal)?;
+            let address = Address::of(recipient).map_err(Fault::invalid)?;
             if !all.contains(&address) {
                 all.push(address);
             }
@@ -79,7 +75,7 @@ impl Request {
             message = message.in_reply_to(parent.as_str()).references(references.clone());
         }
         if *is_automatic {
-            let is_reply = matches!(mail.purpose, crate::mail::Purpose::Reply(_));
+            let is_reply = matches!(mail.purpose, Purpose::Reply(_));
             message =
                 message.header("Auto-Submitted", Raw::new(if is_reply { "auto-replied" } else { "auto-generated" }));
         }
@@ -87,10 +83,10 @@ impl Request {
             message = message.html_body(with_plain_line_ends(html));
         }
         for file in &mail.files {
-            let bytes = BASE64_STANDARD.decode(&file.data).map_err(refusal)?;
+            let bytes = BASE64_STANDARD.decode(&file.data).map_err(Fault::invalid)?;
             message = message.attachment(file.content_type.as_str(), file.filename.as_str(), bytes);
         }
-        let mut raw = message.write_to_vec().map_err(refusal)?;
+        let mut raw = message.write_to_vec().map_err(Fault::invalid)?;
         if !raw.ends_with(b"\r\n") {
             raw.extend(b"\r\n");
         }
@@ -104,12 +100,6 @@ fn with_plain_line_ends(text: &str) -> String {
 }
 
 fn address_list(recipients: &[String]) -> Result<address::Address<'static>, Fault> {
-    let party = |recipient: &String| {
-        let name = recipient.rsplit_once('<').map(|(name, _)| name.trim().trim_matches('"').to_owned());
-        Ok(address::Address::new_address(
-            name.filter(|name| !name.is_empty()),
-            Address::of(recipient).map_err(refusal)?.for_smtp(),
-        ))
-    };
+    let party = |written: &String| Ok(mime::party(written, Address::of(written).map_err(Fault::invalid)?.for_smtp()));
     recipients.iter().map(party).collect::<Result<_, _>>().map(address::Address::new_list)
 }

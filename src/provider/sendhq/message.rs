@@ -11,7 +11,7 @@ use super::wire::{Attachment, Email};
 use crate::{
     mail::{Address, MAX_MESSAGE_BYTES, Summary, plain::one_line, trust::Evidence},
     provider::{
-        DownloadSlot, Fault, Fetched,
+        DownloadSlot, Fault, Fetched, mime,
         rest::{Answer, Rest},
     },
 };
@@ -73,8 +73,9 @@ fn compose<'a>(email: &'a Email, summary: &'a Summary) -> MessageBuilder<'a> {
     let date = Date::new(summary.created_at.timestamp().as_second());
     let mut message = MessageBuilder::new().date(date).subject(summary.subject.as_str());
     let (from, reply_to) = (email.from.as_slice(), email.reply_to.as_slice());
+    let party = |written: &String| Some(mime::party(written, Address::of(written).ok()?.to_string()));
     for (name, written) in [("From", from), ("To", &email.to), ("Cc", &email.cc), ("Reply-To", reply_to)] {
-        let parties: Vec<_> = written.iter().filter_map(|written| party(written)).collect();
+        let parties: Vec<_> = written.iter().filter_map(party).collect();
         if !parties.is_empty() {
             message = message.header(name, Party::new_list(parties));
         }
@@ -105,10 +106,4 @@ fn is_kept(header: &str) -> bool {
     name.bytes().all(|byte| byte.is_ascii_graphic())
         && !name.starts_with("content-")
         && !COMPOSED_HEADERS.contains(&&*name)
-}
-
-fn party(written: &str) -> Option<Party<'_>> {
-    let address = Address::of(written).ok()?.to_string();
-    let name = written.rsplit_once('<').map(|(name, _)| name.trim().trim_matches('"')).filter(|name| !name.is_empty());
-    Some(Party::new_address(name, address))
 }

@@ -16,12 +16,12 @@ pub async fn prepare(rest: &Rest, mailbox: &Address, mail: &Outgoing) -> Result<
         return Err(Fault::new(FaultKind::CannotSchedule, "cannot_schedule", "this provider cannot schedule mail"));
     }
     if mail.reply_to.len() > 1 {
-        return Err(refusal("this provider takes one `reply_to` address"));
+        return Err(Fault::invalid("this provider takes one `reply_to` address"));
     }
     let reply_to_email_id = match &mail.purpose {
         Purpose::New => None,
         Purpose::Reply(parent) => Some(parent.as_str()),
-        Purpose::Forward(_) => return Err(refusal("this provider cannot forward a message itself")),
+        Purpose::Forward(_) => return Err(Fault::invalid("this provider cannot forward a message itself")),
     };
     let template = match &mail.template {
         Some(template) => Some(by_key(rest, template).await?),
@@ -62,9 +62,9 @@ async fn by_key(rest: &Rest, template: &Template) -> Result<wire::Template, Faul
         (None, Some(id)) => {
             let found: Value = rest.call(rest.request(Method::GET, &["templates", id])).await?.json()?;
             let key = found["template"]["key"].as_str();
-            key.ok_or_else(|| refusal("give the template's key as `template_alias`"))?.to_owned()
+            key.ok_or_else(|| Fault::invalid("give the template's key as `template_alias`"))?.to_owned()
         }
-        (None, None) => return Err(refusal("the template has neither an id nor an alias")),
+        (None, None) => return Err(Fault::invalid("the template has neither an id nor an alias")),
     };
     Ok(wire::Template { key, data: template.data.clone().unwrap_or_default() })
 }
@@ -84,14 +84,10 @@ async fn draft(rest: &Rest, mailbox: &Address, mail: &Outgoing) -> Result<String
 }
 
 async fn upload(rest: &Rest, draft: &str, file: &File) -> Result<(), Fault> {
-    let bytes = BASE64_STANDARD.decode(&file.data).map_err(|_| refusal("an attachment is not valid base64"))?;
+    let bytes = BASE64_STANDARD.decode(&file.data).map_err(|_| Fault::invalid("an attachment is not valid base64"))?;
     let request = rest
         .request(Method::POST, &["drafts", draft, "attachments"])
         .header(CONTENT_TYPE, &file.content_type)
         .header("X-Filename", utf8_percent_encode(&file.filename, CONTROLS).to_string());
     rest.call(request.body(bytes)).await?.json::<wire::Created>().map(drop)
-}
-
-fn refusal(why: &str) -> Fault {
-    Fault::new(FaultKind::Refused, "invalid_request", why)
 }
