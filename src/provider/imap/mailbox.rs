@@ -47,7 +47,7 @@ pub struct Mailbox {
     shared_turn: Semaphore,
     folders: Mutex<Option<Arc<Folders>>>,
     /// The status of each folder at its last census.
-    pub counted: Mutex<HashMap<String, FolderStatus>>,
+    pub status_at_census: Mutex<HashMap<String, FolderStatus>>,
     /// IDLE has announced a change to known mail since the last census of the incoming folder.
     pub has_changes: AtomicBool,
     /// Why the last poll had to leave out a folder. The background scan reports it.
@@ -72,7 +72,7 @@ impl Mailbox {
             unused: Mutex::default(),
             shared_turn: Semaphore::new(1),
             folders: Mutex::default(),
-            counted: Mutex::default(),
+            status_at_census: Mutex::default(),
             has_changes: AtomicBool::default(),
             skipped: Mutex::default(),
         }
@@ -137,7 +137,7 @@ impl Mailbox {
             return Ok(name.to_owned());
         }
         // Some servers keep all folders below the inbox.
-        for name in [format!("{role:?}"), format!("{}{role:?}", folders.prefix)] {
+        for name in [role.to_string(), format!("{}{role}", folders.prefix)] {
             let _refused = connection.run(&format!("CREATE {}", quoted(&name))).await;
             if let Some(name) = self.list_folders(connection).await?.with_role(role) {
                 return Ok(name.to_owned());
@@ -146,7 +146,7 @@ impl Mailbox {
         Err(Fault::new(
             FaultKind::Refused,
             "no_such_folder",
-            format_args!("there is no {role:?} folder, and none can be created"),
+            format_args!("there is no {role} folder, and none can be created"),
         ))
     }
 }

@@ -13,7 +13,7 @@ use super::{
     folders::{Folder, Role},
     mailbox::Mailbox,
     position::{Cursor, Position},
-    response::FolderStatus,
+    response::{Answer, FolderStatus},
 };
 use crate::{
     mail::{
@@ -24,9 +24,10 @@ use crate::{
     time::Time,
 };
 
-/// After a hint, so many bodies are asked for together with the listing, each up to so many bytes. That saves a round
-/// trip for most mail.
-const GUESS: (u32, usize) = (4, 256 << 10);
+/// After a hint, this many bodies are asked for together with the listing. That saves a round trip for most mail.
+const EAGER_BODIES: u32 = 4;
+/// A body that is larger than this is downloaded again in full.
+const EAGER_BODY_BYTES: usize = 256 << 10;
 
 pub struct Poll {
     mailbox: Arc<Mailbox>,
@@ -46,7 +47,7 @@ enum Step {
         entries: VecDeque<Entry>,
         next: u32,
     },
-    Count(Folder),
+    Census(Folder),
     /// The folder is gone.
     Forget(String),
 }
@@ -96,22 +97,19 @@ impl Poll {
         self.steps.get_or_insert_default()
     }
 
-    /// Lists the folder's new mail, and plans its download and a census.
-    async fn open(
-        &mut self,
+    /// Opens the folder, and lists the mail from its cursor on. A folder that is new or was renumbered gets a new cursor.
+    async fn list(
+        &self,
         connection: &mut Connection,
-        position: &mut Position,
+        position: &Position,
         folder: &Folder,
-    ) -> Result<(), Fault> {
+    ) -> Result<(FolderStatus, Cursor, Answer), Fault> {
         let known = position.folders.get(&folder.name).cloned();
         let mut reads: Vec<_> =
             known.iter().map(|it| download::listing_command(connection, format!("{}:*", it.next))).collect();
         if let (Depth::Latest, Some(Cursor { next, .. })) = (&self.depth, &known) {
-            reads.push(format!(
-                "UID FETCH {next}:{} (UID BODY.PEEK[]<0.{}>)",
-                next.saturating_add(GUESS.0 - 1),
-                GUESS.1
-            ));
+            let last = next.saturating_add(EAGER_BODIES - 1);
+            reads.push(format!("UID FETCH {next}:{last} (UID BODY.PEEK[]<0.{EAGER_BODY_BYTES}>)"));
         }
         let reads: Vec<_> = reads.iter().map(String::as_str).collect();
         let (status, mut answer) = connection.select_and_read(&folder.name, Access::Read, &reads).await?;
@@ -119,17 +117,27 @@ impl Poll {
         // A server that lowers its next UID has renumbered the folder without saying so.
         let is_current =
             |it: &Cursor| it.generation == status.generation && status.next_uid.is_none_or(|uid| uid >= it.next);
-        let (mut cursor, is_new) = match known.filter(is_current) {
+        let (cursor, is_new) = match known.filter(is_current) {
             Some(cursor) => (cursor, false),
             None => (new_cursor(connection, position, status, false).await?, true),
         };
         // Some servers refuse `*` in an empty folder.
         if status.messages == Some(0) {
-            answer = Ok(Default::default());
+            answer = Ok(Answer::default());
         } else if is_new || answer.is_err() {
             answer = connection.run(&download::listing_command(connection, format!("{}:*", cursor.next))).await;
         }
-        let answer = answer?;
+        Ok((status, cursor, answer?))
+    }
+
+    /// Lists the folder's new mail, and plans its download and a census.
+    async fn open(
+        &mut self,
+        connection: &mut Connection,
+        position: &mut Position,
+        folder: &Folder,
+    ) -> Result<(), Fault> {
+        let (status, mut cursor, answer) = self.list(connection, position, folder).await?;
         let highest =
             answer.messages.iter().rev().find(|(_, item)| item.received_at.is_some()).map_or(0, |(uid, _)| *uid);
         let next = highest.saturating_add(1).max(cursor.next).max(cursor.backlog_end);
@@ -143,18 +151,19 @@ impl Poll {
         entries.retain(|entry| !excess.contains(entry.uid));
         cursor.set_aside(excess.iter());
         for entry in &mut entries {
-            entry.item.body.take_if(|guessed| guessed.len() != entry.item.size as usize);
+            entry.item.body.take_if(|eager| eager.len() != entry.item.size as usize);
         }
+        let is_unchanged =
+            entries.is_empty() && next == cursor.next && position.folders.get(&folder.name) == Some(&cursor);
         position.folders.insert(folder.name.clone(), cursor);
         if self.take_census_need(folder, status) {
-            self.steps().push_back(Step::Count(folder.clone()));
+            self.steps().push_back(Step::Census(folder.clone()));
         }
-        self.steps().push_front(Step::Download {
-            folder: folder.clone(),
-            generation: status.generation,
-            entries,
-            next,
-        });
+        // The incoming folder always gives a page, since that page says that the scan has caught up.
+        if !is_unchanged || folder.role == Role::Incoming {
+            let (folder, generation) = (folder.clone(), status.generation);
+            self.steps().push_front(Step::Download { folder, generation, entries, next });
+        }
         Ok(())
     }
 
@@ -164,23 +173,20 @@ impl Poll {
             Depth::Latest => false,
             Depth::Poll => {
                 let is_announced = folder.role == Role::Incoming && self.mailbox.has_changes.swap(false, Relaxed);
-                is_announced || self.mailbox.counted.lock().get(&folder.name) != Some(&status)
+                is_announced || self.mailbox.status_at_census.lock().get(&folder.name) != Some(&status)
             }
             _ => true,
         }
     }
 
-    /// `is_open` says that the connection has just opened this generation of the folder.
+    /// Downloads one page from the open folder.
     async fn download(
         &mut self,
         connection: &mut Connection,
         position: &mut Position,
-        (folder, generation, is_open): (&Folder, u32, bool),
+        (folder, generation): (&Folder, u32),
         mut page: Vec<Entry>,
     ) -> Result<Changes, Fault> {
-        if !is_open {
-            download::reopen(connection, (folder, generation)).await?;
-        }
         self.mailbox.fetch_what_is_served(connection, (folder, generation), &mut page).await?;
         let Some(mut cursor) = position.folders.get(&folder.name).cloned() else { return Ok(Changes::default()) };
         cursor.set_aside(page.iter().filter(|entry| entry.item.body.is_none()).map(|entry| entry.uid));
@@ -192,7 +198,7 @@ impl Poll {
         Ok(Changes { messages, ..Changes::default() })
     }
 
-    async fn count(
+    async fn census(
         &self,
         connection: &mut Connection,
         position: &Position,
@@ -217,7 +223,7 @@ impl Poll {
             // This is last, so that mail that is removed meanwhile is not taken for read.
             census.present = connection.search("ALL").await?;
         }
-        self.mailbox.counted.lock().insert(folder.name.clone(), status);
+        self.mailbox.status_at_census.lock().insert(folder.name.clone(), status);
         Ok(Some(census))
     }
 
@@ -227,6 +233,7 @@ impl Poll {
         connection: &mut Connection,
         position: &mut Position,
     ) -> Result<Option<Changes>, Fault> {
+        // Each call may get another connection, so a download that goes on must open its folder again.
         let mut is_open = false;
         while let Some(step) = self.steps().pop_front() {
             match step {
@@ -235,8 +242,11 @@ impl Poll {
                     Err(fault) => self.skip(&folder, fault)?,
                 },
                 Step::Download { folder, generation, mut entries, next } => {
+                    if !is_open {
+                        download::reopen(connection, (&folder, generation)).await?;
+                    }
                     let page = download::take_page(&mut entries);
-                    let mut changes = self.download(connection, position, (&folder, generation, is_open), page).await?;
+                    let mut changes = self.download(connection, position, (&folder, generation), page).await?;
                     let next_uid = entries.front().map_or(next, |entry| entry.uid);
                     position.folders.entry(folder.name.clone()).and_modify(|cursor| cursor.next = next_uid);
                     if folder.role == Role::Incoming {
@@ -251,7 +261,7 @@ impl Poll {
                     }
                     return Ok(Some(changes));
                 }
-                Step::Count(folder) => match self.count(connection, position, &folder).await {
+                Step::Census(folder) => match self.census(connection, position, &folder).await {
                     Ok(census) => return Ok(Some(Changes { census, ..Changes::default() })),
                     Err(fault) => self.skip(&folder, fault)?,
                 },

@@ -19,16 +19,16 @@ impl Transport for Mailbox {
 
     async fn begin(self: Arc<Self>, prepared: Prepared) -> Result<LastStep, Fault> {
         let (key, from) = (&prepared.idempotency_key, &self.settings.address);
+        let id = sent::id_of(from, key);
         // A restored backup, or the owner's approval of a send of unknown outcome, may repeat what has gone out.
-        match self.find_sent(key, prepared.not_before).await.map_err(before_the_dot)? {
-            Some(_) if prepared.claim.is_some() => {
+        if prepared.claim.is_some() {
+            if self.is_in_sent(&id, prepared.not_before).await.map_err(before_the_dot)? {
                 return Err(Fault::new(FaultKind::KeyTaken, "answered_elsewhere", "a reply to it is in Sent"));
             }
-            Some(earlier) => return Ok(Box::pin(async { Ok(earlier) })),
-            None => {}
+        } else if let Some(earlier) = self.find_sent(key, prepared.not_before).await.map_err(before_the_dot)? {
+            return Ok(Box::pin(async { Ok(earlier) }));
         }
-        let (id, request) =
-            (sent::id_of(from, key), serde_json::from_slice::<Request>(&prepared.request).map_err(Fault::malformed)?);
+        let request: Request = serde_json::from_slice(&prepared.request).map_err(Fault::malformed)?;
         let (raw, recipients) = (request.mime(from, &id)?, request.recipients()?);
         drop((request, prepared.request));
 
@@ -68,6 +68,10 @@ impl Transport for Mailbox {
 }
 
 impl Mailbox {
+    async fn is_in_sent(&self, id: &str, not_before: Time) -> Result<bool, Fault> {
+        Ok(self.find_in_sent(&mut *self.shared_connection().await?, id, not_before).await?.is_some())
+    }
+
     async fn connect_smtp(&self) -> Result<Smtp, Fault> {
         self.key.log_in(|key| async move { Smtp::open(&self.settings, &key).await }).await
     }
