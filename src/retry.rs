@@ -1,4 +1,4 @@
-//! The one backoff, and a breaker built on it.
+//! The backoff between retries, and a circuit breaker that uses it.
 
 use std::time::Duration;
 
@@ -15,40 +15,47 @@ pub fn backoff(failures: u32) -> Duration {
     full.mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
-/// Stops a whole queue while its far end is down, so that an outage costs one probe at a time and not one
+/// Stops a whole queue while the server behind it is down, so that an outage costs one probe at a time and not one
 /// failure for every row.
 #[derive(Default)]
-pub struct Breaker(Mutex<(u32, Option<Instant>)>);
+pub struct Breaker(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    failures: u32,
+    /// No attempt starts before this time. After it, one runs at a time until one succeeds.
+    until: Option<Instant>,
+}
 
 impl Breaker {
-    /// Fewer failures in a row than this may be about single rows.
+    /// Up to this many failures in a row may be about single rows, and stop nothing.
     const TOLERATED: u32 = 2;
 
     /// How many of `wanted` attempts may be under way, or how long to wait.
     pub fn allows(&self, wanted: usize) -> Result<usize, Duration> {
-        match *self.0.lock() {
-            (_, Some(until)) if until > Instant::now() => Err(until - Instant::now()),
-            (_, Some(_)) => Ok(1),
-            (_, None) => Ok(wanted),
+        match self.0.lock().until {
+            Some(until) if until > Instant::now() => Err(until - Instant::now()),
+            Some(_) => Ok(1),
+            None => Ok(wanted),
         }
     }
 
     pub fn failed(&self, longest: Duration) {
-        let (failures, until) = &mut *self.0.lock();
+        let State { failures, until } = &mut *self.0.lock();
         *failures += 1;
         if *failures > Self::TOLERATED {
             *until = (*until).max(Some(Instant::now() + backoff(*failures - Self::TOLERATED).min(longest)));
         }
     }
 
-    /// For a far end that has said how long to stay away.
+    /// For a server that has said how long to stay away.
     pub fn pause(&self, wait: Duration) {
-        self.0.lock().1 = Some(Instant::now() + wait);
+        self.0.lock().until = Some(Instant::now() + wait);
     }
 
-    /// A pause that is still running stays.
+    /// Ends a stop that failures caused. A running `pause` stays, unless failures caused a stop too.
     pub fn succeeded(&self) {
-        let (failures, until) = &mut *self.0.lock();
+        let State { failures, until } = &mut *self.0.lock();
         *until = until.filter(|&until| *failures <= Self::TOLERATED && until > Instant::now());
         *failures = 0;
     }

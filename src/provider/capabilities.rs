@@ -32,7 +32,7 @@ impl Capabilities {
         match change {
             Change::Labels { .. } => self.keeps_labels,
             Change::Trash | Change::Restore => self.has_trash,
-            // Only a transport that returns a copy of what it sent has these queued.
+            // These are queued without this check, when a transport returns a copy of what it sent.
             Change::Answered | Change::FileAsSent => false,
             Change::Read(_) => self.marks_read,
         }

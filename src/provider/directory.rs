@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -42,7 +43,7 @@ pub struct Reach {
 #[derive(Clone, Default)]
 pub struct Directory {
     reach: Arc<watch::Sender<BTreeMap<Address, Reach>>>,
-    sessions: Arc<watch::Sender<BTreeMap<String, Arc<Session>>>>,
+    sessions: Arc<Mutex<BTreeMap<String, Arc<Session>>>>,
     recheck: Arc<watch::Sender<()>>,
     resync: Arc<watch::Sender<()>>,
     waiters: Arc<watch::Sender<Waiters>>,
@@ -73,23 +74,23 @@ impl Drop for Waiting {
 
 impl Directory {
     pub fn insert(&self, session: Arc<Session>) {
-        self.sessions.send_modify(|sessions| drop(sessions.insert(session.account.name.to_string(), session)));
+        self.sessions.lock().insert(session.account.name.to_string(), session);
     }
 
     pub fn remove(&self, account: &str) {
-        self.sessions.send_if_modified(|sessions| sessions.remove(account).is_some());
+        self.sessions.lock().remove(account);
     }
 
     pub fn sessions(&self) -> Vec<Arc<Session>> {
-        self.sessions.borrow().values().cloned().collect()
+        self.sessions.lock().values().cloned().collect()
     }
 
     pub fn account(&self, name: &str) -> Option<Arc<Session>> {
-        self.sessions.borrow().get(name).cloned()
+        self.sessions.lock().get(name).cloned()
     }
 
     pub fn serving(&self, mailbox: &Address) -> Option<Arc<Session>> {
-        self.sessions.borrow().values().find(|session| session.mailboxes.contains(mailbox)).cloned()
+        self.sessions.lock().values().find(|session| session.mailboxes.contains(mailbox)).cloned()
     }
 
     pub fn link(&self, mailbox: &Address) -> Link {
@@ -123,6 +124,10 @@ impl Directory {
         self.recheck.send_replace(());
     }
 
+    pub fn rechecks(&self) -> watch::Receiver<()> {
+        self.recheck.subscribe()
+    }
+
     /// Asks for every mailbox to be listed now, after a change at the provider that no hint will announce.
     pub fn resync(&self) {
         self.resync.send_replace(());
@@ -142,9 +147,5 @@ impl Directory {
 
     pub fn waiters(&self) -> watch::Receiver<Waiters> {
         self.waiters.subscribe()
-    }
-
-    pub fn rechecks(&self) -> watch::Receiver<()> {
-        self.recheck.subscribe()
     }
 }

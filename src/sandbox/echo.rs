@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use super::inbound::MAX_MAIL_BYTES;
 use super::random_id;
 
-pub const MODEL: &str = "restante-echo";
+const MODEL: &str = "restante-echo";
 
 #[derive(Deserialize)]
 struct Request {

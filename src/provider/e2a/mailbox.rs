@@ -7,7 +7,7 @@ use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{client, socket, wire};
+use super::{CAPABILITIES, client, socket, wire};
 use crate::{
     mail::{
         Accepted, Address, Change, Outgoing, Purpose, Receipt,
@@ -74,7 +74,7 @@ impl Pages for Mailbox {
 #[async_trait]
 impl Inbox for Mailbox {
     fn scan(self: Arc<Self>, depth: Depth) -> Box<dyn Scan> {
-        paged::scan(self, depth, true)
+        paged::scan(self, depth, CAPABILITIES.has_trash)
     }
 
     async fn fetch(&self, Remote { id, .. }: &Remote) -> Result<Fetched, Fault> {

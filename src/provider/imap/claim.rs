@@ -24,24 +24,31 @@ pub async fn claim(
     let keyword = format!("{KEYWORD_PREFIX}{device:08x}");
     let mut marked = Vec::new();
     for (index, message) in messages.iter().rev().enumerate() {
-        let Err(mut fault) = claim_one(connection, message, (&keyword, *overrides_others), &mut marked).await else {
+        let is_parent = index == 0;
+        let Err(mut fault) = claim_one(connection, message, &keyword, *overrides_others, &mut marked).await else {
             continue;
         };
-        if fault.kind == FaultKind::KeyTaken && index > 0 {
+        if fault.kind == FaultKind::KeyTaken && !is_parent {
             if *overrides_others {
                 continue;
             }
-            // The parent itself is not answered, so the reply must not simply be dropped.
+            // `KeyTaken` would drop the reply, although only an earlier message is answered and the parent is not.
+            // `Claimed` keeps the reply, and shows it to the owner if nothing changes.
             fault = Fault::new(FaultKind::Claimed, "claimed", "part of the mail that it answers is marked as answered");
         }
         if connection.is_in_step() {
-            for locator in marked {
-                if filing::open(connection, locator).await?.is_some() {
-                    filing::set_flag(connection, locator, &keyword, false).await?;
-                }
-            }
+            release(connection, &marked, &keyword).await?;
         }
         return Err(fault);
+    }
+    Ok(())
+}
+
+async fn release(connection: &mut Connection, marked: &[&Locator], keyword: &str) -> Result<(), Fault> {
+    for locator in marked {
+        if filing::open(connection, locator).await?.is_some() {
+            filing::set_flag(connection, locator, keyword, false).await?;
+        }
     }
     Ok(())
 }
@@ -50,7 +57,8 @@ pub async fn claim(
 async fn claim_one<'a>(
     connection: &mut Connection,
     message: &'a Remote,
-    (keyword, overrides_others): (&str, bool),
+    keyword: &str,
+    overrides_others: bool,
     marked: &mut Vec<&'a Locator>,
 ) -> Result<(), Fault> {
     for locator in &message.locators {

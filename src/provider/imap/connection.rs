@@ -39,7 +39,7 @@ pub enum Access {
 }
 
 /// One response, reduced to what decides the client's next step.
-pub enum Turn {
+pub enum ResponseKind {
     Untagged,
     /// The server waits for more from us.
     Continue,
@@ -116,10 +116,10 @@ impl Connection {
         let mut answer = Answer::default();
         loop {
             match self.read(&mut answer).await? {
-                Turn::Untagged => {}
+                ResponseKind::Untagged => {}
                 // A refused XOAUTH2 asks a second time, and wants an empty line.
-                Turn::Continue => self.wire.write(&[std::mem::take(&mut more), b"\r\n"].concat()).await?,
-                Turn::Ended(result) => return result.map(|()| answer),
+                ResponseKind::Continue => self.wire.write(&[std::mem::take(&mut more), b"\r\n"].concat()).await?,
+                ResponseKind::Ended(result) => return result.map(|()| answer),
             }
         }
     }
@@ -169,24 +169,24 @@ impl Connection {
     /// The outer error is the connection's, and the inner one the command's.
     pub async fn read_to_end(&mut self, answer: &mut Answer) -> Result<Result<(), Fault>, Fault> {
         loop {
-            if let Turn::Ended(result) = self.read(answer).await? {
+            if let ResponseKind::Ended(result) = self.read(answer).await? {
                 return Ok(result);
             }
         }
     }
 
-    pub async fn read(&mut self, answer: &mut Answer) -> Result<Turn, Fault> {
+    pub async fn read(&mut self, answer: &mut Answer) -> Result<ResponseKind, Fault> {
         let bytes = self.read_response().await?;
         let words =
             || one_line(String::from_utf8_lossy(&bytes).split_once(' ').unwrap_or_default().1.trim()).to_string();
         let response = match Response::parse(&bytes) {
             Ok((_, response)) => response,
-            Err(_) if bytes.starts_with(b"+") => return Ok(Turn::Continue),
-            Err(_) if answer.note_unparsed(&bytes) => return Ok(Turn::Untagged),
+            Err(_) if bytes.starts_with(b"+") => return Ok(ResponseKind::Continue),
+            Err(_) if answer.note_unparsed(&bytes) => return Ok(ResponseKind::Untagged),
             Err(_) => return Err(self.wire.broken("its answer is not IMAP")),
         };
         let turn = match &response {
-            Response::Continue(_) => Turn::Continue,
+            Response::Continue(_) => ResponseKind::Continue,
             Response::Data { status: Status::Bye, .. } => return Err(self.wire.broken(words())),
             Response::Done { status, .. } => {
                 self.unfinished =
@@ -197,9 +197,9 @@ impl Connection {
                         if says_any(&words(), &PASSING_REFUSALS) { FaultKind::Deferred } else { FaultKind::Refused };
                     Fault::new(kind, "imap_refused", words())
                 };
-                Turn::Ended(if *status == Status::Ok { Ok(()) } else { Err(refusal()) })
+                ResponseKind::Ended(if *status == Status::Ok { Ok(()) } else { Err(refusal()) })
             }
-            _ => Turn::Untagged,
+            _ => ResponseKind::Untagged,
         };
         answer.note(response);
         Ok(turn)

@@ -8,11 +8,12 @@ use imap_proto::{MailboxListData, NameAttribute};
 
 use crate::{
     mail::location::Filing,
-    provider::{Fault, FaultKind},
+    provider::{Fault, FaultKind, mime::unescape},
 };
 
-/// In the order in which folders are scanned. Sent comes first, so that a reply is known before the mail that it answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// In the order in which folders are scanned. Sent comes first, so that a reply is known before the mail that it
+/// answers. A folder that we create is named after its role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Role {
     Sent,
     Trash,
@@ -68,62 +69,22 @@ impl Folders {
 
     /// `only` is the one folder to mirror, as the user wrote it.
     pub fn choose(list: &[MailboxListData], only: Option<&str>, is_gmail: bool) -> Result<Folders, Fault> {
-        let is_real = |entry: &&MailboxListData| !entry.name_attributes.contains(&NameAttribute::NoSelect);
-        let list: Vec<_> = list.iter().filter(is_real).collect();
-        let delimiter = list.iter().find_map(|entry| entry.delimiter.as_deref()).unwrap_or("/");
-        let below_inbox = format!("INBOX{delimiter}");
-        let name = |entry: &MailboxListData| entry.name.replace("\\\"", "\"").replace("\\\\", "\\");
-        let having =
-            |attribute| list.iter().filter(move |it| it.name_attributes.contains(attribute)).map(|it| name(it));
-        let names: Vec<_> = list.iter().map(|entry| name(entry)).collect();
-        let is_called = |name: &str, wanted: &str| {
-            name.eq_ignore_ascii_case(wanted)
-                || name.strip_prefix(&below_inbox).is_some_and(|rest| rest.eq_ignore_ascii_case(wanted))
-        };
-
-        let by_attribute = SPECIAL.iter().flat_map(|(role, attribute, _)| having(attribute).map(|name| (*role, name)));
-        let by_name = SPECIAL.iter().flat_map(|(role, _, usual)| {
-            names.iter().filter(|name| usual.iter().any(|it| is_called(name, it))).map(|name| (*role, name.clone()))
-        });
-        let mut special: Vec<Folder> = Vec::new();
-        for (role, name) in by_attribute.chain(by_name) {
-            if special.iter().all(|known| known.name != name) {
-                special.push(Folder { name, role });
+        let list = List::of(list);
+        let special = list.special();
+        let all_mail = list.having(&NameAttribute::All).next().filter(|_| is_gmail && only.is_none());
+        let home = only.map_or_else(|| Ok("INBOX".to_owned()), |only| list.find(only))?;
+        let mut mirrored = match (only, all_mail) {
+            (Some(_), _) => Vec::new(),
+            // At Gmail, each message is in exactly one of All Mail, Trash and Spam. The other folders are only labels.
+            (None, Some(_)) => {
+                let apart = || list.having(&NameAttribute::Trash).chain(list.having(&NameAttribute::Junk));
+                special.iter().filter(|folder| apart().any(|name| name == folder.name)).cloned().collect()
             }
-        }
-
-        let incoming = |name: String| Folder { name, role: Role::Incoming };
-        let (mut mirrored, mut home, mut has_all_mail) = (Vec::new(), "INBOX".to_owned(), false);
-        if let Some(only) = only {
-            let wanted = encode(&only.replace('/', delimiter));
-            let exact = names.iter().find(|name| **name == wanted || *name == only);
-            home = exact.or_else(|| names.iter().find(|name| is_called(name, &wanted))).cloned().ok_or_else(|| {
-                let message = format_args!("the mailbox has no folder {only:?}; create it, or correct `folder`");
-                Fault::new(FaultKind::NotFound, "no_such_folder", message)
-            })?;
-            mirrored.push(incoming(home.clone()));
-        } else if let Some(all_mail) = having(&NameAttribute::All).next().filter(|_| is_gmail) {
-            // At Gmail, each message is in exactly one of these three, and the other folders are only labels.
-            let is_apart =
-                |name: &String| having(&NameAttribute::Trash).chain(having(&NameAttribute::Junk)).any(|it| it == *name);
-            mirrored.extend(special.iter().filter(|folder| is_apart(&folder.name)).cloned());
-            mirrored.push(incoming(all_mail));
-            has_all_mail = true;
-        } else {
-            let is_in_archive = |name: &&String| {
-                special.iter().all(|folder| folder.name != **name)
-                    && special
-                        .iter()
-                        .any(|it| it.role == Role::Archive && name.starts_with(&format!("{}{delimiter}", it.name)))
-            };
-            mirrored.extend(special.iter().cloned());
-            mirrored.extend(
-                names.iter().filter(is_in_archive).map(|name| Folder { name: name.clone(), role: Role::Archive }),
-            );
-            mirrored.push(incoming(home.clone()));
-        }
+            (None, None) => special.iter().cloned().chain(list.below_archives(&special)).collect(),
+        };
+        mirrored.push(Folder { name: all_mail.unwrap_or(&home).to_owned(), role: Role::Incoming });
         mirrored.sort_by_key(|folder| folder.role);
-        Ok(Folders { has_all_mail, mirrored, special, home, prefix: below_inbox })
+        Ok(Folders { has_all_mail: all_mail.is_some(), mirrored, special, home, prefix: list.below_inbox() })
     }
 
     pub fn incoming(&self) -> &Folder {
@@ -137,6 +98,78 @@ impl Folders {
     pub fn named(&self, name: &str) -> Folder {
         let known = self.mirrored.iter().chain(&self.special).find(|folder| folder.name == name);
         known.cloned().unwrap_or_else(|| Folder { name: name.to_owned(), role: Role::Archive })
+    }
+}
+
+/// The folders that a server lists and that can be opened.
+struct List<'a> {
+    /// Each folder's name and attributes.
+    folders: Vec<(String, &'a [NameAttribute<'a>])>,
+    delimiter: &'a str,
+}
+
+impl<'a> List<'a> {
+    fn of(list: &'a [MailboxListData<'a>]) -> List<'a> {
+        let real = || list.iter().filter(|entry| !entry.name_attributes.contains(&NameAttribute::NoSelect));
+        List {
+            folders: real().map(|entry| (unescape(&entry.name), &entry.name_attributes[..])).collect(),
+            delimiter: real().find_map(|entry| entry.delimiter.as_deref()).unwrap_or("/"),
+        }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.folders.iter().map(|(name, _)| name.as_str())
+    }
+
+    fn having(&self, attribute: &NameAttribute<'a>) -> impl Iterator<Item = &str> {
+        self.folders.iter().filter(move |(_, attributes)| attributes.contains(attribute)).map(|(name, _)| name.as_str())
+    }
+
+    fn below_inbox(&self) -> String {
+        format!("INBOX{}", self.delimiter)
+    }
+
+    /// Whether `name` is `wanted` in any case, at the top or below the inbox.
+    fn is_called(&self, name: &str, wanted: &str) -> bool {
+        name.eq_ignore_ascii_case(wanted)
+            || name.strip_prefix(&self.below_inbox()).is_some_and(|rest| rest.eq_ignore_ascii_case(wanted))
+    }
+
+    /// The folders that have a role: first those that have it by an attribute, then those that have it by name.
+    fn special(&self) -> Vec<Folder> {
+        let by_attribute =
+            SPECIAL.iter().flat_map(|(role, attribute, _)| self.having(attribute).map(|name| (*role, name)));
+        let by_name = SPECIAL.iter().flat_map(|(role, _, usual)| {
+            self.names().filter(|name| usual.iter().any(|it| self.is_called(name, it))).map(|name| (*role, name))
+        });
+        let mut special: Vec<Folder> = Vec::new();
+        for (role, name) in by_attribute.chain(by_name) {
+            if special.iter().all(|known| known.name != name) {
+                special.push(Folder { name: name.to_owned(), role });
+            }
+        }
+        special
+    }
+
+    /// The subfolders of the archives in `special` that have no role of their own.
+    fn below_archives(&self, special: &[Folder]) -> Vec<Folder> {
+        let archives = special.iter().filter(|folder| folder.role == Role::Archive);
+        let prefixes: Vec<_> = archives.map(|archive| format!("{}{}", archive.name, self.delimiter)).collect();
+        self.names()
+            .filter(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+            .filter(|name| special.iter().all(|folder| folder.name != *name))
+            .map(|name| Folder { name: name.to_owned(), role: Role::Archive })
+            .collect()
+    }
+
+    /// The server's name for a folder that a user has named.
+    fn find(&self, written: &str) -> Result<String, Fault> {
+        let wanted = encode(&written.replace('/', self.delimiter));
+        let exact = self.names().find(|name| *name == wanted || *name == written);
+        exact.or_else(|| self.names().find(|name| self.is_called(name, &wanted))).map(str::to_owned).ok_or_else(|| {
+            let message = format_args!("the mailbox has no folder {written:?}; create it, or correct `folder`");
+            Fault::new(FaultKind::NotFound, "no_such_folder", message)
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    connection::{Access, Connection, Turn},
+    connection::{Access, Connection, ResponseKind},
     mailbox::Mailbox,
     response::Answer,
 };
@@ -57,9 +57,9 @@ impl Idle {
         self.renew_at = Instant::now() + RENEWAL;
         loop {
             match self.connection.read(&mut self.received).await? {
-                Turn::Untagged => {}
-                Turn::Continue => return Ok(()),
-                Turn::Ended(result) => return result.and(Err(Fault::malformed("IDLE ended before it began"))),
+                ResponseKind::Untagged => {}
+                ResponseKind::Continue => return Ok(()),
+                ResponseKind::Ended(result) => return result.and(Err(Fault::malformed("IDLE ended before it began"))),
             }
         }
     }
@@ -77,7 +77,7 @@ impl Idle {
                 self.connection.wire.write(b"DONE\r\n").await?;
                 self.connection.read_to_end(&mut self.received).await??;
                 self.begin().await?;
-            } else if let Turn::Ended(_) = self.connection.read(&mut self.received).await? {
+            } else if let ResponseKind::Ended(_) = self.connection.read(&mut self.received).await? {
                 return Err(self.connection.wire.broken("the server ended IDLE"));
             }
         }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{listing, message, sending, workspace::Workspace};
+use super::{CAPABILITIES, listing, message, sending, workspace::Workspace};
 use crate::{
     mail::{
         Address, Change, Outgoing,
@@ -39,7 +39,7 @@ impl Pages for Mailbox {
 #[async_trait]
 impl Inbox for Mailbox {
     fn scan(self: Arc<Self>, depth: Depth) -> Box<dyn Scan> {
-        paged::scan(self, depth, false)
+        paged::scan(self, depth, CAPABILITIES.has_trash)
     }
 
     async fn fetch(&self, Remote { id, .. }: &Remote) -> Result<Fetched, Fault> {
