@@ -160,3 +160,15 @@ fn a_replay_after_a_refusal_is_sent() {
     assert_eq!(world.sent(1)[0]["text"], "Another answer.");
     assert_eq!(world.home.pending(), json!([]));
 }
+
+#[test]
+fn the_environment_can_allow_plain_http() {
+    let mut workspace = Workspace::new();
+    // The fake is its own proxy, so the name is never looked up.
+    workspace.home.env.extend([
+        ("HTTP_PROXY".into(), workspace.fake.url.trim_end_matches("/api/v1").into()),
+        ("SENDHQ_BASE_URL".into(), "http://gateway.invalid/api/v1".into()),
+        ("RESTANTE_ALLOW_HTTP".into(), "1".into()),
+    ]);
+    workspace.restart(&[]);
+}

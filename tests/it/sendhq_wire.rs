@@ -91,6 +91,16 @@ async fn an_attachment_that_is_gone_leaves_a_note() {
 }
 
 #[tokio::test]
+async fn an_attachment_that_is_listed_as_too_large_leaves_a_note() {
+    let (fake, rig) = start().await;
+    rig.deliver(mail(INBOX, "Film").attachment("video/mp4", "film.mp4", &b"film"[..])).await;
+    let id = rig.list(Folder::All).await.remove(0).id;
+    fake.lock().find(&id).unwrap()["attachments"][0]["sizeBytes"] = json!(100 << 20);
+    let fetched = rig.fetch(&id).await.unwrap();
+    assert_eq!(parsed::read(&fetched.raw).attachments[0].filename.as_deref(), Some("film.mp4.unavailable.txt"));
+}
+
+#[tokio::test]
 async fn a_template_is_named_by_key_and_scheduling_is_left_to_the_outbox() {
     let (fake, rig) = start().await;
     let mail = serde_json::from_value(json!({"to": [OWNER], "template": {"id": "tmpl_1"}})).unwrap();
