@@ -1,22 +1,27 @@
 //! Spam, outages and size limits must not crowd out the owner's mail, or cost without bound.
 
-use restante::sandbox::{Dmarc, Incoming, Options};
+use std::time::Duration;
+
+use restante::{
+    net::{self, Proxy},
+    sandbox::{Dmarc, Incoming, Options},
+};
 use serde_json::json;
 
 use crate::support::*;
 
-/// Running, with a route. The provider allows 160 reads, and no more while a test lasts.
+/// It has a route and is not started. The provider allows 160 reads, and no more while a test lasts.
 fn with_few_reads() -> World {
     let options = Options { reads_per_minute: Some(160), rate_window: 60 * PATIENCE, ..Options::default() };
-    let mut world = World::with(options);
+    let world = World::with(options);
     world.configure_agent("");
-    world.start();
     world
 }
 
 #[test]
 fn the_owners_mail_and_their_follow_up_pass_spam_that_has_used_up_the_read_limit() {
-    let world = with_few_reads();
+    let mut world = with_few_reads();
+    world.start();
     let spam = |number: usize| match number % 3 {
         0 => mail(STRANGER, &format!("Offer {number}"), "Buy."),
         1 => mail(STRANGER, "", "Buy."),
@@ -27,6 +32,53 @@ fn the_owners_mail_and_their_follow_up_pass_spam_that_has_used_up_the_read_limit
     assert_eq!(world.decide(mail(OWNER, "Urgent", "Hello.")).1, "answered");
     assert_eq!(world.decide(answer_to(&world.sandbox.sent()[0], OWNER, "And then?")).1, "answered");
     assert!(world.status()["mailboxes"][0]["unfetched"].as_u64() > Some(30));
+}
+
+/// Replies at the provider, as another device does. The reply has no idempotency key that could stop a second one.
+fn reply_from_another_device(world: &World, id: &str) {
+    let url = format!("{}/v1/agents/{MAILBOX}/messages/{id}/reply", world.sandbox.url()).parse().unwrap();
+    let request = net::client(&url, Proxy::Never).unwrap().post(url).bearer_auth(world.sandbox.account_key());
+    let response = RUNTIME.block_on(request.json(&json!({"text": "From the other device."})).send()).unwrap();
+    assert!(response.status().is_success(), "{response:?}");
+}
+
+/// While the daemon is off, `question` arrives, then more spam than can be fetched, and then another device replies.
+fn assert_not_answered_again(mut world: World, question: Incoming) {
+    let id = world.sandbox.deliver(question);
+    // The spam is a minute old, so that all of it sorts before the reply.
+    for number in 0..200 {
+        let spam = mail(STRANGER, &format!("Offer {number}"), "Buy.");
+        world.sandbox.deliver(Incoming { age: Duration::from_mins(1), ..spam });
+    }
+    reply_from_another_device(&world, &id);
+
+    world.start();
+    assert_eq!((world.outcome(&id).as_str(), world.agent.count()), ("answered/already_answered", 0));
+    assert_eq!(world.sandbox.sent().len(), 1);
+    assert!(world.status()["mailboxes"][0]["unfetched"].as_u64() > Some(30), "the spam is no backlog");
+}
+
+#[test]
+#[ignore = "known fault: the route answers before the other reply is fetched"]
+fn another_devices_reply_to_recent_mail_is_fetched_ahead_of_spam() {
+    let mut world = with_few_reads();
+    world.start();
+    until("the backfill", || world.status()["mailboxes"][0]["backfilling"] == false);
+    world.stop();
+    assert_not_answered_again(
+        world,
+        Incoming { read: true, age: Duration::from_mins(2), ..mail(OWNER, "Price?", "How much?") },
+    );
+}
+
+/// This mail is older than the provider's idempotency keys, and the reply is history at the daemon's first start.
+#[test]
+#[ignore = "known fault: the other reply is fetched after the spam, and the route waits for it"]
+fn another_devices_reply_to_old_mail_is_fetched_ahead_of_spam() {
+    assert_not_answered_again(
+        with_few_reads(),
+        Incoming { age: Duration::from_hours(48), ..mail(OWNER, "Price?", "How much?") },
+    );
 }
 
 #[test]
