@@ -12,7 +12,7 @@ use super::{
 use crate::{
     mail::{Outgoing, notice::Request, trust::Trust},
     state::send::{Rejection, Review, State},
-    store::{Author, Db, Key, Message, NewSend, Notice, NoticeKind, OutboxEntry, PendingItem, Tx},
+    store::{Author, Db, Key, Message, NewSend, Notice, NoticeKind, PendingItem, Tx},
     tools::{
         ToolError,
         owner::{
@@ -192,9 +192,9 @@ fn owners_reply(parent: &Message, text: String) -> Result<NewSend> {
 
 fn what_happened_since(db: &Db, notice: &Notice) -> Result<String> {
     Ok(match (notice.send, notice.message) {
-        (Some(number), _) => what_became_of(&db.send(number)?),
+        (Some(number), _) => what_became_of(&db.send(number)?.state),
         (None, Some(key)) => match db.replies(key)?.into_iter().rfind(|reply| reply.created_at >= notice.created_at) {
-            Some(reply) => what_became_of(&reply),
+            Some(reply) => what_became_of(&reply.state),
             None => format!(
                 "Something has happened to that mail since this notice: {}.",
                 db.events(key)?.pop().map(|it| it.what).unwrap_or_default()
@@ -204,17 +204,20 @@ fn what_happened_since(db: &Db, notice: &Notice) -> Result<String> {
     })
 }
 
-fn what_became_of(send: &OutboxEntry) -> String {
-    let detail = send.state.detail().unwrap_or_default();
-    match send.state {
+fn what_became_of(send: &State) -> String {
+    let detail = send.detail().unwrap_or_default();
+    match send {
         State::Review(_) => {
             "There is a newer version of this mail, with a notice of its own. Answer that one.".to_owned()
         }
-        State::Queued(_) | State::Parked(_) => "The mail was approved before, and is on its way out.".to_owned(),
+        State::Queued(_) => "The mail was approved before, and is on its way out.".to_owned(),
         State::Sent(_) => "The mail has already been sent.".to_owned(),
-        State::Unknown | State::Failed { .. } => {
-            format!("The mail was approved before, but {detail}. See `restante pending`.")
+        State::Parked(_) | State::Failed { .. } => {
+            format!(
+                "The mail was approved before, but has not reached its recipient: {detail}. See `restante pending`."
+            )
         }
+        State::Unknown => format!("The mail was approved before, and {detail}. See `restante pending`."),
         // After a restore, that other answer may be this very draft.
         State::Rejected(Rejection::OwnerReplied | Rejection::AnsweredElsewhere) => {
             "Its recipient has an answer already, from you or from this mailbox, so nothing more was sent.".to_owned()
@@ -224,5 +227,18 @@ fn what_became_of(send: &OutboxEntry) -> String {
         }
         State::Rejected(Rejection::Expired) => format!("The draft was not sent: {detail}."),
         State::Rejected(_) => format!("The draft was not sent: {detail}. To answer now, use `restante reply`."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::send::{Problem, Tries};
+
+    #[test]
+    fn blocked_mail_is_not_said_to_be_on_its_way() {
+        let last_problem = Some(Problem { code: "quota".into(), message: "the quota is used up".into() });
+        let text = what_became_of(&State::Parked(Tries { last_problem, ..Tries::default() }));
+        assert!(text.contains("has not reached its recipient: the quota is used up"), "{text}");
     }
 }
