@@ -9,8 +9,7 @@ use super::{
     attempt::{Failure, Output, Overflow, Unavailable, Usage},
     contract::Agent,
     conversation::{Conversation, File},
-    http::error_text,
-    model_server::{ModelServer, check_complete},
+    model_server::{ENDS_IN_TOOL_CALL, ModelServer, check_complete, contents, reported_failure},
     profile::{ContextSize, Profile},
 };
 
@@ -52,11 +51,8 @@ struct Request<'a> {
 
 fn messages(conversation: &Conversation) -> Vec<Value> {
     let mut messages = vec![json!({"role": "system", "content": conversation.instructions})];
-    messages.extend(conversation.utterances.iter().map(|it| json!({"role": it.role, "content": it.text})));
-    if let Some(last) = messages.last_mut().filter(|_| !conversation.files.is_empty()) {
-        let text = json!({"type": "text", "text": last["content"].take()});
-        last["content"] = std::iter::once(text).chain(conversation.files.iter().map(file_part)).collect();
-    }
+    let turns = contents(conversation, "text", file_part).into_iter();
+    messages.extend(turns.map(|(role, content)| json!({"role": role, "content": content})));
     messages
 }
 
@@ -119,11 +115,7 @@ impl Completion {
         conversation.tokens.add(usage);
         let Some(Choice { message, finish_reason }) = self.choices.into_iter().next().filter(|_| self.error.is_null())
         else {
-            let reason = error_text(&json!({"error": self.error}));
-            return unfinished(format!(
-                "the agent failed: {}",
-                reason.as_deref().unwrap_or("its response has no answer")
-            ));
+            return Err(reported_failure(&self.error, "its response has no answer"));
         };
         let text = match message.content {
             Some(Content::Text(text)) => text,
@@ -139,9 +131,7 @@ impl Completion {
                 no_room @ Err(Failure::Overflow(Overflow::NoRoomToAnswer)) => no_room,
                 _ => Err(Failure::CutOff),
             },
-            _ if calls_a_tool => {
-                unfinished("the response ends in a tool call, so its text is not a finished answer".into())
-            }
+            _ if calls_a_tool => unfinished(ENDS_IN_TOOL_CALL.into()),
             Some("content_filter") => Err(Failure::Refused("its content filter stopped the answer".into())),
             Some(other) if !FINISHED.contains(&other) => {
                 unfinished(format!("the response's finish_reason is {other:.40?}"))

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use url::Url;
 
 use super::{
     attempt::{Failure, Output, Overflow, Unavailable, Usage},
-    conversation::Conversation,
+    conversation::{Conversation, File, Role},
     discovery::Discovery,
-    http::{Http, Reply},
+    http::{Http, Reply, error_text},
     profile::{ContextSize, Profile},
 };
 use crate::config::{History, Route};
 
+pub const ENDS_IN_TOOL_CALL: &str = "the response ends in a tool call, so its text is not a finished answer";
 /// llama.cpp rounds every context up to a multiple of this.
 const CONTEXT_STEP: u32 = 256;
 
@@ -55,6 +57,26 @@ impl ModelServer {
         }
         reply.json().map_err(Failure::MayHaveStarted)
     }
+}
+
+/// Each utterance's role and content. With files, the last content is a list of parts, whose text has `text_type`.
+pub fn contents(
+    conversation: &Conversation,
+    text_type: &str,
+    file_part: impl Fn(&File) -> Value,
+) -> Vec<(Role, Value)> {
+    let mut contents: Vec<_> = conversation.utterances.iter().map(|it| (it.role, json!(it.text))).collect();
+    if let Some((_, last)) = contents.last_mut().filter(|_| !conversation.files.is_empty()) {
+        let text = json!({"type": text_type, "text": last.take()});
+        *last = std::iter::once(text).chain(conversation.files.iter().map(file_part)).collect();
+    }
+    contents
+}
+
+/// The failure for a response that has a successful status and an `error` in its body.
+pub fn reported_failure(error: &Value, if_unexplained: &str) -> Failure {
+    let reason = error_text(&json!({"error": error}));
+    Failure::MayHaveStarted(format!("the agent failed: {}", reason.as_deref().unwrap_or(if_unexplained)))
 }
 
 /// Servers use 400 and 500 for many things, so their wording has to tell the cases apart.

@@ -9,8 +9,7 @@ use super::{
     attempt::{Failure, Output, Unavailable, Usage},
     contract::Agent,
     conversation::{Conversation, File, Role},
-    http::error_text,
-    model_server::{ModelServer, check_complete},
+    model_server::{ENDS_IN_TOOL_CALL, ModelServer, check_complete, contents, reported_failure},
     profile::Profile,
 };
 use crate::config::Dialect;
@@ -56,21 +55,12 @@ struct Input {
 
 impl<'a> Request<'a> {
     fn new(profile: &'a Profile, conversation: &'a Conversation, user: Option<&'a str>) -> Request<'a> {
-        let mut input: Vec<_> = conversation
-            .utterances
-            .iter()
-            .map(|it| Input { role: it.role, content: it.text.as_str().into() })
-            .collect();
-        if let Some(last) = input.last_mut().filter(|_| !conversation.files.is_empty()) {
-            let text = json!({"type": "input_text", "text": last.content.take()});
-            let files = conversation.files.iter().map(|file| file_part(profile.dialect, file));
-            last.content = std::iter::once(text).chain(files).collect();
-        }
+        let contents = contents(conversation, "input_text", |file| file_part(profile.dialect, file));
         Request {
             instructions: &conversation.instructions,
             stream: false,
             store: false,
-            input,
+            input: contents.into_iter().map(|(role, content)| Input { role, content }).collect(),
             model: profile.model.as_deref(),
             max_output_tokens: conversation.max_output_tokens,
             user,
@@ -123,8 +113,7 @@ impl Response {
     fn output(self) -> Result<Output, Failure> {
         let unfinished = |why: String| Err(Failure::MayHaveStarted(why));
         if !self.error.is_null() || self.status.as_deref() == Some("failed") {
-            let reason = error_text(&json!({"error": self.error}));
-            return unfinished(format!("the agent failed: {}", reason.as_deref().unwrap_or("no reason given")));
+            return Err(reported_failure(&self.error, "no reason given"));
         }
         match self.status.as_deref() {
             Some("incomplete") => return Err(Failure::CutOff),
@@ -141,9 +130,7 @@ impl Response {
             );
         }
         match self.output.into_iter().flatten().rfind(|item| is_message(item) || is_call(item)) {
-            Some(call) if is_call(&call) => {
-                unfinished("the response ends in a tool call, so its text is not a finished answer".into())
-            }
+            Some(call) if is_call(&call) => unfinished(ENDS_IN_TOOL_CALL.into()),
             Some(message) if message.status == "incomplete" => Err(Failure::CutOff),
             message => {
                 let parts = message.into_iter().flat_map(|it| it.content).filter(|part| part.r#type == "output_text");

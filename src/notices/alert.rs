@@ -39,7 +39,7 @@ pub async fn alert_owner(store: Store, live: Live, record: PathBuf) {
             Time::now().since(last.at).map_or(Duration::ZERO, |past| config.notify.every.0.saturating_sub(past));
         if !quiet.is_zero() {
             news.new_config_within(quiet).await;
-        } else if let Some(overview) = untold(&store, &config, &mut last.marks).await {
+        } else if let Some(overview) = take_news(&store, &config, &mut last.marks).await {
             last.at = Time::now();
             // A failed write is ignored, so that the owner is also alerted when the disk is full.
             let _ = serde_json::to_vec(&last).map(|json| files::write_private(&record, &json));
@@ -52,7 +52,7 @@ pub async fn alert_owner(store: Store, live: Live, record: PathBuf) {
 }
 
 /// An overview of all that waits or is broken, if any of it is new. What it covers is marked as told.
-async fn untold(store: &Store, config: &Config, told: &mut HashSet<String>) -> Option<Overview> {
+async fn take_news(store: &Store, config: &Config, told: &mut HashSet<String>) -> Option<Overview> {
     let pending = store.write(|tx| {
         let new = tx.untold(Told::Noticed)?;
         new.iter().try_for_each(|item| tx.mark_told(item, Told::Noticed))?;

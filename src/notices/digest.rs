@@ -42,14 +42,15 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
         return Ok(quiet_until);
     }
 
-    let has_more_than_strangers = has_new_condition || !news(tx, config, tx.unmailed_besides_strangers()?)?.is_empty();
+    let has_more_than_strangers =
+        has_new_condition || !sort_out(tx, config, tx.unmailed_besides_strangers()?)?.is_empty();
     let kind = if has_more_than_strangers { NoticeKind::Digest } else { NoticeKind::Strangers };
     let cap_lifts_at =
         tx.recent_notice(NoticeKind::Strangers, STRANGER_DIGESTS_PER_DAY)?.map(|oldest| oldest.created_at + DAY);
     if kind == NoticeKind::Strangers && cap_lifts_at > Some(tx.now()) {
         return Ok(cap_lifts_at);
     }
-    let news = news(tx, config, tx.untold(Told::Mailed)?)?;
+    let news = sort_out(tx, config, tx.untold(Told::Mailed)?)?;
     if news.is_empty() && !has_new_condition {
         return Ok(None);
     }
@@ -69,9 +70,9 @@ pub fn mail_if_due(tx: &Tx, config: &Config, health: &Health) -> Result<Option<T
     news.iter().try_for_each(|item| tx.mark_told(item, Told::Mailed)).map(|()| None)
 }
 
-/// The items that a digest should list. Items that a notice may have caused are marked as mailed and left out, since
+/// Returns the items that a digest should list. Items that a notice may have caused are marked as mailed and left out, since
 /// mailing them could start a loop. Items that get their own notice are left out too.
-fn news(tx: &Tx, config: &Config, unmailed: Vec<PendingItem>) -> Result<Vec<PendingItem>> {
+fn sort_out(tx: &Tx, config: &Config, unmailed: Vec<PendingItem>) -> Result<Vec<PendingItem>> {
     let mut news = Vec::new();
     for waiting in unmailed {
         let may_be_an_echo = match &waiting {

@@ -63,9 +63,6 @@ pub fn limit_lifts_at(db: &Db) -> Result<Option<Time>> {
 
 pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
     tx.mark_told(&waiting, Told::Mailed)?;
-    if is_covered_by_another(tx, &waiting)? {
-        return Ok(());
-    }
     let (mailbox, send, questions) = match &waiting {
         PendingItem::Send(send) => (send.mailbox, Some(send.number), tx.answered_by(send)?),
         PendingItem::Delivery(delivery, message) => (message.mailbox, None, pending_in_turn(tx, delivery)?),
@@ -73,12 +70,16 @@ pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
             (message.mailbox, None, vec![message.key])
         }
     };
+    if is_covered_by_another(tx, &waiting, &questions)? {
+        return Ok(());
+    }
     let item = Item::of(tx, waiting)?;
     let message = questions.last().copied().filter(|_| send.is_none());
     let notice =
         Notice { send, message, ..Notice::new(NoticeKind::Item, owner.clone(), item.version.clone(), tx.now()) };
-    let parent = questions.last().map(|&key| tx.message(key)).transpose()?;
-    let mut text: String = questions.iter().map(|&key| question(tx, &tx.message(key)?)).collect::<Result<_>>()?;
+    let mut messages = questions.iter().map(|&key| tx.message(key)).collect::<Result<Vec<_>>>()?;
+    let mut text: String = messages.iter().map(|message| question(tx, message)).collect::<Result<_>>()?;
+    let parent = messages.pop();
     text += &if send.is_some() { about_a_send(&item)? } else { about_no_draft(&item, parent.as_ref()) };
     let mut subject =
         format!("{}: {}", if item.kind == Kind::Unanswered { "Unanswered" } else { "Review" }, item.subject);
@@ -96,11 +97,11 @@ pub fn mail(tx: &Tx, waiting: PendingItem, owner: &Address) -> Result<()> {
     questions.into_iter().try_for_each(|key| tx.record(key, None, "a notice of it was queued for the owner"))
 }
 
-/// One notice covers a turn: that of its draft, or else that of its newest pending mail.
-fn is_covered_by_another(db: &Db, waiting: &PendingItem) -> Result<bool> {
+/// One notice covers a turn: that of its draft, or else that of the newest of its pending `questions`.
+fn is_covered_by_another(db: &Db, waiting: &PendingItem, questions: &[Key]) -> Result<bool> {
     let has_draft = |key| db.replies(key).map(|replies| replies.iter().any(|reply| reply.state.is_under_review()));
     Ok(match waiting {
-        PendingItem::Delivery(delivery, message) if pending_in_turn(db, delivery)?.last() != Some(&message.key) => true,
+        PendingItem::Delivery(_, message) if questions.last() != Some(&message.key) => true,
         PendingItem::Delivery(delivery, message) if delivery.state.is_unanswered() => {
             db.is_answered(message.key)? || unanswered::has_other_notice(db, delivery, message)?
         }

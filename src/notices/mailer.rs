@@ -1,8 +1,6 @@
 //! The worker that reads the owner's answers and mails notices. It runs whenever a pending item, a health condition or
 //! the config changes.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use tokio::time::sleep;
 
@@ -19,7 +17,6 @@ use crate::{
     time::Time,
 };
 
-const RETRY: Duration = Duration::from_secs(5);
 /// Names this worker in health conditions.
 const NAME: &str = "notices";
 
@@ -32,10 +29,7 @@ pub async fn mail_owner(store: Store, live: Live) {
                 trouble.end();
                 due
             }
-            Err(error) => {
-                trouble.report(&error);
-                Some(store.now() + RETRY)
-            }
+            Err(error) => Some(store.now() + trouble.report(&error)),
         };
         news.next(due).await;
         sleep(GATHER).await;

@@ -19,7 +19,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use self::{
     attempt::{Job, Sender, Taken},
-    pace::Pace,
+    pace::{Allowance, Pace},
     sent_list::Finding,
 };
 use crate::{
@@ -76,12 +76,12 @@ impl Outbox {
     fn senders(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<Senders> {
         let mut senders = Senders::new();
         for mailbox in tx.mailboxes_with_sends()? {
-            let pace = self.pace(mailbox.id).is_probing();
+            let allowance = self.pace(mailbox.id).allowance();
             let is_busy = batch.running.iter().any(|ticket| ticket.mailbox == mailbox.id);
-            match (pace, self.directory.serving(&mailbox.address)) {
-                (Err(wait), _) => batch.look_again_in(wait),
-                (Ok(true), _) if is_busy => {}
-                (Ok(_), Some(session)) if self.directory.is_online(&mailbox.address) => {
+            match (allowance, self.directory.serving(&mailbox.address)) {
+                (Allowance::NothingFor(wait), _) => batch.look_again_in(wait),
+                (Allowance::OneProbe, _) if is_busy => {}
+                (_, Some(session)) if self.directory.is_online(&mailbox.address) => {
                     senders.insert(mailbox.id, Sender { mailbox, session });
                 }
                 _ => {}
@@ -90,13 +90,14 @@ impl Outbox {
         Ok(senders)
     }
 
+    /// Starts the sends in `status` that are due, oldest first. A mailbox leaves `senders` when its slots are taken.
     fn start_due(&self, tx: &Tx, batch: &mut Batch<Self>, status: Status, mut senders: Senders) -> Result<()> {
         let (mut after, mut busy_threads) = (0, HashSet::new());
         while !senders.is_empty() {
             let page = tx.sends(status, after, PAGE)?;
             let Some(last) = page.last() else { break };
             after = last.number;
-            for mut send in page {
+            for send in page {
                 let (Some(sender), Some(tries)) = (senders.get(&send.mailbox), send.state.tries()) else { continue };
                 if !batch.is_due(tries.held_until.unwrap_or_default()) {
                     continue;
@@ -109,40 +110,42 @@ impl Outbox {
                 if !is_next_in_thread || is_running || !batch.is_due(tries.due_at) {
                     continue;
                 }
-                let (mailbox, is_probe) = (send.mailbox, self.pace(send.mailbox).is_probing() != Ok(false));
-                if is_probe && !self.pace(mailbox).may_probe(send.number) {
-                    continue;
-                }
-                let slots = if send.mail.files.is_empty() && !is_probe { 1 } else { SLOTS };
-                let taken: usize =
-                    batch.running.iter().filter(|it| it.mailbox == send.mailbox).map(|it| it.slots).sum();
-                if taken + slots > SLOTS {
-                    senders.remove(&send.mailbox);
-                    continue;
-                }
-                match sent_list::consult(tx, &sender.mailbox, sender.session.capabilities().key_window, &send)? {
-                    finding @ (Finding::SafeToSend | Finding::AskProvider) => {
-                        if is_probe {
-                            self.pace(mailbox).note_probe(send.number);
-                        }
-                        batch.start(
-                            Ticket { number: send.number, mailbox: send.mailbox, slots },
-                            Job { send, sender: sender.clone(), only_looks: matches!(finding, Finding::AskProvider) },
-                        );
-                    }
-                    Finding::Incomplete => batch.look_again_in(Duration::from_secs(1)),
-                    Finding::WentOut(accepted) => tx.accept_send(&sender.mailbox, &mut send, accepted)?,
-                    Finding::AnsweredElsewhere => {
-                        tx.advance_send(&mut send, Event::Withdrawn(Rejection::AnsweredElsewhere))?
-                    }
-                    Finding::Absent => record_unknown(tx, &mut send)?,
-                }
-                if is_probe && batch.running.iter().any(|ticket| ticket.mailbox == mailbox) {
+                let mailbox = send.mailbox;
+                if !self.start_if_room(tx, batch, sender, send)? {
                     senders.remove(&mailbox);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Starts a due send, or settles it from the sent list. Returns whether its mailbox may start further sends.
+    fn start_if_room(&self, tx: &Tx, batch: &mut Batch<Self>, sender: &Sender, mut send: OutboxEntry) -> Result<bool> {
+        let (mailbox, number) = (send.mailbox, send.number);
+        let is_probe = self.pace(mailbox).allowance() != Allowance::Freely;
+        if is_probe && !self.pace(mailbox).may_probe(number) {
+            return Ok(true);
+        }
+        let slots = if send.mail.files.is_empty() && !is_probe { 1 } else { SLOTS };
+        let taken: usize = batch.running.iter().filter(|it| it.mailbox == mailbox).map(|it| it.slots).sum();
+        if taken + slots > SLOTS {
+            return Ok(false);
+        }
+        match sent_list::consult(tx, &sender.mailbox, sender.session.capabilities().key_window, &send)? {
+            finding @ (Finding::SafeToSend | Finding::AskProvider) => {
+                if is_probe {
+                    self.pace(mailbox).note_probe(number);
+                }
+                let only_looks = matches!(finding, Finding::AskProvider);
+                batch.start(Ticket { number, mailbox, slots }, Job { send, sender: sender.clone(), only_looks });
+                return Ok(taken + slots < SLOTS);
+            }
+            Finding::Incomplete => batch.look_again_in(Duration::from_secs(1)),
+            Finding::WentOut(accepted) => tx.accept_send(&sender.mailbox, &mut send, accepted)?,
+            Finding::AnsweredElsewhere => tx.advance_send(&mut send, Event::Withdrawn(Rejection::AnsweredElsewhere))?,
+            Finding::Absent => record_unknown(tx, &mut send)?,
+        }
+        Ok(true)
     }
 
     fn expire_reviews(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
@@ -289,7 +292,7 @@ impl Work for Outbox {
                 }
             },
             Ok(Some(taken)) => {
-                self.pace(send.mailbox).note_success();
+                self.pace(send.mailbox).note_working();
                 record_taken(tx, job, send, taken)
             }
             Ok(None) => record_unknown(tx, &mut send),

@@ -9,6 +9,14 @@ use crate::{
 
 const LONGEST_PROBE_WAIT: Duration = Duration::from_secs(10);
 
+/// What a mailbox may send now.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowance {
+    Freely,
+    OneProbe,
+    NothingFor(Duration),
+}
+
 #[derive(Default)]
 pub struct Pace {
     breaker: Breaker,
@@ -19,9 +27,12 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Whether only one send may be under way, or how long none may start.
-    pub fn is_probing(&self) -> Result<bool, Duration> {
-        self.breaker.allows(usize::MAX).map(|sends| sends == 1)
+    pub fn allowance(&self) -> Allowance {
+        match self.breaker.allows(usize::MAX) {
+            Ok(1) => Allowance::OneProbe,
+            Ok(_) => Allowance::Freely,
+            Err(wait) => Allowance::NothingFor(wait),
+        }
     }
 
     /// Whether the send with this number may be the next probe.
@@ -38,7 +49,8 @@ impl Pace {
         std::mem::take(&mut self.probed_through) > 0
     }
 
-    pub fn note_success(&mut self) {
+    /// The provider has answered, even if it refused the mail.
+    pub fn note_working(&mut self) {
         self.breaker.succeeded();
         (self.last_failed, self.probed_through) = (None, 0);
     }
@@ -49,7 +61,7 @@ impl Pace {
             || (fault.kind == FaultKind::Deferred && fault.status.is_none());
         match fault.kind {
             FaultKind::RateLimited => self.breaker.pause(wait),
-            _ if !may_be_an_outage => self.note_success(),
+            _ if !may_be_an_outage => self.note_working(),
             // One send that fails again and again is no outage.
             _ if self.last_failed.replace(number) == Some(number) => {}
             _ => self.breaker.failed(LONGEST_PROBE_WAIT),

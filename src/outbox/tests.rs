@@ -1,6 +1,6 @@
-use tokio::sync::watch;
-
 use std::sync::Arc;
+
+use tokio::sync::watch;
 
 use super::*;
 use crate::{
@@ -9,9 +9,8 @@ use crate::{
     provider::testing::{Scripted, fault},
     queue::run_once,
     state::send::{Review, State},
-    store::Mailbox,
     store::{
-        Author, Message, NewSend,
+        Author, Mailbox, Message, NewSend,
         testing::{TestStore, caught_up},
     },
     time::{DAY, HOUR, MINUTE},

@@ -223,7 +223,7 @@ impl Reason for Ending {
             Ending::Duplicate => "it is a second copy of an earlier message",
             Ending::Bounce => "it is a bounce, and the send that caused it shows as failed",
             Ending::Trashed => "it is in the trash",
-            Ending::Silent => "the agent chose not to answer",
+            Ending::Silent => NoAnswer::Silent.meaning(),
             Ending::Rejected => "a person rejected it",
             Ending::Rerouted => "it was replayed to another route",
         }
@@ -252,7 +252,7 @@ impl Reason for Undelivered {
         match self {
             Undelivered::NoRoute => "no route matched it",
             Undelivered::Unfetchable => "the provider lists it, but it cannot be fetched and checked",
-            Undelivered::Private => "it carries the code of a notice, so no agent may see it",
+            Undelivered::Private => NoAnswer::Private.meaning(),
         }
     }
 

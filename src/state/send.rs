@@ -311,10 +311,6 @@ pub enum Status {
     Rejected,
 }
 
-impl Status {
-    pub const WAITING_FOR_A_PERSON: [Status; 4] = [Status::Review, Status::Parked, Status::Unknown, Status::Failed];
-}
-
 impl State {
     pub fn status(&self) -> Status {
         match self {
@@ -382,7 +378,7 @@ impl State {
     }
 
     pub fn waits_for_a_person(&self) -> bool {
-        Status::WAITING_FOR_A_PERSON.contains(&self.status())
+        matches!(self, State::Review(_) | State::Parked(_) | State::Unknown | State::Failed { .. })
     }
 
     /// Whether the mail has certainly not reached its recipient, and will not without a person.
