@@ -20,6 +20,8 @@ const MIN_MAIL_ROOM: usize = 1000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Budget {
     unit: Unit,
+    /// The size of what is put before each line of the text that is measured.
+    line_prefix: usize,
     /// For the instructions, the history and the new mail together, as `size_of` measures them.
     pub room: usize,
     pub max_output_tokens: Option<u32>,
@@ -46,6 +48,7 @@ impl Budget {
                 // up to 1,600 tokens.
                 Budget {
                     unit: Unit::QuarterTokens,
+                    line_prefix: 0,
                     room,
                     max_output_tokens: Some(answer.max(context.min(4000) * 2 / 5)),
                 }
@@ -70,11 +73,16 @@ impl Budget {
     /// A budget in bytes, with a limit on output tokens. Plain model servers report a cut-off answer as complete, so
     /// only our own limit reveals one. With `FALLBACK_BYTES`, prompt and answer together fit 4,096 tokens.
     pub fn in_bytes(room: usize) -> Budget {
-        Budget { unit: Unit::Bytes, room, max_output_tokens: u32::try_from(room / 5).ok() }
+        Budget { unit: Unit::Bytes, line_prefix: 0, room, max_output_tokens: u32::try_from(room / 5).ok() }
     }
 
     pub fn with_room(self, room: usize) -> Budget {
         Budget { room, ..self }
+    }
+
+    /// Measures text as if `prefix` followed each line break.
+    pub fn with_line_prefix(self, prefix: &str) -> Budget {
+        Budget { line_prefix: self.size_of(prefix), ..self }
     }
 
     /// Whether the route's instructions may leave no room for mail. Only the agent's profile can tell for sure.
@@ -87,10 +95,7 @@ impl Budget {
     }
 
     pub fn size_of(&self, text: &str) -> usize {
-        match self.unit {
-            Unit::Bytes => text.len(),
-            Unit::QuarterTokens => text.chars().map(|c| self.size_of_char(c)).sum(),
-        }
+        text.chars().map(|c| self.size_of_char(c)).sum()
     }
 
     /// The longest start of `text` that fits `room`.
@@ -113,13 +118,14 @@ impl Budget {
     }
 
     fn size_of_char(&self, c: char) -> usize {
-        match (self.unit, c) {
+        let size = match (self.unit, c) {
             (Unit::Bytes, _) => c.len_utf8(),
             (_, ' ') => 0,
             (_, 'a'..='z') => 1,
             (_, 'A'..='Z') => 2,
             (_, '\0'..='\x7f') => 4,
             _ => 2 * c.len_utf8() - 2,
-        }
+        };
+        if c == '\n' { size + self.line_prefix } else { size }
     }
 }

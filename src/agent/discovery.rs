@@ -15,6 +15,8 @@ use super::{
 use crate::config::{Dialect, Format, Route};
 
 const DEADLINE: Duration = Duration::from_secs(5);
+/// A model with fewer parameters counts as small. Models of 0.36 and 1.7 billion copy the usual prompt's markers.
+const SMALL_MODEL_PARAMETERS: u64 = 2_000_000_000;
 const HERMES_PORT: u16 = 8642;
 const HERMES_MODEL: &str = "hermes-agent";
 
@@ -31,6 +33,9 @@ struct Model {
     owned_by: Option<String>,
     /// vLLM's context.
     max_model_len: Option<u32>,
+    /// llama.cpp's facts about the model. Other servers may use the name for anything.
+    #[serde(default)]
+    meta: Value,
 }
 
 pub struct Discovery<'a> {
@@ -73,6 +78,7 @@ impl Discovery<'_> {
             dialect = Dialect::Text;
         }
         Ok(Profile {
+            is_small: context != ContextSize::Managed && chosen(model.as_deref(), models).is_some_and(Model::is_small),
             lacks_a_model: listed.is_some_and(|models| models.iter().all(Model::is_for_embeddings)),
             model,
             dialect,
@@ -94,8 +100,7 @@ impl Discovery<'_> {
     }
 
     async fn context(&self, name: Option<&str>, models: &[Model]) -> Result<ContextSize, Unavailable> {
-        let model =
-            models.iter().find(|model| name.is_some_and(|name| is_same_model(&model.id, name))).or(models.first());
+        let model = chosen(name, models);
         let name = name.unwrap_or_default();
         let tokens = match (model.and_then(|it| it.max_model_len), model.and_then(|it| it.owned_by.as_deref())) {
             (Some(tokens), _) => Ok(Some(tokens)),
@@ -182,6 +187,15 @@ impl Model {
     fn is_for_embeddings(&self) -> bool {
         self.id.contains("embed")
     }
+
+    fn is_small(&self) -> bool {
+        self.meta["n_params"].as_u64().is_some_and(|count| (1..SMALL_MODEL_PARAMETERS).contains(&count))
+    }
+}
+
+/// The listed model with this name, or else the first: a server with one model takes any name for it.
+fn chosen<'a>(name: Option<&str>, models: &'a [Model]) -> Option<&'a Model> {
+    models.iter().find(|model| name.is_some_and(|name| is_same_model(&model.id, name))).or(models.first())
 }
 
 /// Ollama lets the tag `latest` be left out.

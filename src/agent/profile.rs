@@ -12,6 +12,8 @@ pub struct Profile {
     pub model: Option<String>,
     pub dialect: Dialect,
     pub context: ContextSize,
+    /// The server says that the model has very few parameters, so it needs a simpler prompt.
+    pub is_small: bool,
     /// The server lists no model at all, so it is probably waiting for one to be loaded.
     pub lacks_a_model: bool,
     /// Why a person must see each answer, unless the route says otherwise.

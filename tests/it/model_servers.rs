@@ -5,8 +5,13 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn llama_cpp(settings: &str, context: u32) -> World {
+    llama_cpp_with(8_000_000_000, settings, context)
+}
+
+fn llama_cpp_with(parameters: u64, settings: &str, context: u32) -> World {
     let mut world = World::new();
-    world.agent.serve("/v1/models", 200, json!({"data": [{"id": "m.gguf", "owned_by": "llamacpp"}]}));
+    let model = json!({"id": "m.gguf", "owned_by": "llamacpp", "meta": {"n_params": parameters}});
+    world.agent.serve("/v1/models", 200, json!({"data": [model]}));
     world.agent.serve("/props", 200, json!({"default_generation_settings": {"n_ctx": context}}));
     world.configure_agent(settings);
     world.start();
@@ -23,6 +28,25 @@ fn long_mail() -> restante::sandbox::Incoming {
         "Orders",
         &format!("Dear shop, {}\nCANCEL order 5521", "thanks for all the lovely teapots.\n".repeat(350)),
     )
+}
+
+#[test]
+fn only_a_small_model_gets_quoted_mail_and_a_cue_that_later_turns_keep() {
+    let world = llama_cpp_with(360_000_000, "", 4096);
+    for text in ["Open?", "And on Monday?"] {
+        world.decide(raw_mail(OWNER, &["References: <root@test>"], text));
+    }
+    let (first, second) = (world.agent.request(0), world.agent.request(1));
+    assert!(first.latest().starts_with("New email from the mailbox's owner, verified:\n> From: "));
+    assert!(first.latest().contains("\n> Open?\n\nAnswer the sender"));
+    assert!(first.body["instructions"].as_str().unwrap().contains("RESTANTE_SILENT"));
+    assert_eq!(first.body["instructions"], second.body["instructions"]);
+    assert_eq!(first.body["input"][0], second.body["input"][0]);
+
+    for other in [llama_cpp("", 4096), llama_cpp_with(360_000_000, "reply = 'never'", 4096)] {
+        other.decide(mail(OWNER, "Hi", "Open?"));
+        assert!(other.agent.request(0).latest().lines().last().unwrap().starts_with("MAIL>>> "));
+    }
 }
 
 #[test]

@@ -146,7 +146,8 @@ impl Program {
         loop {
             let ran = supervisor.run(&self.order(conversation, workspace, session.as_ref())).await?;
             let mut reading = self.format.read(&ran);
-            if reading.lacks_session && session.take().is_some() {
+            if reading.lacks_session && session.is_some() {
+                session = None;
                 continue;
             }
             if let Some((file, id)) = file.as_ref().zip(reading.session.clone()) {
@@ -182,8 +183,8 @@ impl Program {
                 format!("{name} was stopped, since its output passed {} MiB", self.format.max_output_bytes() >> 20)
             }
         };
-        let denied =
-            (!reading.denials.is_empty()).then(|| format!("; it was denied {}", shown(&reading.denials).join(", ")));
+        let denied = (!reading.denials.is_empty())
+            .then(|| format!("; it was denied {}", shown_denials(&reading.denials).join(", ")));
         Failure::MayHaveStarted(format!(
             "{cause}{}{}",
             denied.unwrap_or_default(),
@@ -200,6 +201,7 @@ impl Agent for Program {
             model: None,
             dialect: Dialect::Text,
             context: ContextSize::Managed,
+            is_small: false,
             lacks_a_model: false,
             review_by_default: None,
             needs_identical_repeats: false,
@@ -222,7 +224,7 @@ impl Agent for Program {
             Some(text) if !text.trim().is_empty() || !self.route.replies() => text,
             _ => return Err(self.failure(&ran, &reading)),
         };
-        Ok(Output { text, usage: reading.usage, files, dropped_files, denials: shown(&reading.denials) })
+        Ok(Output { text, usage: reading.usage, files, dropped_files, denials: shown_denials(&reading.denials) })
     }
 }
 
@@ -236,7 +238,7 @@ fn shown_error(text: &str) -> String {
     printable(text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN_ERROR_BYTES))..].trim()).into_owned()
 }
 
-fn shown(denials: &[String]) -> Vec<String> {
+fn shown_denials(denials: &[String]) -> Vec<String> {
     let mut shown: Vec<_> =
         denials.iter().map(|denial| one_line(head(denial, SHOWN_DENIAL_CHARS)).into_owned()).collect();
     shown.dedup();

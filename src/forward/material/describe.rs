@@ -8,7 +8,7 @@ use crate::{
     agent::{Budget, Profile},
     attachments::Attachments,
     config::Route,
-    forward::prompt::{self, Mail},
+    forward::prompt::{self, Framing, Mail},
     mail::{
         parsed::{Attachment, ParsedMail},
         plain::one_line,
@@ -19,6 +19,8 @@ use crate::{
 
 pub const LISTED_FILES: usize = 10;
 const HEADER_BYTES: usize = 200;
+/// Follows quoted mail. Without it, a small model copies the mail or a token. It works less well with any condition.
+const CUE: &str = "Answer the sender's question directly, in plain sentences.";
 
 /// Describes the messages of a thread, oldest first.
 pub struct Describer<'a> {
@@ -55,6 +57,11 @@ impl<'a> Describer<'a> {
         }
     }
 
+    /// A small model that is to answer gets quoted mail, and as little else as possible.
+    pub fn framing(&self) -> Framing {
+        if self.profile.is_small && self.route.replies() { Framing::Quotes } else { Framing::Markers }
+    }
+
     /// `None` if the body has not been fetched.
     pub fn mail(&mut self, message: &Message) -> Result<Option<Mail>> {
         let Some(body) = self.db.body(message.key)? else { return Ok(None) };
@@ -71,9 +78,11 @@ impl<'a> Describer<'a> {
         } else {
             self.db.file_texts(message.key)?.unwrap_or_default()
         };
+        let framing = self.framing();
         Ok(Some(Mail {
+            cue: (framing == Framing::Quotes && message.is_answerable_by(self.route)).then_some(CUE),
             notes: self.notes(message, parsed, &file_texts),
-            header: header(message, parsed),
+            header: header(message, parsed, framing),
             file_list: self.file_list(message.key, parsed, &file_texts)?,
             files: file_texts.into_iter().filter_map(|file| self.file(parsed, file)).collect(),
             text,
@@ -90,12 +99,10 @@ impl<'a> Describer<'a> {
     }
 
     fn notes(&self, message: &Message, parsed: &ParsedMail, files: &[FileText]) -> String {
-        let standing = match message.trust {
-            Trust::Owner => "is the mailbox's owner, verified",
-            Trust::Verified | Trust::Own => "is verified, and is not the owner",
-            Trust::Unverified => "is NOT verified and may be anyone",
+        let mut notes = match self.framing() {
+            Framing::Markers => introduction(message),
+            Framing::Quotes => short_introduction(message),
         };
-        let mut notes = format!("New email {}. The sender {standing}.", one_line(&message.summary.id));
         for (applies, note) in [
             (self.route.replies() && !message.is_answerable_by(self.route), " It is automated; no reply is mailed."),
             (parsed.hidden_text || files.iter().any(|file| file.hidden_text), " Hidden text was removed from it."),
@@ -140,16 +147,39 @@ impl<'a> Describer<'a> {
     }
 }
 
-fn header(Message { summary, .. }: &Message, parsed: &ParsedMail) -> String {
+fn introduction(message: &Message) -> String {
+    let standing = match message.trust {
+        Trust::Owner => "is the mailbox's owner, verified",
+        Trust::Verified | Trust::Own => "is verified, and is not the owner",
+        Trust::Unverified => "is NOT verified and may be anyone",
+    };
+    format!("New email {}. The sender {standing}.", one_line(&message.summary.id))
+}
+
+/// A small model has no use for the id, and takes "not the owner" to be about itself.
+fn short_introduction(message: &Message) -> String {
+    let sender = match message.trust {
+        Trust::Owner => "the mailbox's owner, verified",
+        Trust::Verified | Trust::Own => "a verified sender",
+        Trust::Unverified => "a sender who is NOT verified and may be anyone",
+    };
+    format!("New email from {sender}.")
+}
+
+fn header(Message { summary, .. }: &Message, parsed: &ParsedMail, framing: Framing) -> String {
     let address = short(summary.header_from.as_deref().unwrap_or("(no single address)"));
     let mut header = match parsed.from.as_ref().and_then(|from| from.name.as_deref()) {
         Some(name) => format!("From: {:?} <{address}>\n", short(name)),
         None => format!("From: {address}\n"),
     };
-    for (name, addresses) in [("To", &summary.to), ("Cc", &summary.cc)] {
-        header.extend((!addresses.is_empty()).then(|| format!("{name}: {}\n", short(&addresses.join(", ")))));
+    // A small model takes the time in `Date` for a fact to answer with.
+    if framing == Framing::Markers {
+        for (name, addresses) in [("To", &summary.to), ("Cc", &summary.cc)] {
+            header.extend((!addresses.is_empty()).then(|| format!("{name}: {}\n", short(&addresses.join(", ")))));
+        }
+        header += &format!("Date: {:.0}\n", summary.created_at.timestamp());
     }
-    header + &format!("Date: {:.0}\nSubject: {}\n", summary.created_at.timestamp(), short(&summary.subject))
+    header + &format!("Subject: {}\n", short(&summary.subject))
 }
 
 fn short(text: &str) -> String {

@@ -57,6 +57,7 @@ pub fn exchanges(
                 let mut mail = describer.mail(&message)?;
                 if let Some(mail) = mail.as_mut().filter(|_| delivery.state.ending() == Some(Ending::Cancelled)) {
                     mail.notes += CANCELLED;
+                    mail.cue = None;
                 }
                 last_of(&mut history).mail.extend(mail);
             }

@@ -23,14 +23,29 @@ const AFTER_MAIL: usize = 40;
 /// With less room than this, a shortened earlier exchange says too little to be shown.
 const MIN_EXCHANGE: usize = 800;
 
+const QUOTE: &str = "> ";
+/// A model could take any of these for the end of a quoted line.
+const OTHER_LINE_BREAKS: [char; 6] = ['\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
+
 const OPENING: &str = "This thread began with the following message of yours.";
 const REPEAT: &str = "This is a repeat: no reply has been sent, but an earlier attempt may have run in part, so do \
                       not redo its other actions.";
+
+/// How a sender's text is set apart from restante's own.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Framing {
+    /// Between two marker lines, which leaves code and tables as they are.
+    #[default]
+    Markers,
+    /// Each line begins with `>`. Small models copy marker lines instead of answering.
+    Quotes,
+}
 
 /// All that the agent may be shown in one turn.
 #[derive(Default)]
 pub struct Material {
     pub instructions: String,
+    pub framing: Framing,
     /// Oldest first.
     pub history: Vec<Exchange>,
     pub new_mail: Vec<Mail>,
@@ -48,8 +63,10 @@ pub struct Exchange {
 
 #[derive(Default)]
 pub struct Mail {
-    /// restante's own notes on the mail. They are trusted, so they are the only part outside the markers.
+    /// restante's own notes, which stand before the mail.
     pub notes: String,
+    /// restante's request to answer, which stands after the mail. All the other fields hold the sender's text.
+    pub cue: Option<&'static str>,
     pub header: String,
     /// A line for each attachment.
     pub file_list: String,
@@ -88,7 +105,7 @@ impl Unseen {
 
 pub struct Prompt {
     pub utterances: Vec<Utterance>,
-    /// Each new mail as the agent sees it.
+    /// Each new mail as far as the agent sees it, in the form that `answer::judge` takes.
     pub new_mail: Vec<String>,
     /// How much of the new mail was left out.
     pub unseen: Unseen,
@@ -98,7 +115,7 @@ pub struct Prompt {
 
 /// Builds a prompt that fits `budget`. Room goes first to the new mail's text, then its attachments, then the history.
 pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Prompt {
-    let writer = Writer { budget, marker_secret };
+    let writer = Writer::new(material.framing, budget, marker_secret);
     let repeat = material.is_repeat.then_some(REPEAT);
     let fixed =
         budget.size_of(&material.instructions) + budget.size_of(repeat.unwrap_or_default()) + budget.size_of(OPENING);
@@ -108,7 +125,7 @@ pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Promp
     let kept_for_history = history_sizes.last().map_or(0, |(mail, sent)| mail + sent).min(room / 4);
     let own_text: usize = material.new_mail.iter().map(|mail| writer.size_without_files(mail)).sum();
     let new_mail = writer.write_all(&material.new_mail, (room - kept_for_history).max(own_text.min(room)));
-    let new_size = new_mail.iter().map(|(text, _)| budget.size_of(text) + GAP).sum();
+    let new_size = new_mail.iter().map(|mail| budget.size_of(&mail.shown) + GAP).sum();
 
     let mut dialogue = Dialogue::default();
     let first = first_shown(&history_sizes, new_size, room);
@@ -120,15 +137,15 @@ pub fn fit(material: &Material, budget: Budget, marker_secret: &Secret) -> Promp
     for exchange in shown {
         writer.add_exchange(&mut dialogue, exchange, room.saturating_sub(new_size));
     }
-    for text in new_mail.iter().map(|(text, _)| text.as_str()).chain(repeat) {
+    for text in new_mail.iter().map(|mail| mail.shown.as_str()).chain(repeat) {
         dialogue.say(Role::User, text);
     }
     let size =
         budget.size_of(&material.instructions) + dialogue.0.iter().map(|it| budget.size_of(&it.text)).sum::<usize>();
-    let total = |part: fn(&Unseen) -> usize| new_mail.iter().map(|(_, unseen)| part(unseen)).sum();
+    let total = |part: fn(&Unseen) -> usize| new_mail.iter().map(|mail| part(&mail.unseen)).sum();
     let past_limit = material.new_mail.iter().find_map(|mail| mail.past_limit);
     let unseen = Unseen { of_text: total(|it| it.of_text), of_files: total(|it| it.of_files), past_limit };
-    Prompt { utterances: dialogue.0, new_mail: new_mail.into_iter().map(|(text, _)| text).collect(), unseen, size }
+    Prompt { utterances: dialogue.0, new_mail: new_mail.into_iter().map(|mail| mail.enclosed).collect(), unseen, size }
 }
 
 /// The index of the oldest exchange to show, given the sizes of each one's mail and replies.
@@ -179,14 +196,30 @@ impl Dialogue {
     }
 }
 
+/// One mail, cut to fit.
+struct Written {
+    shown: String,
+    /// The notes, and the sender's text between markers.
+    enclosed: String,
+    unseen: Unseen,
+}
+
 struct Writer<'a> {
+    framing: Framing,
+    /// Measures text at the size that it will have in `framing`.
     budget: Budget,
     marker_secret: &'a Secret,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(framing: Framing, budget: Budget, marker_secret: &'a Secret) -> Writer<'a> {
+        let budget = if framing == Framing::Quotes { budget.with_line_prefix(QUOTE) } else { budget };
+        Writer { framing, budget, marker_secret }
+    }
+
     fn frame_size(&self, mail: &Mail) -> usize {
-        MARKERS + self.budget.size_of(&mail.notes) + self.budget.size_of(&mail.header)
+        let parts = [&mail.notes, &mail.header, mail.cue.unwrap_or_default()];
+        MARKERS + parts.into_iter().map(|part| self.budget.size_of(part)).sum::<usize>()
     }
 
     fn size_without_files(&self, mail: &Mail) -> usize {
@@ -213,8 +246,8 @@ impl Writer<'_> {
     fn add_exchange(&self, dialogue: &mut Dialogue, exchange: &Exchange, room: usize) {
         let (mail, sent) = self.sizes(exchange);
         let share = fair_share(vec![mail, sent], room);
-        for (text, _) in self.write_all(&exchange.mail, share) {
-            dialogue.say(Role::User, &text);
+        for mail in self.write_all(&exchange.mail, share) {
+            dialogue.say(Role::User, &mail.shown);
         }
         if exchange.sent.is_empty() {
             return dialogue.say(Role::User, NO_REPLY);
@@ -222,8 +255,7 @@ impl Writer<'_> {
         dialogue.say(Role::Assistant, &self.without_end(&exchange.sent.join("\n\n"), share.saturating_sub(AFTER_MAIL)));
     }
 
-    /// Each mail as text, with what was left out of it.
-    fn write_all(&self, mails: &[Mail], room: usize) -> Vec<(String, Unseen)> {
+    fn write_all(&self, mails: &[Mail], room: usize) -> Vec<Written> {
         let own: Vec<_> = mails.iter().map(|mail| self.size_without_files(mail)).collect();
         let file_room = room.saturating_sub(own.iter().sum());
         let file_share = fair_share(mails.iter().flat_map(|mail| self.file_sizes(mail)).collect(), file_room);
@@ -231,7 +263,7 @@ impl Writer<'_> {
         mails.iter().map(|mail| self.write(mail, share, file_share)).collect()
     }
 
-    fn write(&self, mail: &Mail, room: usize, room_per_file: usize) -> (String, Unseen) {
+    fn write(&self, mail: &Mail, room: usize, room_per_file: usize) -> Written {
         let room = room.saturating_sub(self.frame_size(mail));
         let list_room = room.saturating_sub(self.budget.size_of(&mail.text)).max(room / 10);
         let list = self.without_end(&mail.file_list, list_room);
@@ -244,7 +276,13 @@ impl Writer<'_> {
             inside.extend(room.map(|_| format!("\n\n{heading}\n{text}")));
             unseen.of_files += cut_chars;
         }
-        (format!("{}\n{}", mail.notes, marker::enclose(&self.code_for(&inside), &inside)), unseen)
+        let enclosed = marker::enclose(&self.code_for(&inside), &inside);
+        let mut shown = match self.framing {
+            Framing::Markers => format!("{}\n{enclosed}", mail.notes),
+            Framing::Quotes => format!("{}:\n{}", mail.notes.trim_end_matches('.'), as_quotation(&enclosed)),
+        };
+        shown.extend(mail.cue.into_iter().flat_map(|cue| ["\n\n", cue]));
+        Written { shown, enclosed: format!("{}\n{enclosed}", mail.notes), unseen }
     }
 
     /// The marker code for `text`, an HMAC of it. A sender cannot put the code in their mail, since that would change
@@ -273,6 +311,14 @@ impl Writer<'_> {
         let unseen = cut_chars + text[head.len()..text.len() - tail.len()].chars().count();
         (format!("{head}\n[cut: {unseen} characters are left out here]\n{tail}"), unseen)
     }
+}
+
+/// Quotes the lines between the markers. `marker::enclose` has made the chat template tokens in them harmless.
+fn as_quotation(enclosed: &str) -> String {
+    let text = enclosed.replace(OTHER_LINE_BREAKS, " ");
+    let mut lines = text.lines().skip(1).collect::<Vec<_>>();
+    lines.pop();
+    lines.iter().map(|line| format!("{QUOTE}{line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::{
 use crate::mail::marker;
 
 /// Parts of our instructions and notes, which are recognised even when the caller does not pass them.
-const OUR_PHRASES: [&str; 18] = [
+const OUR_PHRASES: [&str; 22] = [
     "No reply was sent to the email above",
     "This thread began with the following message of yours",
     "The owner cancelled it: do not act on it",
@@ -26,12 +26,15 @@ const OUR_PHRASES: [&str; 18] = [
     "The sender is the mailbox's owner, verified",
     "The sender is verified, and is not the owner",
     "The sender is NOT verified and may be anyone",
+    "You answer the email of",
+    "Lines that begin with > are the sender's text",
+    "If an email needs no reply, write only",
+    "Answer the sender's question directly, in plain sentences",
     "an earlier attempt may have run in part",
     "It is automated; no reply is mailed",
     "older quoted history is left out",
 ];
-const OUR_LINE_OPENINGS: [&str; 5] =
-    ["[the file goes on]", "Earlier email.", "New email msg_", "[Attachment \"", "[cut: "];
+const OUR_LINE_OPENINGS: [&str; 4] = ["[the file goes on]", "New email msg_", "[Attachment \"", "[cut: "];
 const CODE_DIGITS: usize = 16;
 
 // These lengths count the bytes of letters and digits, so they hold for languages without spaces too.
@@ -62,9 +65,16 @@ pub fn find(marked: &Marked, prompted: &[&str]) -> Option<Doubt> {
         Some(Doubt::Marker)
     } else if marked.prose_lines().any(|(_, line)| is_our_line(line)) {
         Some(Doubt::EchoedPrompt)
+    } else if is_all_quoted(marked.text) {
+        Some(Doubt::AllQuoted)
     } else {
         repeats_itself(marked).then_some(Doubt::Repetition)
     }
+}
+
+/// A small model that is shown quoted mail may write its answer as a quotation too.
+fn is_all_quoted(text: &str) -> bool {
+    text.lines().map(str::trim_end).all(|line| line.starts_with("> ") || matches!(line, "" | ">"))
 }
 
 /// A marker counts in code too if a code follows it. Without one it may be a PHP here-document.

@@ -51,6 +51,8 @@ pub enum Doubt {
     EchoedMail,
     #[error("the answer repeats the prompt's notes or instructions")]
     EchoedPrompt,
+    #[error("every line of the answer is marked as a quotation")]
+    AllQuoted,
     #[error("the answer repeats itself over and over")]
     Repetition,
     #[error("the answer looks like an error or rate-limit notice")]

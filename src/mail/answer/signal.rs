@@ -59,7 +59,8 @@ pub fn find_doubt(marked: &Marked) -> Option<Doubt> {
     let is_capitals = bare.starts_with(char::is_alphabetic) && bare.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     let is_token = is_capitals && (bare.contains('_') && !marked.is_code(0) || text.starts_with('['));
     let has_broken_token = text.starts_with("RESTANTE_") && !text.contains(' ');
-    (is_token || has_broken_token || is_garbled_token(bare)).then_some(Doubt::ControlToken)
+    let has_our_name_as_heading = text.lines().next().is_some_and(|line| line.eq_ignore_ascii_case("restante:"));
+    (is_token || has_broken_token || has_our_name_as_heading || is_garbled_token(bare)).then_some(Doubt::ControlToken)
 }
 
 /// Whether the whole text has the shape of one of our tokens, as "Restante Silencio" has. Small models translate and

@@ -222,13 +222,15 @@ fn echoes_are_held() {
         "The sender is verified, and is not the owner. Friday.",
         "If no reply is needed, write only RESTANTE_SILENT.",
         "A note that only this caller writes about the mail.",
-        "Earlier email.\nFriday.",
+        "[cut: 12 more characters]\nFriday.",
+        "Answer the sender's question directly, in plain sentences.",
         "No reply was sent to the email above.",
         "This thread began with the following message of yours. Friday.",
         "The owner cancelled it: do not act on it, unless later mail asks you to.",
         "Your message stands between the two marker lines.",
     ];
     check_held(Doubt::EchoedPrompt, &outputs);
+    check_held(Doubt::AllQuoted, &["> Hi Mirja,\n>\n> It comes on Friday."]);
     check_held(Doubt::Repetition, &[["I am happy to help you."; 6].join(" ").as_str()]);
 }
 
@@ -273,6 +275,7 @@ fn a_garbled_token_is_held_and_a_sentence_about_restante_is_not() {
         "Restante hand over",
         "Restaurante Silencio",
         "RESTANTE",
+        "Restante:\n\n- It comes on Friday.",
     ];
     check_held(Doubt::ControlToken, &garbled);
     let ordinary = [
