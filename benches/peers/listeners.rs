@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::{
     corpus::Corpus,
+    floor,
     measure::{cpu_milliseconds, figure, header, median, megabytes, peer, row},
     support::{MAILBOX, Process, Reaction, World, until},
 };
@@ -29,6 +30,15 @@ struct Listening {
 }
 
 fn contenders() -> Vec<Contender> {
+    with_header(restante_and_peers())
+}
+
+fn with_header(contenders: Vec<Contender>) -> Vec<Contender> {
+    header(&[&[""], &contenders.iter().map(|contender| contender.name).collect::<Vec<_>>()[..]].concat());
+    contenders
+}
+
+fn restante_and_peers() -> Vec<Contender> {
     let ours = Some(vec![env!("CARGO_BIN_EXE_restante").to_owned()]);
     let has_sdk = |python: &Vec<String>| {
         Command::new(&python[0]).args(["-c", "import e2a"]).output().is_ok_and(|ran| ran.status.success())
@@ -45,9 +55,7 @@ fn contenders() -> Vec<Contender> {
             command: program?.into_iter().chain(arguments.iter().map(|&word| word.into())).collect(),
         })
     };
-    let contenders: Vec<_> = found.into_iter().filter_map(contender).collect();
-    header(&[&[""], &contenders.iter().map(|contender| contender.name).collect::<Vec<_>>()[..]].concat());
-    contenders
+    found.into_iter().filter_map(contender).collect()
 }
 
 impl Contender {
@@ -116,9 +124,12 @@ pub fn forward(corpus: &Corpus) {
         let latency = median((1..=measured).map(|number| trip(warm_up + number)).collect());
         [latency, (cpu_milliseconds(&listening.process) - before) / measured as f64]
     };
+    let mut contenders = restante_and_peers();
+    let this_program = std::env::current_exe().unwrap().display().to_string();
+    contenders.push(Contender { name: "fetch, commit, post", command: vec![this_program, floor::ARGUMENT.into()] });
     rows(
         [("Frame to POST, median, ms", true), ("CPU for each message, ms", true)],
-        &contenders().iter().map(result).collect::<Vec<_>>(),
+        &with_header(contenders).iter().map(result).collect::<Vec<_>>(),
     );
 }
 

@@ -3,6 +3,7 @@
 //! `cargo bench` runs every section; `cargo bench -- search import` runs some.
 
 mod corpus;
+mod floor;
 mod fronts;
 mod imap;
 mod listeners;
@@ -41,7 +42,11 @@ const SECTIONS: [Section; 16] = [
 ];
 
 fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let [first, endpoint] = &arguments[..] && first == floor::ARGUMENT {
+        return floor::listen(endpoint).unwrap();
+    }
+    let chosen: Vec<_> = arguments.into_iter().filter(|argument| !argument.starts_with('-')).collect();
     let unknown = chosen.iter().find(|name| SECTIONS.iter().all(|(known, _)| known != name));
     assert!(unknown.is_none(), "the sections are {:?}", SECTIONS.map(|(name, _)| name));
 

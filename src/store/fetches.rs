@@ -1,6 +1,4 @@
 //! The queue of bodies that are still to be fetched.
-//!
-//! The SQL spells `Urgency` in numbers. In the order of fetching: 0 requested, 3 listed, 1 new, 2 history.
 
 use std::time::Duration;
 
@@ -19,6 +17,11 @@ const PATIENCE: u32 = 6;
 /// How recent a listing must be for its sent mail to be relied on.
 const RECENT: Duration = Duration::from_mins(10);
 
+const REQUESTED: u8 = Urgency::Requested as u8;
+const LISTED: u8 = Urgency::Listed as u8;
+const NEW: u8 = Urgency::New as u8;
+const HISTORY: u8 = Urgency::History as u8;
+
 #[derive(Clone, Debug)]
 pub struct Fetch {
     pub mailbox: MailboxId,
@@ -28,6 +31,10 @@ pub struct Fetch {
 }
 
 impl Db {
+    pub fn has_queued_fetches(&self) -> Result<bool> {
+        self.exists("SELECT 1 FROM fetch", [])
+    }
+
     /// New mail oldest first, history newest first. Nothing is due before a mailbox's first listing is stored.
     pub fn due_fetches(&self, account: &str, urgency: Urgency, limit: usize) -> Result<Vec<Fetch>> {
         let sql = format!(
@@ -57,13 +64,16 @@ impl Db {
 
     /// Whether one of the next bodies to be fetched looks like a follow-up to `message` from the same sender.
     pub fn awaits_follow_up(&self, message: &Message) -> Result<bool> {
-        let sql = "WITH next AS NOT MATERIALIZED (SELECT message, urgency FROM fetch INDEXED BY fetch_order
-                                                  WHERE mailbox = :mailbox AND message > :key)
-                   SELECT 1 FROM (SELECT * FROM (SELECT message FROM next WHERE urgency = 3 ORDER BY message LIMIT 64)
-                        UNION ALL SELECT * FROM (SELECT message FROM next WHERE urgency = 1 ORDER BY message LIMIT 64))
+        let next = |urgency| {
+            format!(
+                "SELECT * FROM (SELECT message FROM fetch INDEXED BY fetch_order
+                                WHERE mailbox = :mailbox AND urgency = {urgency} AND message > :key ORDER BY message LIMIT 64)"
+            )
+        };
+        let sql = format!("SELECT 1 FROM ({} UNION ALL {})
                    CROSS JOIN message ON key = message
                    WHERE header_from = :sender
-                     AND (thread = :thread OR (instr(subject, :subject) AND (subject != :subject OR :is_reply)))";
+                     AND (thread = :thread OR (instr(subject, :subject) AND (subject != :subject OR :is_reply)))", next(LISTED), next(NEW));
         let params = named_params! {
             ":mailbox": message.mailbox,
             ":key": message.key,
@@ -72,7 +82,7 @@ impl Db {
             ":subject": message.summary.subject,
             ":is_reply": message.is_reply,
         };
-        self.exists(sql, params)
+        self.exists(&sql, params)
     }
 }
 
@@ -88,12 +98,12 @@ impl Tx {
     pub fn await_older_mail(&self, mailbox: &Mailbox, message: &Message, is_listed: bool) -> Result<bool> {
         // A likely candidate has the same thread, or a subject that contains this one's.
         // A body whose fetch has failed is also waited for only if it is a likely candidate, or if the parent is missing.
-        let sql = "SELECT key FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
-                   WHERE fetch.mailbox = :mailbox AND urgency IN (0, 1, 3) AND fetch.message < :before
+        let sql = format!("SELECT key FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
+                   WHERE fetch.mailbox = :mailbox AND urgency IN ({REQUESTED}, {LISTED}, {NEW}) AND fetch.message < :before
                      AND failures < :patience AND origin = 'new' AND created_at <= :created_at
-                     AND ((NOT (:is_listed AND urgency = 1) AND (failures = 0 OR :lacks_parent)) OR thread = :thread
+                     AND ((NOT (:is_listed AND urgency = {NEW}) AND (failures = 0 OR :lacks_parent)) OR thread = :thread
                           OR (:subject != '' AND instr(lower_case(subject), :subject)))
-                   LIMIT 1";
+                   LIMIT 1");
         let params = named_params! {
             ":mailbox": mailbox.id,
             ":before": Key::at(message.summary.created_at + Key::DRIFT),
@@ -104,11 +114,9 @@ impl Tx {
             ":thread": message.thread,
             ":subject": bare_subject(&message.summary.subject),
         };
-        let awaited = self.value::<Key>(sql, params)?;
-        if let Some(key) = awaited.filter(|_| is_listed)
-            && self.run("UPDATE fetch SET urgency = 3 WHERE urgency = 1 AND message = ?", [key])? > 0
-        {
-            self.nudge(Topic::Fetches);
+        let awaited = self.value::<Key>(&sql, params)?;
+        if let Some(key) = awaited.filter(|_| is_listed) {
+            self.fetch_as_listed(key)?;
         }
         Ok(awaited.is_some() || !mailbox.has_listed_before(message))
     }
@@ -116,14 +124,15 @@ impl Tx {
     /// Moves a body to the front of the queue.
     pub fn want_body(&self, key: Key) -> Result<()> {
         self.nudge(Topic::Fetches);
-        self.run("UPDATE fetch SET urgency = 0, due_at = 0 WHERE message = ?", [key]).map(drop)
+        self.run("UPDATE fetch SET urgency = ?, due_at = 0 WHERE message = ?", (REQUESTED, key)).map(drop)
     }
 
     /// Moves the body of new mail ahead of other new mail.
-    pub fn fetch_as_listed(&self, mailbox: MailboxId, id: &str) -> Result<()> {
-        let sql = "UPDATE fetch SET urgency = 3
-                   WHERE urgency = 1 AND message = (SELECT key FROM message WHERE id = ? AND mailbox = ?)";
-        self.run(sql, (id, mailbox)).map(drop)
+    pub fn fetch_as_listed(&self, key: Key) -> Result<()> {
+        if self.run("UPDATE fetch SET urgency = ? WHERE urgency = ? AND message = ?", (LISTED, NEW, key))? > 0 {
+            self.nudge(Topic::Fetches);
+        }
+        Ok(())
     }
 
     /// Postpones a fetch. `problem` is given if this message caused the failure, not the connection. Only those
@@ -150,11 +159,14 @@ impl Tx {
     /// Moves the bodies of the mail that was sent since `since` up the queue. Returns true if none is missing and a
     /// listing that began after `listed_after` has covered that time, so that the mirror's sent mail can be relied on.
     pub fn request_sent_list(&self, mailbox: &Mailbox, since: Time, listed_after: Time) -> Result<bool> {
-        let missing =
-            "FROM fetch INDEXED BY fetch_order WHERE mailbox = ?1 AND urgency IN (0, 1, 2, 3) AND message >= ?2
-                       AND failures < ?3 AND (SELECT outbound FROM message WHERE key = fetch.message)";
+        // Naming every urgency lets the index seek to `since` within each.
+        let missing = format!(
+            "FROM fetch INDEXED BY fetch_order
+             WHERE mailbox = ?1 AND urgency IN ({REQUESTED}, {LISTED}, {NEW}, {HISTORY}) AND message >= ?2
+               AND failures < ?3 AND (SELECT outbound FROM message WHERE key = fetch.message)"
+        );
         let params = (mailbox.id, Key::at(since), PATIENCE);
-        let hurry = format!("UPDATE fetch SET urgency = 1 WHERE urgency = 2 AND message IN (SELECT message {missing})");
+        let hurry = format!("UPDATE fetch SET urgency = {NEW} WHERE urgency = {HISTORY} AND message IN (SELECT message {missing})");
         if self.run(&hurry, params)? > 0 {
             self.nudge(Topic::Fetches);
         }

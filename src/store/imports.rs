@@ -14,9 +14,7 @@ const MAX_CANDIDATES: u32 = 50;
 impl Tx {
     /// Returns false if the message was there already.
     pub fn store_imported(&self, mailbox: &Mailbox, summary: &Summary, content: &Content) -> Result<bool> {
-        let is_imported =
-            self.exists("SELECT 1 FROM message WHERE id = ? AND mailbox = ?", (&summary.id, mailbox.id))?;
-        if is_imported || self.has_same_bytes(mailbox, content)? {
+        if self.key_named(Some(mailbox.id), &summary.id)?.is_some() || self.has_same_bytes(mailbox, content)? {
             return Ok(false);
         }
         let key = self.insert(mailbox.id, summary, Origin::Imported)?;

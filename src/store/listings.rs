@@ -113,7 +113,7 @@ impl Tx {
         };
         let Some(location) = location else { return Ok(arrived) };
         // There is no key if retention has removed the message.
-        if let Some(key) = self.value("SELECT key FROM message WHERE id = ? AND mailbox = ?", (&summary.id, mailbox))? {
+        if let Some(key) = self.key_named(Some(mailbox), &summary.id)? {
             self.put_location(mailbox, key, location)?;
             if known.is_none() || !self.changed_since(key, as_of)? {
                 self.follow_locations(key)?;

@@ -184,8 +184,11 @@ impl Db {
 
     /// By the provider's id, in one mailbox or in any.
     pub fn message_named(&self, mailbox: Option<MailboxId>, id: &str) -> Result<Option<Message>> {
-        let key = self.value("SELECT key FROM message WHERE id = ? AND mailbox = ifnull(?, mailbox)", (id, mailbox))?;
-        key.map(|key| self.message(key)).transpose()
+        self.key_named(mailbox, id)?.map(|key| self.message(key)).transpose()
+    }
+
+    pub fn key_named(&self, mailbox: Option<MailboxId>, id: &str) -> Result<Option<Key>> {
+        self.value("SELECT key FROM message WHERE id = ? AND mailbox = ifnull(?, mailbox)", (id, mailbox))
     }
 
     /// The message with this id in each mailbox that has one.

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use super::{Author, Db, Key, MailboxId, Message, NewSend, OutboxEntry, Tx, digest};
+use super::{Author, Db, Key, MailboxId, Message, NewSend, OutboxEntry, Tx, digest, outbox::IS_OPEN};
 use crate::{
     mail::{Address, trust::Trust},
     time::{DAY, Time},
@@ -56,8 +56,12 @@ impl Db {
 }
 
 impl Tx {
+    pub(super) fn forget_old_sightings(&self) -> Result<()> {
+        self.run("DELETE FROM shown WHERE at <= ?", [self.now() - DAY]).map(drop)
+    }
+
     pub fn note_shown(&self, sightings: &[Sighting]) -> Result<()> {
-        self.run("DELETE FROM shown WHERE at <= ?", [self.now() - DAY])?;
+        self.forget_old_sightings()?;
         for sighting in sightings {
             let sql = "INSERT INTO shown VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET at = ?3";
             self.run(sql, (sighting.digest(), sighting.message, sighting.at, &sighting.text))?;
@@ -97,10 +101,10 @@ impl Tx {
             return Ok(());
         }
         // The copy of our own reply can be fetched before its receipt is stored.
-        let reply_under_way = "SELECT 1 FROM outbox INDEXED BY outbox_open
-                               WHERE state NOT IN ('sent', 'rejected') AND mailbox = ?
-                                 AND is_reply AND doubt IS NOT NULL";
-        if self.send_named(Some(*mailbox), &summary.id)?.is_some() || self.exists(reply_under_way, [mailbox])? {
+        let reply_under_way = format!(
+            "SELECT 1 FROM outbox INDEXED BY outbox_open WHERE {IS_OPEN} AND mailbox = ? AND is_reply AND doubt IS NOT NULL"
+        );
+        if self.send_named(Some(*mailbox), &summary.id)?.is_some() || self.exists(&reply_under_way, [mailbox])? {
             return Ok(());
         }
         self.make_known(*mailbox, summary.recipients())

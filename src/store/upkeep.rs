@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Db, Topic, Tx};
+use super::{Db, Topic, Tx, outbox::IS_OPEN};
 
 impl Db {
     /// The bytes in use, without free pages.
@@ -20,13 +20,13 @@ impl Tx {
             "UPDATE fetch SET due_at = 0 WHERE due_at > 0",
             "UPDATE file_backlog SET due_at = 0 WHERE due_at > 0",
             "UPDATE change SET due_at = 0 WHERE due_at > 0",
-            "UPDATE outbox SET due_at = 0 WHERE state NOT IN ('sent', 'rejected') AND due_at > 0",
+            &format!("UPDATE outbox SET due_at = 0 WHERE {IS_OPEN} AND due_at > 0"),
             "UPDATE delivery SET due_at = NULL WHERE state = 'waiting' AND due_at IS NOT NULL",
             "UPDATE delivery SET due_at = 0 WHERE state = 'held' AND due_at IS NOT NULL",
         ] {
             self.run(sql, [])?;
         }
-        self.note_shown(&[])?;
+        self.forget_old_sightings()?;
         for topic in [Topic::Fetches, Topic::Changes, Topic::Outbox, Topic::Deliveries, Topic::Index] {
             self.nudge(topic);
         }

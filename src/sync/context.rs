@@ -80,6 +80,16 @@ impl SyncedMailbox {
         Ok(if is_listed { Urgency::Listed } else { Urgency::New })
     }
 
+    /// Moves the queued body of this new mail ahead of strangers' mail, if its sender is listed.
+    pub fn hurry_if_listed(&self, tx: &Tx, summary: &Summary) -> Result<()> {
+        if self.urgency_of(tx, summary)? == Urgency::Listed
+            && let Some(key) = tx.key_named(Some(self.id), &summary.id)?
+        {
+            tx.fetch_as_listed(key)?;
+        }
+        Ok(())
+    }
+
     /// Acts on a message whose body has just been stored.
     pub fn take_in(&self, tx: &Tx, message: &Message, content: &Content) -> Result<()> {
         let config = self.syncer.config.borrow().clone();

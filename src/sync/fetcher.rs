@@ -112,14 +112,14 @@ impl Fetcher {
     fn take_hints(&self, tx: &Tx, batch: &mut Batch<Self>, before: usize) -> Result<()> {
         for (id, summary) in std::mem::take(&mut *self.hints.lock()) {
             let mailbox = tx.mailbox(id)?;
-            let is_known = batch.running.contains(&summary.id) || tx.message_named(Some(id), &summary.id)?.is_some();
+            let is_known = batch.running.contains(&summary.id) || tx.key_named(Some(id), &summary.id)?.is_some();
             // The poll that follows the first listing finds what was announced during it.
             if is_known || mailbox.progress.is_none() {
                 continue;
             }
             let urgency = self.mailboxes[&id].urgency_of(tx, &summary)?;
             if self.room(batch, urgency, batch.running.len() - before) == 0 {
-                queue_hint(tx, id, &summary, urgency)?;
+                queue_hint(tx, &self.mailboxes[&id], &summary)?;
                 continue;
             }
             let message = Remote { id: summary.id.clone(), ..Remote::default() };
@@ -144,7 +144,7 @@ impl Fetcher {
     fn defer(&self, tx: &Tx, job: &Job, fault: &Fault) -> Result<()> {
         let mailbox = &self.mailboxes[&job.mailbox];
         if let Some(hint) = &job.hint {
-            queue_hint(tx, mailbox.id, hint, job.urgency)?;
+            queue_hint(tx, mailbox, hint)?;
         }
         let Some(message) = tx.message_named(Some(mailbox.id), &job.message.id)? else { return Ok(()) };
         let is_about_link =
@@ -176,6 +176,9 @@ impl Work for Fetcher {
 
     fn take(&self, tx: &Tx, batch: &mut Batch<Self>) -> Result<()> {
         let (before, now) = (batch.running.len(), tx.now());
+        if !tx.has_queued_fetches()? {
+            return self.take_hints(tx, batch, before);
+        }
         self.take_due(tx, batch, Urgency::Requested, before)?;
         self.take_due(tx, batch, Urgency::Listed, before)?;
         self.take_due(tx, batch, Urgency::New, before)?;
@@ -215,9 +218,9 @@ impl Work for Fetcher {
     }
 }
 
-fn queue_hint(tx: &Tx, mailbox: MailboxId, hint: &Summary, urgency: Urgency) -> Result<()> {
-    tx.store_summary(mailbox, hint, Origin::of(hint), tx.now())?;
-    if urgency == Urgency::Listed { tx.fetch_as_listed(mailbox, &hint.id) } else { Ok(()) }
+fn queue_hint(tx: &Tx, mailbox: &SyncedMailbox, hint: &Summary) -> Result<()> {
+    tx.store_summary(mailbox.id, hint, Origin::of(hint), tx.now())?;
+    mailbox.hurry_if_listed(tx, hint)
 }
 
 fn parse(Fetched { summary, evidence, raw, slot }: Fetched, as_of: Time) -> Result<Downloaded, Fault> {

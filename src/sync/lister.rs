@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     health::Code,
-    mail::listing::{Changes, Checkpoint, Urgency},
+    mail::listing::{Changes, Checkpoint},
     provider::{Depth, Fault, FaultKind, Link, Scan},
     retry::backoff,
     store::{ParsedPage, Tx},
@@ -148,12 +148,7 @@ impl Lister {
         };
         let store = move |tx: &Tx| {
             tx.store_changes(mailbox.id, page, as_of, |message, content| mailbox.take_in(tx, message, content))?;
-            for summary in unfetched {
-                if mailbox.urgency_of(tx, &summary)? == Urgency::Listed {
-                    tx.fetch_as_listed(mailbox.id, &summary.id)?;
-                }
-            }
-            Ok(())
+            unfetched.iter().try_for_each(|summary| mailbox.hurry_if_listed(tx, summary))
         };
         self.mailbox.syncer.store.write(store).await?;
         self.checkpoint = checkpoint;

@@ -88,7 +88,7 @@ impl Call {
     /// The part of a message that this caller gets by default.
     pub(super) fn excerpt(&self) -> Excerpt {
         let max_bytes = self.grant.small_results.then_some(TEXT_BYTES);
-        Excerpt { offset: 0, max_chars: SHOWN_CHARS, max_bytes, untrimmed: false, html: false }
+        Excerpt { max_chars: SHOWN_CHARS, max_bytes, ..Excerpt::WHOLE }
     }
 
     /// Records that the caller is shown `row`.

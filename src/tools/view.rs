@@ -225,8 +225,17 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    pub const WHOLE: Excerpt =
+        Excerpt { offset: 0, max_chars: usize::MAX, max_bytes: None, untrimmed: false, html: false };
+
+    /// The part of `text` that this excerpt shows.
+    pub fn window(self, text: &str) -> plain::Window<'_> {
+        let fitting = self.chars_that_fit(&text[plain::head(text, self.offset).len()..]);
+        plain::window(text, self.offset, self.max_chars.min(fitting))
+    }
+
     /// How many characters of `text` fit into its share of `max_bytes`.
-    pub fn chars_that_fit(self, text: &str) -> usize {
+    fn chars_that_fit(self, text: &str) -> usize {
         self.max_bytes.map_or(usize::MAX, |bytes| chars_within(text, if self.html { bytes / 2 } else { bytes }))
     }
 
@@ -302,8 +311,7 @@ impl Shown {
 
     fn new(listed: Listed, parsed: &ParsedMail, trimmed: &str, excerpt: Excerpt) -> Shown {
         let text = if excerpt.untrimmed { parsed.text.whole() } else { trimmed };
-        let fitting = excerpt.chars_that_fit(&text[plain::head(text, excerpt.offset).len()..]);
-        let window = plain::window(text, excerpt.offset, excerpt.max_chars.min(fitting));
+        let window = excerpt.window(text);
         Shown {
             received_at: listed.created_at,
             listed: Listed { snippet: None, attachment_count: None, ..listed },

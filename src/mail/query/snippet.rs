@@ -23,20 +23,40 @@ impl Query {
     }
 }
 
-/// How many bytes at the start of `text` cannot hold a match. ASCII can be searched without the slow folding.
+/// How many bytes at the start of `text` cannot hold a match. ASCII words can be searched without the slow folding.
 fn skippable_prefix(phrases: &[Phrase], text: &str) -> usize {
-    let ascii = text[..encoding_rs::Encoding::ascii_valid_up_to(text.as_bytes())].to_ascii_lowercase();
+    let plain = text[..ascii_words_up_to(text)].to_ascii_lowercase();
     let earliest = |phrase: &Phrase| {
         // The longest word is likely the rarest, and the phrase starts a few words before it at most.
         let (words_before, word) = phrase.words.iter().enumerate().max_by_key(|(_, word)| word.len())?;
-        let found = memchr::memmem::find(ascii.as_bytes(), word.as_bytes()).unwrap_or(ascii.len());
-        let mut before = ascii[..found].trim_end_matches(char::is_alphanumeric);
+        let starts_a_word = |at: &usize| !plain[..*at].ends_with(char::is_alphanumeric);
+        let found = memchr::memmem::find_iter(plain.as_bytes(), word).find(starts_a_word).unwrap_or(plain.len());
+        let mut before = plain[..found].trim_end_matches(char::is_alphanumeric);
         for _ in 0..words_before {
             before = before.trim_end_matches(|c: char| !c.is_alphanumeric()).trim_end_matches(char::is_alphanumeric);
         }
         Some(before.len())
     };
     phrases.iter().filter_map(earliest).min().unwrap_or(0)
+}
+
+/// Where `text` has its first character beyond ASCII that can be part of a word.
+fn ascii_words_up_to(text: &str) -> usize {
+    let mut end = 0;
+    loop {
+        end += encoding_rs::Encoding::ascii_valid_up_to(&text.as_bytes()[end..]);
+        match text[end..].chars().next() {
+            Some(c) if !c.is_alphanumeric() && !continues_a_word(c) => end += c.len_utf8(),
+            _ => return end,
+        }
+    }
+}
+
+fn continues_a_word(c: char) -> bool {
+    match c {
+        '\0'..='\x7f' => c.is_ascii_alphanumeric(),
+        _ => is_combining_mark(c) || is_ignored_in_words(c) || (c.is_alphanumeric() && !is_unspaced(c)),
+    }
 }
 
 struct Phrase<'a> {
@@ -87,14 +107,10 @@ fn first_match(phrases: &[Phrase], text: &str) -> Option<usize> {
 
 /// The words of `text` with their offsets. Each character of an unspaced script is a word.
 fn pieces(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let continues = |c: char| match c {
-        '\0'..='\x7f' => c.is_ascii_alphanumeric(),
-        _ => is_combining_mark(c) || is_ignored_in_words(c) || (c.is_alphanumeric() && !is_unspaced(c)),
-    };
     let mut chars = text.char_indices().peekable();
     std::iter::from_fn(move || {
         let (start, _) = chars.find(|(_, c)| c.is_alphanumeric())?;
-        while chars.next_if(|&(_, c)| continues(c)).is_some() {}
+        while chars.next_if(|&(_, c)| continues_a_word(c)).is_some() {}
         Some((start, &text[start..chars.peek().map_or(text.len(), |&(end, _)| end)]))
     })
 }

@@ -111,6 +111,8 @@ fn snippets_surround_the_first_match() {
     assert!(snippet(r#""a la creme""#, "pie a la crème").is_some());
     assert!(snippet("納期", "部品の納期は").is_some());
     assert!(snippet(r#""long lad"*"#, "a LONG,\nladder").is_some());
+    assert_eq!(snippet("perl", "properly ©Perl’s").as_deref(), Some("properly ©Perl’s"));
+    assert_eq!(snippet("perl", "properly © éperl pro\u{ad}perl"), None);
     assert_eq!(snippet(r#"lad "ladder long" -long from:a"#, "a long ladder"), None);
 
     let found = snippet("needle", &format!("{0}needle {0}", "some hay ".repeat(100))).unwrap();

@@ -12,7 +12,7 @@ use super::{
     submit::Repeats,
 };
 use crate::{
-    mail::{Address, Outgoing, Purpose, plain, with_cut_marked},
+    mail::{Address, Outgoing, Purpose, with_cut_marked},
     secrets::random_hex,
     store::{Db, Draft},
     time::Time,
@@ -62,12 +62,11 @@ impl Parts {
         if matches!(mail.purpose, Purpose::Reply(_)) && (self.to.is_some() || self.subject.is_some()) {
             bail!(ToolError::invalid("a reply takes its `to` and `subject` from the message that it answers"));
         }
-        for (part, given) in [(&mut mail.to, self.to), (&mut mail.cc, self.cc), (&mut mail.bcc, self.bcc)] {
-            given.into_iter().for_each(|given| *part = given);
-        }
-        for (part, given) in [(&mut mail.subject, self.subject), (&mut mail.text, self.text)] {
-            given.into_iter().for_each(|given| *part = given);
-        }
+        replace_if_given(&mut mail.to, self.to);
+        replace_if_given(&mut mail.cc, self.cc);
+        replace_if_given(&mut mail.bcc, self.bcc);
+        replace_if_given(&mut mail.subject, self.subject);
+        replace_if_given(&mut mail.text, self.text);
         mail.html = self.html.or(mail.html.take()).filter(|html| !html.is_empty());
         if let Some(attachments) = self.attachments {
             mail.files = compose::files(call, attachments).await?;
@@ -76,6 +75,12 @@ impl Parts {
         draft.updated_at = Time::now();
         let excerpt = call.excerpt();
         call.store.write(move |tx| tx.save_draft(&draft).and_then(|()| Shown::of(tx, draft, excerpt))).await
+    }
+}
+
+fn replace_if_given<T>(part: &mut T, given: Option<T>) {
+    if let Some(given) = given {
+        *part = given;
     }
 }
 
@@ -104,9 +109,8 @@ impl Shown {
         let in_reply_to = if let Purpose::Reply(parent) = purpose { Some(parent) } else { None };
         let (email, attachments) =
             (db.mailbox(mailbox)?.address, files.into_iter().map(|file| file.filename).collect());
-        let excerpt = Excerpt { html: html.is_some(), ..excerpt };
-        let max_chars = excerpt.chars_that_fit(&text[plain::head(&text, excerpt.offset).len()..]);
-        let window = plain::window(&text, excerpt.offset, max_chars);
+        let excerpt = Excerpt { html: html.is_some(), max_chars: usize::MAX, ..excerpt };
+        let window = excerpt.window(&text);
         let (html, html_truncated) = excerpt.cut_html(html);
         Ok(Shown {
             draft_id: id,

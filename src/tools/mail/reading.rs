@@ -12,7 +12,7 @@ use serde_with::skip_serializing_none;
 use super::which::{Ids, Which};
 use crate::{
     extract::{FileText, Files, MAX_TEXT_BYTES},
-    mail::{Address, Change, File, parsed::Attachment, plain, with_cut_marked},
+    mail::{Address, Change, File, parsed::Attachment, with_cut_marked},
     store::{Body, Db, Key, Message, Topic},
     tools::{
         Call, Effect, Tool, ToolError,
@@ -90,11 +90,8 @@ struct Read<T> {
 }
 
 async fn get_message(call: Call, input: GetMessage) -> Result<Read<FullOrBrief<Shown>>> {
-    let mut excerpt =
-        Excerpt { offset: input.offset, untrimmed: input.untrimmed, html: input.include_html, ..call.excerpt() };
-    if let Some(max_chars) = checked(input.max_chars)? {
-        (excerpt.max_chars, excerpt.max_bytes) = (max_chars, None);
-    }
+    let excerpt = Excerpt { untrimmed: input.untrimmed, html: input.include_html, ..call.excerpt() };
+    let excerpt = asked_part(excerpt, input.offset, input.max_chars)?;
     let (is_one, mut ids) = match input.which.ids()? {
         Ids::One(id) => (true, vec![id]),
         Ids::Many(ids) => (false, ids),
@@ -120,7 +117,11 @@ async fn get_message(call: Call, input: GetMessage) -> Result<Read<FullOrBrief<S
     if try_join_all(fetches).await?.contains(&true) {
         (rows, _) = call.read(show).await?;
     }
-    rows.iter().for_each(|(key, row)| key.iter().for_each(|&key| call.shows(key, row.texts())));
+    for (key, row) in &rows {
+        if let Some(key) = key {
+            call.shows(*key, row.texts());
+        }
+    }
     if !input.peek {
         call.mark_read(rows.iter_mut().filter_map(|(key, row)| key.zip(row.unread_status()))).await;
     }
@@ -135,9 +136,11 @@ async fn get_message(call: Call, input: GetMessage) -> Result<Read<FullOrBrief<S
     })
 }
 
-fn checked(max_chars: Option<usize>) -> Result<Option<usize>, ToolError> {
+/// `default` from `offset` on. If the caller gave `max_chars`, that replaces both of its limits.
+fn asked_part(default: Excerpt, offset: usize, max_chars: Option<usize>) -> Result<Excerpt, ToolError> {
     match max_chars {
-        None | Some(1..=MAX_CHARS) => Ok(max_chars),
+        None => Ok(Excerpt { offset, ..default }),
+        Some(max_chars @ 1..=MAX_CHARS) => Ok(Excerpt { offset, max_chars, max_bytes: None, ..default }),
         Some(_) => Err(ToolError::invalid(format!("`max_chars` is 1 to {MAX_CHARS}"))),
     }
 }
@@ -247,7 +250,8 @@ struct TextPage {
 }
 
 async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
-    let (index, max_chars) = (input.attachment_index, checked(input.max_chars)?);
+    let default = Excerpt { max_bytes: Some(size_budget::TEXT_BYTES), ..Excerpt::WHOLE };
+    let (index, excerpt) = (input.attachment_index, asked_part(default, input.offset, input.max_chars)?);
     let (folder_number, files) = call.files_of(call.scope(input.email)?, input.message_id).await?;
     let (attachment, bytes) = files.get(index).cloned().ok_or_else(|| {
         ToolError::new("not_found", format!("there is no attachment {index}; the message has {}", files.count()))
@@ -266,7 +270,7 @@ async fn get_attachment(call: Call, input: GetAttachment) -> Result<ShownFile> {
     }
     let (page, text_note) = match files.text(index).await {
         FileText::Text { text, is_cut, hidden_text_removed } => {
-            (Some(TextPage::of(&text, input.offset, max_chars, hidden_text_removed)), note_on(&text, is_cut))
+            (Some(TextPage::of(&text, excerpt, hidden_text_removed)), note_on(&text, is_cut))
         }
         FileText::Unreadable(problem) => {
             let advice = if problem.is_passing() { " Try again later." } else { "" };
@@ -288,10 +292,8 @@ fn note_on(text: &str, is_cut: bool) -> Option<String> {
 }
 
 impl TextPage {
-    fn of(text: &str, offset: usize, max_chars: Option<usize>, hidden_text_removed: bool) -> TextPage {
-        let rest = &text[plain::head(text, offset).len()..];
-        let max_chars = max_chars.unwrap_or_else(|| size_budget::chars_within(rest, size_budget::TEXT_BYTES));
-        let window = plain::window(text, offset, max_chars);
+    fn of(text: &str, excerpt: Excerpt, hidden_text_removed: bool) -> TextPage {
+        let window = excerpt.window(text);
         TextPage {
             text: with_cut_marked(&window),
             truncated: window.next_offset.is_some(),
