@@ -7,8 +7,9 @@ use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{CAPABILITIES, client, socket, wire};
+use super::{client, socket, wire};
 use crate::{
+    config::Vendor,
     mail::{
         Accepted, Address, Change, Outgoing, Purpose, Receipt,
         location::{Relocation, Remote},
@@ -74,7 +75,7 @@ impl Pages for Mailbox {
 #[async_trait]
 impl Inbox for Mailbox {
     fn scan(self: Arc<Self>, depth: Depth) -> Box<dyn Scan> {
-        paged::scan(self, depth, CAPABILITIES.has_trash)
+        paged::scan(self, depth, Vendor::E2a)
     }
 
     async fn fetch(&self, Remote { id, .. }: &Remote) -> Result<Fetched, Fault> {

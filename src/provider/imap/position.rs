@@ -135,6 +135,7 @@ mod tests {
 
     use super::*;
     use crate::{
+        config::Vendor,
         mail::Summary,
         provider::{
             Depth, Fault, ReadLimit,
@@ -177,7 +178,7 @@ mod tests {
             }
         }
         let checkpoint = Position::new(None, at(100.0), at(100.0)).progress().checkpoint;
-        let mut scan = paged::scan(Arc::new(OneReadMessage(ReadLimit::default())), Depth::Thorough, false);
+        let mut scan = paged::scan(Arc::new(OneReadMessage(ReadLimit::default())), Depth::Thorough, Vendor::Sendhq);
         assert!(scan.changes(Some(&checkpoint)).await.unwrap().unwrap().messages[0].is_history);
     }
 

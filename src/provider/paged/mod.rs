@@ -24,6 +24,7 @@ use super::{
     read_limit::ReadLimit,
 };
 use crate::{
+    config::Vendor,
     mail::listing::{Changes, Checkpoint},
     retry::backoff,
 };
@@ -41,8 +42,8 @@ pub trait Pages: Send + Sync {
     fn read_limit(&self) -> &ReadLimit;
 }
 
-pub(super) fn scan(pages: Arc<dyn Pages>, depth: Depth, has_trash: bool) -> Box<dyn Scan> {
-    Box::new(PagedScan { pages, plan: Plan::new(depth, has_trash) })
+pub(super) fn scan(pages: Arc<dyn Pages>, depth: Depth, vendor: Vendor) -> Box<dyn Scan> {
+    Box::new(PagedScan { pages, plan: Plan::new(depth, vendor) })
 }
 
 struct PagedScan {
@@ -53,7 +54,7 @@ struct PagedScan {
 #[async_trait]
 impl Scan for PagedScan {
     async fn changes(&mut self, from: Option<&Checkpoint>) -> Result<Option<Changes>, Fault> {
-        let position = from.and_then(Position::read);
+        let position = from.and_then(|checkpoint| Position::read(checkpoint, self.plan.vendor));
         let Some(request) = self.plan.next_request(position.as_ref()) else { return Ok(None) };
         let page = self.request(&request).await?;
         if page.next.is_some() && page.next == request.cursor {

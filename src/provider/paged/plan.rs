@@ -10,7 +10,9 @@ use super::{
     position::{Position, is_history},
 };
 use crate::{
+    config::Vendor,
     mail::listing::{Changes, Listed, Urgency, Watched},
+    provider::Capabilities,
     provider::inbox::Depth,
     time::{DAY, MINUTE, Time},
 };
@@ -28,6 +30,7 @@ const SENT_PAGES: usize = 3;
 pub struct Plan {
     /// Consumed at the first request, when the steps are planned.
     depth: Option<Depth>,
+    pub vendor: Vendor,
     has_trash: bool,
     steps: VecDeque<Step>,
 }
@@ -95,8 +98,8 @@ impl Step {
 }
 
 impl Plan {
-    pub fn new(depth: Depth, has_trash: bool) -> Plan {
-        Plan { depth: Some(depth), has_trash, steps: VecDeque::new() }
+    pub fn new(depth: Depth, vendor: Vendor) -> Plan {
+        Plan { depth: Some(depth), vendor, has_trash: Capabilities::of(vendor).has_trash, steps: VecDeque::new() }
     }
 
     /// `None` once the scan is complete. Asking again before `absorb` gives the same request.
@@ -183,6 +186,7 @@ impl Plan {
         match (goal, position) {
             (Goal::First, position) => {
                 let first = Position {
+                    vendor: Some(self.vendor),
                     first_listed_at: began,
                     history_line: newest,
                     backfill_before: if cursor.is_some() { rest_before } else { self.backfill_after_main_list() },

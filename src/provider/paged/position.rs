@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    config::Vendor,
     mail::{
         Summary,
         listing::{Checkpoint, Progress},
@@ -13,6 +14,9 @@ use crate::{
 /// All times are by the provider's clock. The fields with a default may be missing from a migrated checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
+    /// Whose listing this describes.
+    #[serde(default)]
+    pub vendor: Option<Vendor>,
     pub first_listed_at: Time,
     /// The time of the newest message in the first listing.
     pub history_line: Time,
@@ -32,9 +36,10 @@ pub struct Position {
 }
 
 impl Position {
-    /// `None` for a checkpoint that another kind of provider wrote. The mailbox is then listed as if it were new.
-    pub fn read(checkpoint: &Checkpoint) -> Option<Position> {
-        serde_json::from_str(&checkpoint.0).ok()
+    /// `None` for a checkpoint that another vendor wrote. The mailbox is then listed as if it were new.
+    pub fn read(checkpoint: &Checkpoint, vendor: Vendor) -> Option<Position> {
+        let position: Position = serde_json::from_str(&checkpoint.0).ok()?;
+        position.vendor.is_none_or(|it| it == vendor).then_some(Position { vendor: Some(vendor), ..position })
     }
 
     pub fn progress(&self) -> Progress {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Folder, Listing, Page, plan::Plan, position::Position};
 use crate::{
+    config::Vendor,
     mail::{Summary, listing::Watched},
     provider::inbox::Depth,
     time::{DAY, HOUR, MINUTE, Time},
@@ -49,11 +50,11 @@ impl Rig {
 
     /// Scans until the end, or until it has read `most_pages`.
     fn scan_up_to(&mut self, depth: Depth, most_pages: usize) -> Found {
-        let (mut plan, mut found) = (Plan::new(depth, true), Found::default());
+        let (mut plan, mut found) = (Plan::new(depth, Vendor::E2a), Found::default());
         for _ in 0..most_pages {
             let Some(request) = plan.next_request(self.position.as_ref()) else { break };
             let changes = plan.absorb(self.position.clone(), self.page(request.listing, request.cursor));
-            self.position = changes.progress.and_then(|progress| Position::read(&progress.checkpoint));
+            self.position = changes.progress.and_then(|progress| Position::read(&progress.checkpoint, Vendor::E2a));
             for listed in changes.messages {
                 if listed.is_history { &mut found.history } else { &mut found.new }.push(listed.summary.id);
             }
@@ -157,14 +158,22 @@ fn an_empty_page_at_the_end_of_the_first_listing_keeps_the_backfill() {
     for n in 1..=20 {
         rig.add(&n.to_string(), rig.clock - n * HOUR, false);
     }
-    let mut plan = Plan::new(Depth::Thorough, true);
+    let mut plan = Plan::new(Depth::Thorough, Vendor::E2a);
     for number in 1.. {
         let Some(request) = plan.next_request(rig.position.as_ref()) else { break };
         let mut page = rig.page(request.listing, request.cursor);
         // SendHQ's page is empty if all of its rows were another inbox's.
         page.summaries.retain(|_| number != 5);
         let progress = plan.absorb(rig.position.clone(), page).progress;
-        rig.position = progress.and_then(|progress| Position::read(&progress.checkpoint));
+        rig.position = progress.and_then(|progress| Position::read(&progress.checkpoint, Vendor::E2a));
     }
     assert!(has(&rig.scan(Depth::Background(Watched::default())).history, "20"));
+}
+
+#[test]
+fn a_checkpoint_counts_only_at_the_vendor_that_last_wrote_it() {
+    let migrated = Position::default().progress().checkpoint;
+    let of_e2a = Position::read(&migrated, Vendor::E2a).unwrap().progress().checkpoint;
+    assert!(Position::read(&of_e2a, Vendor::E2a).is_some());
+    assert_eq!(Position::read(&of_e2a, Vendor::Sendhq), None);
 }

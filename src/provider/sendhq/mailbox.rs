@@ -7,8 +7,9 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{CAPABILITIES, listing, message, sending, workspace::Workspace};
+use super::{listing, message, sending, workspace::Workspace};
 use crate::{
+    config::Vendor,
     mail::{
         Address, Change, Outgoing,
         location::{Relocation, Remote},
@@ -39,7 +40,7 @@ impl Pages for Mailbox {
 #[async_trait]
 impl Inbox for Mailbox {
     fn scan(self: Arc<Self>, depth: Depth) -> Box<dyn Scan> {
-        paged::scan(self, depth, CAPABILITIES.has_trash)
+        paged::scan(self, depth, Vendor::Sendhq)
     }
 
     async fn fetch(&self, Remote { id, .. }: &Remote) -> Result<Fetched, Fault> {
