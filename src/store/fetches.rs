@@ -62,6 +62,14 @@ impl Db {
         self.value("SELECT problem FROM fetch WHERE message = ?", [key])
     }
 
+    /// Whether mail that another device sent after `message` is listed, and its body is still to come.
+    pub fn awaits_mail_sent_elsewhere(&self, message: &Message) -> Result<bool> {
+        let sql = "SELECT 1 FROM fetch INDEXED BY fetch_order
+                   WHERE mailbox = ? AND urgency = ? AND message > ? AND failures < ?
+                     AND (SELECT outbound FROM message WHERE key = fetch.message)";
+        self.exists(sql, (message.mailbox, Urgency::Requested as u8, Key::at(message.summary.created_at), PATIENCE))
+    }
+
     /// Whether one of the next bodies to be fetched looks like a follow-up to `message` from the same sender.
     pub fn awaits_follow_up(&self, message: &Message) -> Result<bool> {
         let next = |urgency| {
@@ -70,10 +78,14 @@ impl Db {
                                 WHERE mailbox = :mailbox AND urgency = {urgency} AND message > :key ORDER BY message LIMIT 64)"
             )
         };
-        let sql = format!("SELECT 1 FROM ({} UNION ALL {})
+        let sql = format!(
+            "SELECT 1 FROM ({} UNION ALL {})
                    CROSS JOIN message ON key = message
                    WHERE header_from = :sender
-                     AND (thread = :thread OR (instr(subject, :subject) AND (subject != :subject OR :is_reply)))", next(LISTED), next(NEW));
+                     AND (thread = :thread OR (instr(subject, :subject) AND (subject != :subject OR :is_reply)))",
+            next(LISTED),
+            next(NEW)
+        );
         let params = named_params! {
             ":mailbox": message.mailbox,
             ":key": message.key,
@@ -166,7 +178,9 @@ impl Tx {
                AND failures < ?3 AND (SELECT outbound FROM message WHERE key = fetch.message)"
         );
         let params = (mailbox.id, Key::at(since), PATIENCE);
-        let hurry = format!("UPDATE fetch SET urgency = {NEW} WHERE urgency = {HISTORY} AND message IN (SELECT message {missing})");
+        let hurry = format!(
+            "UPDATE fetch SET urgency = {LISTED} WHERE urgency = {HISTORY} AND message IN (SELECT message {missing})"
+        );
         if self.run(&hurry, params)? > 0 {
             self.nudge(Topic::Fetches);
         }

@@ -24,6 +24,15 @@ impl Tx {
         Ok(())
     }
 
+    /// Stores sent mail from a listing. If the mirror does not know it, another device sent it. It may then answer mail
+    /// that a route is about to take, so its body is fetched first.
+    pub(super) fn store_sent_elsewhere(&self, mailbox: MailboxId, summary: &Summary, as_of: Time) -> Result<()> {
+        if let Some(Upserted { key, is_new_row: true }) = self.upsert(mailbox, summary, Origin::History, as_of)? {
+            self.queue_fetch(mailbox, key, Urgency::Requested)?;
+        }
+        Ok(())
+    }
+
     /// `None` if retention has removed the message.
     pub(super) fn upsert(
         &self,

@@ -59,7 +59,6 @@ fn assert_not_answered_again(mut world: World, question: Incoming) {
 }
 
 #[test]
-#[ignore = "known fault: the route answers before the other reply is fetched"]
 fn another_devices_reply_to_recent_mail_is_fetched_ahead_of_spam() {
     let mut world = with_few_reads();
     world.start();
@@ -73,7 +72,6 @@ fn another_devices_reply_to_recent_mail_is_fetched_ahead_of_spam() {
 
 /// This mail is older than the provider's idempotency keys, and the reply is history at the daemon's first start.
 #[test]
-#[ignore = "known fault: the other reply is fetched after the spam, and the route waits for it"]
 fn another_devices_reply_to_old_mail_is_fetched_ahead_of_spam() {
     assert_not_answered_again(
         with_few_reads(),
