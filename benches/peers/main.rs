@@ -43,7 +43,9 @@ const SECTIONS: [Section; 16] = [
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    if let [first, endpoint] = &arguments[..] && first == floor::ARGUMENT {
+    if let [first, endpoint] = &arguments[..]
+        && first == floor::ARGUMENT
+    {
         return floor::listen(endpoint).unwrap();
     }
     let chosen: Vec<_> = arguments.into_iter().filter(|argument| !argument.starts_with('-')).collect();

@@ -69,6 +69,7 @@ fn import_of(corpus: &Corpus, count: usize) {
     let daemon = home.daemon(&[]);
     let rate = |milliseconds: f64| count as f64 * 1e3 / milliseconds;
     let mut rates = vec![rate(milliseconds(|| home.ok(&["import", maildir.to_str().unwrap(), "--mailbox", MAILBOX])))];
+    let merging = milliseconds(|| home.ok(&["call", "merge_index"]));
     let peak = megabytes(&daemon, "VmHWM");
     daemon.stop();
     let mut sizes = vec![bytes_under(&home.path("restante")) as f64 / bytes as f64];
@@ -79,7 +80,7 @@ fn import_of(corpus: &Corpus, count: usize) {
     header(&["", "restante", "notmuch"]);
     row(&format!("Import of {count}, messages a second"), &rates, false);
     row("Disk with the mail, ÷ the mail's size", &sizes, true);
-    println!("\nThe daemon's peak memory was {} MB.", figure(peak));
+    println!("\nThe index was merged {} ms later. The daemon's peak memory was {} MB.", figure(merging), figure(peak));
 }
 
 /// Fills the mailboxes in turn, a stretch of mail each, without going through files.

@@ -101,6 +101,9 @@ fn parts_of_senders_and_subjects_are_found_in_and_outside_their_index() {
             .unwrap()
     };
     assert!(segments() > 1);
+    world.owner().call("merge_index", json!({"background": true}));
+    until("the merge", || segments() == 1);
+    world.ok(&["import", &world.write("two.eml", letter(0, "z"))]);
     world.ok(&["call", "merge_index"]);
     assert_eq!((segments(), count(json!({"subject_contains": "\" 61"}))), (1, 11));
 }
@@ -119,4 +122,17 @@ fn an_archive_needs_no_account_and_the_shell_pages_through_it() {
     assert!(
         home.ok(&["completions", "zsh"]).contains("approve") && home.ok(&["call", "whoami"]).contains("me@example.com")
     );
+}
+
+#[test]
+fn an_import_warns_if_retention_will_remove_it() {
+    let mail = "From: a@example.org\nDate: Mon, 1 Jan 2001 00:00:00 +0000\nSubject: old\n\ntext\n";
+    for (limit, warning) in [("max_age = '30d'", "older than"), ("max_size = '1 kB'", "larger than"), ("", "")] {
+        let home = Home::new();
+        home.write("restante/config.toml", format!("[retention]\n{limit}"));
+        let _daemon = home.daemon(&[]);
+        let ran = home.command(&["import", &home.write("old.eml", mail), "--mailbox", MAILBOX]).output().unwrap();
+        let said = String::from_utf8(ran.stderr).unwrap();
+        assert!(ran.status.success() && said.contains(warning) && said.is_empty() == warning.is_empty(), "{said}");
+    }
 }

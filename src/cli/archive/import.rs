@@ -66,19 +66,23 @@ pub async fn import(Import { paths, mailbox }: Import, client: &Client, output: 
     };
     let mut results =
         std::pin::pin!(stream::poll_fn(|context| queue.poll_recv(context)).map(submit).buffered(BATCHES_AT_ONCE));
-    let (mut imported, mut already_there) = (0, 0);
+    let (mut imported, mut already_there, mut warning) = (0, 0, None);
     while let Some(result) = results.next().await {
         if result.is_err() {
             progress.abandon();
         }
         let batch = result?;
         (imported, already_there) = (imported + batch.imported, already_there + batch.already_there);
+        warning = warning.or(batch.warning);
     }
     if imported >= MERGE_THRESHOLD {
-        client.call("merge_index", json!({})).await?;
+        client.call("merge_index", json!({"background": true})).await?;
     }
     progress.finish_and_clear();
 
+    if let Some(warning) = warning {
+        print::note(format_args!("{YELLOW}warning{YELLOW:#} {warning}"));
+    }
     let skipped = reader.await?;
     for problem in skipped.iter().take(20) {
         print::note(format_args!("{YELLOW}skipped{YELLOW:#} {}", print::line(problem)));

@@ -7,21 +7,26 @@ use anyhow::{Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::RwLock;
 
 use super::control::Done;
 use crate::{
     allocator,
+    config::Config,
     mail::{
         Address, MAX_MESSAGE_BYTES,
         query::{Clause, Term},
     },
-    store::{self, Content, Db, Key, Order, Selection, Tx},
+    store::{self, Content, Db, Key, Order, Selection, Store, Tx},
     time::Time,
-    tools::{Call, Effect, Nothing, Tool, ToolError, view},
+    tools::{Call, Effect, Tool, ToolError, view},
 };
 
 const EXPORT_PAGE: u32 = 500;
 const EXPORT_BYTES: usize = 4 << 20;
+
+/// Each running import holds the read lock, so that the last one to end can tell.
+static IMPORTS: RwLock<()> = RwLock::const_new(());
 
 pub(super) fn tools() -> Vec<Tool> {
     vec![
@@ -60,9 +65,13 @@ struct Import {
 pub struct Imported {
     pub imported: usize,
     pub already_there: usize,
+    /// Why some of the mail will not stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 async fn import(call: Call, Import { email, messages, times }: Import) -> Result<Imported> {
+    let running = IMPORTS.read().await;
     let mailbox = match email {
         Some(address) => address,
         None => {
@@ -85,30 +94,64 @@ async fn import(call: Call, Import { email, messages, times }: Import) -> Result
         parsed.sort_by_key(|(summary, _)| summary.created_at);
         anyhow::Ok(parsed)
     });
-    let parsed = parse.await??;
+    let (parsed, config) = (parse.await??, call.config());
     let write = call.store.write(move |tx| {
         let mailbox = tx.add_mailbox(&mailbox)?;
-        tx.in_bulk(|| {
-            parsed.iter().map(|(summary, content)| tx.store_imported(&mailbox, summary, content).map(usize::from)).sum()
-        })
+        let store = |(summary, content): &(_, _)| tx.store_imported(&mailbox, summary, content).map(usize::from);
+        let imported = tx.in_bulk(|| parsed.iter().map(store).sum())?;
+        let warning = retention_warning(tx, &config, parsed.first().map(|(oldest, _)| oldest.created_at))?;
+        Ok(Imported { imported, already_there: total - imported, warning })
     });
-    let imported = write.await?;
-    allocator::return_free_pages();
-    Ok(Imported { imported, already_there: total - imported })
+    let imported = write.await;
+    drop(running);
+    if IMPORTS.try_write().is_ok() {
+        allocator::return_free_pages();
+    }
+    imported
 }
 
-/// Merges in steps, so that arriving mail never waits long for the writer. The steps are limited, since mail that
-/// keeps arriving would give it work for ever.
-async fn merge(call: Call, _: Nothing) -> Result<Done> {
-    let steps = call.store.read(Db::size_bytes).await? >> 20;
+fn retention_warning(db: &Db, config: &Config, oldest: Option<Time>) -> Result<Option<String>> {
+    let size = db.size_bytes()?;
+    let what = if config.retention.max_age.zip(oldest).is_some_and(|(age, oldest)| oldest < db.now() - age.0) {
+        "some of this mail is older than `max_age`"
+    } else if config.retention.max_size.is_some_and(|limit| size > limit.as_u64()) {
+        "the mirror is now larger than `max_size`"
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(format!("{what}, so mail will be removed within the hour; raise that limit in the config to keep it")))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Merge {
+    /// Return at once, while the merge goes on.
+    #[serde(default)]
+    background: bool,
+}
+
+async fn merge(call: Call, Merge { background }: Merge) -> Result<Done> {
+    let merge = merge_in_steps(call.store.clone());
+    if background {
+        // A merge that fails or is cut short leaves a whole index, which merges further as mail arrives.
+        tokio::spawn(merge);
+        return Ok(Done { done: "the search index is being merged".into() });
+    }
+    merge.await.map(|()| Done { done: "the search index is merged".into() })
+}
+
+/// Steps keep arriving mail from waiting long for the writer. They are limited, since mail that keeps arriving would
+/// give the merge work for ever.
+async fn merge_in_steps(store: Store) -> Result<()> {
+    let steps = store.read(Db::size_bytes).await? >> 20;
     for step in 0..=steps {
-        if !call.store.write(move |tx| tx.merge_indexes(step == 0)).await? {
+        if !store.write(move |tx| tx.merge_indexes(step == 0)).await? {
             break;
         }
     }
-    call.store.write(Tx::return_free_pages).await?;
+    store.write(Tx::return_free_pages).await?;
     allocator::return_free_pages();
-    Ok(Done { done: "the search index is merged".into() })
+    Ok(())
 }
 
 #[derive(Deserialize, JsonSchema)]
