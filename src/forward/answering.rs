@@ -8,7 +8,7 @@ use crate::{
     mail::{
         Address, Outgoing,
         answer::{Answer, Missing},
-        plain::window,
+        plain::head,
     },
     state::{
         delivery::Outcome,
@@ -139,5 +139,5 @@ impl<'a> Answering<'a> {
 }
 
 fn remark(text: &str) -> String {
-    format!("the agent's final text was not mailed: {}", window(text, 0, REMARK_CHARS).text)
+    format!("the agent's final text was not mailed: {}", head(text, REMARK_CHARS))
 }

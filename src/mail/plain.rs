@@ -40,6 +40,11 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     text.replace("\r\n", " ").replace(is_break, " ").replace(is_terminal_control, "").into()
 }
 
+/// What is left of `text` without its spacing, punctuation and Markdown.
+pub fn letters_and_digits(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).collect()
+}
+
 fn is_terminal_control(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 
 use super::fold::{fold, is_unspaced, words};
+use super::plain::letters_and_digits;
 
 /// A run of words is a passage once it has this many letters, and this many words that are not common.
 const PASSAGE_LETTERS: usize = 32;
@@ -63,7 +64,7 @@ pub enum Repeated {
 
 pub struct Reply {
     /// Its letters and digits alone, in lower case.
-    squeezed: String,
+    letters_and_digits: String,
     passages: HashSet<String>,
     /// The codes and links that its recipient has already.
     harmless: HashSet<String>,
@@ -78,12 +79,13 @@ impl Reply {
             passages.remove(&passage);
         }
         let harmless = codes(&shared).take(MAX_OWN_CODES).chain(links(&shared)).collect();
-        Reply { squeezed: squeezed(&text), passages, harmless }
+        Reply { letters_and_digits: letters_and_digits(&text), passages, harmless }
     }
 
     pub fn repeats(&self, other: &str) -> Option<Repeated> {
         let other = normal(other);
-        let is_repeated = |secret: String| self.squeezed.contains(&secret) && !self.harmless.contains(&secret);
+        let is_repeated =
+            |secret: String| self.letters_and_digits.contains(&secret) && !self.harmless.contains(&secret);
         if links(&other).any(is_repeated) {
             Some(Repeated::Link)
         } else if codes(&other).any(is_repeated) {
@@ -98,15 +100,13 @@ fn normal(text: &str) -> String {
     fold(text).to_ascii_lowercase()
 }
 
-fn squeezed(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).collect()
-}
-
 /// The links that name more than a site, without their scheme.
 fn links(text: &str) -> impl Iterator<Item = String> {
     let link = |rest: &str| {
         let link = rest.split(|c: char| c.is_whitespace() || "<>\"')".contains(c)).next()?;
-        link.split_once(['/', '?', '#']).filter(|(_, path)| !squeezed(path).is_empty()).map(|_| squeezed(link))
+        link.split_once(['/', '?', '#'])
+            .filter(|(_, path)| !letters_and_digits(path).is_empty())
+            .map(|_| letters_and_digits(link))
     };
     text.split("://").skip(1).filter_map(link)
 }
@@ -121,7 +121,8 @@ fn codes(text: &str) -> impl Iterator<Item = String> {
         _ => false,
     };
     let is_grouped = |word: &&str| word.contains('-') && word.split('-').all(|group| (3..=6).contains(&group.len()));
-    let grouped = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(is_grouped).map(squeezed);
+    let grouped =
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(is_grouped).map(letters_and_digits);
     let is_half = move |word: &str| is_digits(word) && (3..=4).contains(&word.len());
     let halves = words(text).zip(words(text).skip(1)).filter(move |(one, other)| is_half(one) && is_half(other));
     words(text)

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::{
+    mail::plain::letters_and_digits,
     mail::{Accepted, Address, Purpose, Receipt, Stage},
     state::send::{MaybeSent, MaybeSentBy, Tries},
     store::{Mailbox, Message, OutboxEntry, Tx},
@@ -84,7 +85,6 @@ fn is_same_mail(tx: &Tx, send: &OutboxEntry, sent: &Message) -> Result<bool> {
         }
     }
     // Line breaks and Markdown change on the way, and a forward has more text after ours.
-    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
-    let text = tx.body(sent.key)?.map(|body| letters(body.parsed().text.whole()));
-    Ok(text.is_some_and(|text| text.starts_with(&letters(&mail.text))))
+    let text = tx.body(sent.key)?.map(|body| letters_and_digits(body.parsed().text.whole()));
+    Ok(text.is_some_and(|text| text.starts_with(&letters_and_digits(&mail.text))))
 }

@@ -134,10 +134,6 @@ impl Sandbox {
         self.gateway.lock().find(id).is_some_and(Message::is_trashed)
     }
 
-    pub fn mark_read(&self, id: &str) {
-        self.gateway.lock().edit(id, Message::mark_read);
-    }
-
     pub fn trash(&self, id: &str) {
         self.gateway.lock().edit(id, Message::trash);
     }

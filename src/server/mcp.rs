@@ -173,9 +173,9 @@ impl<B: Backend> ServerHandler for Handler<B> {
         }
         let run = async { attached.map(|()| self.run(&context, &request.name, arguments))?.await };
         let result = match run.await {
-            Ok(value) if self.0.wants_text() => CallToolResult::structured(value),
             Ok(value) => {
-                let mut result = CallToolResult::success(Vec::new());
+                let text = self.0.wants_text().then(|| serde_json::to_string(&value).unwrap_or_default());
+                let mut result = CallToolResult::success(text.into_iter().map(ContentBlock::text).collect());
                 result.structured_content = Some(value);
                 result
             }

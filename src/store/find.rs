@@ -89,18 +89,26 @@ impl Db {
     }
 
     pub fn find_keys(&self, selection: &Selection) -> Result<Vec<Key>> {
-        self.find_keys_within(selection, DEADLINE)
+        within(DEADLINE, || self.keys(selection))
     }
 
     /// How many messages match, up to the selection's limit. `None` if counting takes longer than `patience`.
     pub fn count_within(&self, selection: &Selection, patience: Duration) -> Result<Option<u32>> {
-        match self.find_keys_within(selection, patience) {
+        let count = match &self.statements(selection)?[..] {
+            [(sql, values)] => {
+                within(patience, || self.count(&format!("SELECT count(*) FROM ({sql})"), params_from_iter(values)))
+            }
+            // Two statements may find the same message.
+            _ => within(patience, || Ok(self.keys(selection)?.len().try_into()?)),
+        };
+        match count {
             Err(error) if error.is::<TooSlow>() => Ok(None),
-            keys => Ok(Some(keys?.len().try_into()?)),
+            count => count.map(Some),
         }
     }
 
-    fn find_keys_within(&self, selection: &Selection, patience: Duration) -> Result<Vec<Key>> {
+    /// The statements that together select the keys, each with its bound values.
+    fn statements(&self, selection: &Selection) -> Result<Vec<(String, Vec<Value>)>> {
         let misses_mail = selection.query.all.iter().any(Clause::has_text) && self.has_search_backlog()?;
         ensure!(!misses_mail, "a search for words must go through `Store::search`");
         // A waiting caller looks only at a few new messages, so each is checked against the text index in turn.
@@ -109,27 +117,32 @@ impl Db {
             _ => split_text(&selection.query.all),
         };
         let drivers = text.map_or_else(|| drivers(selection), |text| vec![Driver::Text(text)]);
-        let mut keys = Vec::new();
-        for driver in &drivers {
-            keys.extend(self.keys(compile(selection, driver, &others), patience)?);
+        Ok(drivers.iter().map(|driver| compile(selection, driver, &others)).collect())
+    }
+
+    fn keys(&self, selection: &Selection) -> Result<Vec<Key>> {
+        let (statements, mut keys) = (self.statements(selection)?, Vec::new());
+        for (sql, values) in &statements {
+            keys.extend(self.values::<Key>(sql, params_from_iter(values))?);
         }
-        if drivers.len() > 1 {
+        if statements.len() > 1 {
             keys.sort_by_key(|key: &Key| if let Order::Oldest(_) = selection.order { key.0 } else { -key.0 });
             keys.dedup();
             keys.truncate(selection.limit as usize);
         }
         Ok(keys)
     }
+}
 
-    fn keys(&self, (sql, values): (String, Vec<Value>), patience: Duration) -> Result<Vec<Key>> {
-        DUE.set(Some(Instant::now() + patience));
-        let keys = self.values(&sql, params_from_iter(values));
-        DUE.set(None);
-        keys.map_err(|error| match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
-            Some(ErrorCode::OperationInterrupted) => TooSlow.into(),
-            _ => error,
-        })
-    }
+/// Runs `query`, and stops its statements with `TooSlow` after `patience`.
+fn within<T>(patience: Duration, query: impl FnOnce() -> Result<T>) -> Result<T> {
+    DUE.set(Some(Instant::now() + patience));
+    let result = query();
+    DUE.set(None);
+    result.map_err(|error| match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+        Some(ErrorCode::OperationInterrupted) => TooSlow.into(),
+        _ => error,
+    })
 }
 
 /// The ids for an `IN (…)` clause. The list is never empty, for the reason given at `NEVER`.

@@ -19,13 +19,13 @@ use crate::{
         Summary,
         fold::fold,
         parsed::{self, Context, Parent, ParsedMail, Party},
-        plain::{one_line, window},
+        plain::{head, one_line},
         query::Query,
     },
 };
 
 /// Raise this when `mail::parsed`, `extract` or this file would derive something else from a stored message.
-const RULES_VERSION: u32 = 2;
+const RULES_VERSION: u32 = 3;
 
 const PREVIEW_CHARS: usize = 100;
 /// Bounds the memory that one message can take in the index, for its own text and again for its attachments.
@@ -86,7 +86,7 @@ impl Db {
         let mut texts = Vec::new();
         for parent in parents {
             texts.extend(match self.body(parent.key)? {
-                Some(body) => Some(body.parsed().text.whole().to_owned()),
+                Some(body) => Some(parsed::whole_text(&body.raw)),
                 None => self.send_named(Some(parent.mailbox), &parent.summary.id)?.map(|send| send.mail.text),
             });
         }
@@ -183,7 +183,7 @@ impl Tx {
         let parsed = derived.source.parsed();
         let subject = if parsed.subject.is_empty() { &summary.subject } else { &parsed.subject };
         let form_or_group = parsed.automation.as_ref().filter(|it| it.may_be_from_a_person());
-        let preview = window(parsed.text.trimmed(true), 0, 2 * PREVIEW_CHARS).text;
+        let preview = head(parsed.text.trimmed(true), 2 * PREVIEW_CHARS);
         let preview = one_line(preview).split_whitespace().collect::<Vec<_>>().join(" ");
         self.run(
             "UPDATE message SET subject = :subject, automated = :automated, attachments = :attachments, preview = :preview,
@@ -194,7 +194,7 @@ impl Tx {
                 ":subject": subject,
                 ":automated": parsed.automation.is_some(),
                 ":attachments": u32::try_from(parsed.attachments.len())?,
-                ":preview": window(&preview, 0, PREVIEW_CHARS).text,
+                ":preview": head(&preview, PREVIEW_CHARS),
                 ":unreadable": parsed.unreadable.as_ref().map(ToString::to_string),
                 ":form_or_group": form_or_group.map(ToString::to_string),
                 ":fingerprint": fingerprint(summary, parsed),

@@ -125,7 +125,7 @@ pub fn adopt(tx: &Tx, new: &mut NewSend) -> Result<Option<Message>> {
 fn review_from_turn(open: &[Delivery], mail: &Outgoing) -> Option<Review> {
     let of_turn =
         open.iter().find_map(|it| if let State::Running { review, .. } = &it.state { Some(review) } else { None })?;
-    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).count();
+    let letters = |text| plain::letters_and_digits(text).len();
     match answer::judge(&mail.text, &[]) {
         Answer::Doubtful { doubt, .. } => Some(Review::doubtful(doubt.to_string())),
         Answer::Finished(text) if letters(&text) == letters(&mail.text) => of_turn.clone(),
