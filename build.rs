@@ -1,16 +1,30 @@
-//! Packs the binary's relocations where glibc can read them so. That takes 2 MB off the daemon's resident memory, and
-//! every command starts sooner.
+//! Link options that make the binary start sooner and keep less of it resident.
 
 use std::{env, process::Command};
 
+/// The first glibc that can read packed relocations.
 const FIRST_GLIBC: (u32, u32) = (2, 36);
+const LAYOUT: &str = "layout/order.ld";
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    let is_native = env::var("TARGET") == env::var("HOST");
+    println!("cargo::rerun-if-changed={LAYOUT}");
+    let is_native = variable("TARGET") == variable("HOST");
     if is_native && glibc_version() >= Some(FIRST_GLIBC) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
+    if variable("PROFILE") == "release" && variable("CARGO_CFG_TARGET_OS") == "linux" && has_default_linker() {
+        println!("cargo::rustc-link-arg-bins=-T{}/{LAYOUT}", variable("CARGO_MANIFEST_DIR"));
+    }
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+/// GNU ld and LLD can read the layout. mold and gold cannot.
+fn has_default_linker() -> bool {
+    let (flags, driver) = (variable("CARGO_ENCODED_RUSTFLAGS"), variable("RUSTC_LINKER"));
+    !flags.contains("link") && (driver.is_empty() || driver.ends_with("gcc"))
 }
 
 fn glibc_version() -> Option<(u32, u32)> {

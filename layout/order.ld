@@ -1,0 +1,1 @@
+SECTIONS { .text.used : { *(.text.unlikely.*) } } INSERT AFTER .text;
