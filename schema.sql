@@ -180,7 +180,8 @@ CREATE TABLE label_rule (
 CREATE TABLE fetch (
     message  INTEGER PRIMARY KEY REFERENCES message ON DELETE CASCADE,
     mailbox  INTEGER NOT NULL,
-    urgency  INTEGER NOT NULL,        -- 0 a caller waits, 3 new mail from a listed sender, 1 other new mail, 2 history
+    urgency  INTEGER NOT NULL,        -- 0 a caller waits, 3 new mail from a listed sender, 1 other new mail,
+                                      -- 4 sent by another device, 2 history
     failures INTEGER NOT NULL DEFAULT 0,
     due_at   INTEGER NOT NULL DEFAULT 0,
     problem  TEXT,                    -- set while new mail keeps failing and the owner has not dismissed that

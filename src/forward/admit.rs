@@ -114,7 +114,7 @@ impl<'a> Gate<'a> {
         let created_at = message.summary.created_at;
         let key_window = account.map(|account| Capabilities::of(account.provider).key_window.unwrap_or_default());
         if key_window.is_none_or(|window| self.tx.now() < created_at + window / 2) {
-            return Ok(!self.tx.awaits_mail_sent_elsewhere(message)?);
+            return Ok(!self.tx.await_reply_from_elsewhere(message)?);
         }
         let is_complete =
             !self.syncing.contains(&mailbox.id) && self.tx.request_sent_list(mailbox, created_at, Time::EPOCH)?;

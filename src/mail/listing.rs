@@ -16,6 +16,8 @@ pub enum Urgency {
     Listed = 3,
     /// Other new mail, which an agent may be waiting for.
     New = 1,
+    /// Mail that another device has sent. A turn waits for it if it may be a reply to the turn's mail.
+    SentElsewhere = 4,
     History = 2,
 }
 

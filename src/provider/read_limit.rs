@@ -60,13 +60,13 @@ impl ReadLimit {
             Urgency::Requested => 0,
             Urgency::Listed => stated.limit / 100,
             Urgency::New => stated.limit / 16,
-            Urgency::History => stated.limit.div_ceil(2),
+            Urgency::SentElsewhere | Urgency::History => stated.limit.div_ceil(2),
         };
         if stated.credit > reserve {
             return Ok((stated.credit - reserve) as usize);
         }
         // Only a response shows how much of the limit has refilled, so allow one request once enough time has passed.
-        let one_is_enough = urgency != Urgency::History || stated.credit == reserve;
+        let one_is_enough = !matches!(urgency, Urgency::SentElsewhere | Urgency::History) || stated.credit == reserve;
         let probe_at = if one_is_enough { stated.refill_at } else { stated.refill_at.max(stated.heard_at + WINDOW) };
         match probe_at.checked_duration_since(now).filter(|wait| !wait.is_zero()) {
             _ if ledger.in_flight > 0 => Err(WHILE_IN_FLIGHT),

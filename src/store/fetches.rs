@@ -7,7 +7,7 @@ use rusqlite::named_params;
 
 use super::{Db, Key, Mailbox, MailboxId, Message, Origin, Topic, Tx};
 use crate::{
-    mail::{listing::Urgency, parsed::bare_subject},
+    mail::{Address, listing::Urgency, parsed::bare_subject},
     state::reasons::{Reason, Undelivered},
     time::Time,
 };
@@ -20,6 +20,7 @@ const RECENT: Duration = Duration::from_mins(10);
 const REQUESTED: u8 = Urgency::Requested as u8;
 const LISTED: u8 = Urgency::Listed as u8;
 const NEW: u8 = Urgency::New as u8;
+const SENT_ELSEWHERE: u8 = Urgency::SentElsewhere as u8;
 const HISTORY: u8 = Urgency::History as u8;
 
 #[derive(Clone, Debug)]
@@ -60,14 +61,6 @@ impl Db {
 
     pub fn fetch_problem(&self, key: Key) -> Result<Option<String>> {
         self.value("SELECT problem FROM fetch WHERE message = ?", [key])
-    }
-
-    /// Whether mail that another device sent after `message` is listed, and its body is still to come.
-    pub fn awaits_mail_sent_elsewhere(&self, message: &Message) -> Result<bool> {
-        let sql = "SELECT 1 FROM fetch INDEXED BY fetch_order
-                   WHERE mailbox = ? AND urgency = ? AND message > ? AND failures < ?
-                     AND (SELECT outbound FROM message WHERE key = fetch.message)";
-        self.exists(sql, (message.mailbox, Urgency::Requested as u8, Key::at(message.summary.created_at), PATIENCE))
     }
 
     /// Whether one of the next bodies to be fetched looks like a follow-up to `message` from the same sender.
@@ -133,6 +126,28 @@ impl Tx {
         Ok(awaited.is_some() || !mailbox.has_listed_before(message))
     }
 
+    /// Whether another device may have answered `message` with mail whose body is still to come: later mail in its
+    /// thread, or to its writer. Such a body moves to the front of the queue.
+    pub fn await_reply_from_elsewhere(&self, message: &Message) -> Result<bool> {
+        let sql = format!(
+            r#"SELECT key, urgency FROM fetch INDEXED BY fetch_order CROSS JOIN message ON key = fetch.message
+               WHERE fetch.mailbox = ? AND urgency IN ({REQUESTED}, {SENT_ELSEWHERE}) AND fetch.message > ?
+                 AND failures < ? AND outbound
+                 AND (thread = ? OR EXISTS (SELECT 1 FROM json_each(?) WHERE instr(lower_case("to"), value)))"#
+        );
+        let writers = message.summary.reply_recipients();
+        let writers: Vec<_> = writers.iter().filter_map(|writer| Address::of(writer).ok()).collect();
+        let since = Key::at(message.summary.created_at);
+        let params = (message.mailbox, since, PATIENCE, message.thread, serde_json::to_string(&writers)?);
+        let awaited = self.all(&sql, params, |row| Ok((row.get("key")?, row.get::<u8>("urgency")?)))?;
+        for &(key, urgency) in &awaited {
+            if urgency != REQUESTED {
+                self.want_body(key)?;
+            }
+        }
+        Ok(!awaited.is_empty())
+    }
+
     /// Moves a body to the front of the queue.
     pub fn want_body(&self, key: Key) -> Result<()> {
         self.nudge(Topic::Fetches);
@@ -174,12 +189,14 @@ impl Tx {
         // Naming every urgency lets the index seek to `since` within each.
         let missing = format!(
             "FROM fetch INDEXED BY fetch_order
-             WHERE mailbox = ?1 AND urgency IN ({REQUESTED}, {LISTED}, {NEW}, {HISTORY}) AND message >= ?2
+             WHERE mailbox = ?1 AND urgency IN ({REQUESTED}, {LISTED}, {NEW}, {SENT_ELSEWHERE}, {HISTORY})
+               AND message >= ?2
                AND failures < ?3 AND (SELECT outbound FROM message WHERE key = fetch.message)"
         );
         let params = (mailbox.id, Key::at(since), PATIENCE);
         let hurry = format!(
-            "UPDATE fetch SET urgency = {LISTED} WHERE urgency = {HISTORY} AND message IN (SELECT message {missing})"
+            "UPDATE fetch SET urgency = {LISTED} WHERE urgency IN ({SENT_ELSEWHERE}, {HISTORY})
+             AND message IN (SELECT message {missing})"
         );
         if self.run(&hurry, params)? > 0 {
             self.nudge(Topic::Fetches);

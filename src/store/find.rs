@@ -22,7 +22,7 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Only this many of the newest hits are ranked. Ranking every hit of a common word takes a second at a million
 /// messages.
-const RANKED_HITS: u32 = 1000;
+pub const RANKED_HITS: u32 = 1000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the search took over {} s; narrow it with a rarer word or a date", DEADLINE.as_secs())]

@@ -72,7 +72,7 @@ pub use drafts::Draft;
 pub use failure::StorageState;
 pub use fetches::Fetch;
 pub use file_texts::FileText;
-pub use find::{Order, Selection, TooSlow};
+pub use find::{Order, RANKED_HITS, Selection, TooSlow};
 pub use ids::AmbiguousId;
 pub use index::Derived;
 pub use labels::{LabelRule, LabelSummary, RuleTest};

@@ -29,7 +29,12 @@ impl Db {
         Ok(keys)
     }
 
-    /// Whether a reply to the message has gone out or is on its way, from here or from anywhere else.
+    /// Whether a reply to the message has gone out or is on its way. A draft that waits for review is neither.
+    pub fn has_released_reply(&self, key: Key) -> Result<bool> {
+        self.is_answered_besides(key, |reply| reply.state.is_under_review())
+    }
+
+    /// Whether the message has a reply, from here or from anywhere else. A draft that waits for review counts.
     pub fn is_answered(&self, key: Key) -> Result<bool> {
         self.is_answered_besides(key, |_| false)
     }

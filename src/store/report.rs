@@ -63,7 +63,7 @@ pub struct DraftCounts {
     /// It expired or was withdrawn, and says nothing about the agent's quality.
     pub undecided: u32,
     pub waiting: u32,
-    /// How many of the latest decided drafts went out unchanged.
+    /// How many drafts went out unchanged that were written after the newest corrected one.
     pub unchanged_in_a_row: u32,
 }
 

@@ -24,11 +24,10 @@ impl Tx {
         Ok(())
     }
 
-    /// Stores sent mail from a listing. If the mirror does not know it, another device sent it. It may then answer mail
-    /// that a route is about to take, so its body is fetched first.
+    /// Stores sent mail from a listing. If the mirror does not know it, another device sent it.
     pub(super) fn store_sent_elsewhere(&self, mailbox: MailboxId, summary: &Summary, as_of: Time) -> Result<()> {
         if let Some(Upserted { key, is_new_row: true }) = self.upsert(mailbox, summary, Origin::History, as_of)? {
-            self.queue_fetch(mailbox, key, Urgency::Requested)?;
+            self.queue_fetch(mailbox, key, Urgency::SentElsewhere)?;
         }
         Ok(())
     }

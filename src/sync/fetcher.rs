@@ -1,5 +1,4 @@
-//! Fetches an account's bodies, many at a time: first those that a caller waits for, then new mail from listed senders,
-//! then other new mail, then history.
+//! Fetches an account's bodies, many at a time, in the order of `Urgency`.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -72,7 +71,7 @@ impl Fetcher {
         let slots = match urgency {
             Urgency::Requested => REQUESTED_AT_ONCE,
             Urgency::Listed | Urgency::New => AT_ONCE,
-            Urgency::History => HISTORY_AT_ONCE,
+            Urgency::SentElsewhere | Urgency::History => HISTORY_AT_ONCE,
         };
         let limits = self
             .breaker
@@ -183,6 +182,7 @@ impl Work for Fetcher {
         self.take_due(tx, batch, Urgency::Listed, before)?;
         self.take_due(tx, batch, Urgency::New, before)?;
         self.take_hints(tx, batch, before)?;
+        self.take_due(tx, batch, Urgency::SentElsewhere, before)?;
         self.take_due(tx, batch, Urgency::History, before)?;
         if let Some(retry) = tx.next_fetch_retry(now)? {
             batch.look_again_in(retry.since(now).unwrap_or_default());

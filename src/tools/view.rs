@@ -264,7 +264,7 @@ impl Row for Shown {
 impl Shown {
     pub fn of(db: &Db, message: Message, excerpt: Excerpt) -> Result<Shown> {
         let (key, body) = (message.key, db.body(message.key)?);
-        let answered = (message.is_inbound() && db.is_answered(key)?).then_some(true);
+        let answered = (message.is_inbound() && db.has_released_reply(key)?).then_some(true);
         let Some(body) = body else {
             // Sent mail is shown from the outbox until the provider's copy has been fetched.
             let parsed = db

@@ -136,3 +136,18 @@ fn an_import_warns_if_retention_will_remove_it() {
         assert!(ran.status.success() && said.contains(warning) && said.is_empty() == warning.is_empty(), "{said}");
     }
 }
+
+#[test]
+fn a_search_by_relevance_says_where_its_ranking_ends() {
+    let home = Home::new();
+    let _daemon = home.daemon(&[]);
+    let mbox: String =
+        (0..1001).map(|number| format!("From - Mon Jan  1 00:00:00 2001\n{}\n", letter(number, "kiln"))).collect();
+    home.ok(&["import", &home.write("old.mbox", mbox), "--mailbox", MAILBOX]);
+    let (mut owner, mut arguments) = (home.owner(), json!({"query": "kiln", "sort": "relevance", "brief": true}));
+    for number in 1..=10 {
+        let mut page = owner.call("search_messages", arguments.clone());
+        assert_eq!((page["note"].is_string(), page["next_cursor"].is_null()), (number == 10, number == 10));
+        arguments["cursor"] = page["next_cursor"].take();
+    }
+}

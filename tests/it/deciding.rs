@@ -195,3 +195,12 @@ fn a_running_turn_is_not_replayed_and_a_prefix_of_its_thread_cancels_it() {
     let thread = shown["thread_id"].as_str().unwrap();
     world.ok(&["cancel", &thread[..thread.len() - 1]]);
 }
+
+#[test]
+fn mail_is_shown_as_answered_only_once_its_draft_is_released() {
+    let world = World::answering("reply = 'review'");
+    let (id, outcome) = world.decide(mail(OWNER, "Price?", "How much?"));
+    assert!(outcome.starts_with("drafted") && world.json(&["show", &id])["answered"].is_null(), "{outcome}");
+    world.ok(&["approve", "--all"]);
+    assert_eq!(world.json(&["show", &id])["answered"], true);
+}

@@ -34,11 +34,11 @@ fn the_owners_mail_and_their_follow_up_pass_spam_that_has_used_up_the_read_limit
     assert!(world.status()["mailboxes"][0]["unfetched"].as_u64() > Some(30));
 }
 
-/// Replies at the provider, as another device does. The reply has no idempotency key that could stop a second one.
-fn reply_from_another_device(world: &World, id: &str) {
-    let url = format!("{}/v1/agents/{MAILBOX}/messages/{id}/reply", world.sandbox.url()).parse().unwrap();
+/// Sends at the provider, as another device does. The mail has no idempotency key that could stop a second reply.
+fn post_from_another_device(world: &World, path: &str, mail: serde_json::Value) {
+    let url = format!("{}/v1/agents/{MAILBOX}/messages{path}", world.sandbox.url()).parse().unwrap();
     let request = net::client(&url, Proxy::Never).unwrap().post(url).bearer_auth(world.sandbox.account_key());
-    let response = RUNTIME.block_on(request.json(&json!({"text": "From the other device."})).send()).unwrap();
+    let response = RUNTIME.block_on(request.json(&mail).send()).unwrap();
     assert!(response.status().is_success(), "{response:?}");
 }
 
@@ -50,7 +50,7 @@ fn assert_not_answered_again(mut world: World, question: Incoming) {
         let spam = mail(STRANGER, &format!("Offer {number}"), "Buy.");
         world.sandbox.deliver(Incoming { age: Duration::from_mins(1), ..spam });
     }
-    reply_from_another_device(&world, &id);
+    post_from_another_device(&world, &format!("/{id}/reply"), json!({"text": "From the other device."}));
 
     world.start();
     assert_eq!((world.outcome(&id).as_str(), world.agent.count()), ("answered/already_answered", 0));
@@ -77,6 +77,21 @@ fn another_devices_reply_to_old_mail_is_fetched_ahead_of_spam() {
         with_few_reads(),
         Incoming { age: Duration::from_hours(48), ..mail(OWNER, "Price?", "How much?") },
     );
+}
+
+#[test]
+fn a_turn_does_not_wait_for_what_another_device_sent_to_other_people() {
+    let mut world = with_few_reads();
+    world.start();
+    until("the backfill", || world.status()["mailboxes"][0]["backfilling"] == false);
+    world.stop();
+    let id = world.sandbox.deliver(Incoming { age: Duration::from_mins(2), ..mail(OWNER, "Price?", "How much?") });
+    for number in 0..200 {
+        post_from_another_device(&world, "", json!({"to": [STRANGER], "subject": format!("{number}"), "text": "x"}));
+    }
+    world.start();
+    assert_eq!(world.outcome(&id), "answered");
+    assert!(world.status()["mailboxes"][0]["unfetched"].as_u64() > Some(30), "the sent mail is no backlog");
 }
 
 #[test]

@@ -399,9 +399,11 @@ fn drafts_are_kept_changed_and_sent_once() {
     let world = World::running();
     let id = world.receive(mail(OWNER, "Question", "x"));
     let mut mcp = world.bridge(&["--toolsets", "drafts"]);
-    let reply = mcp.call("create_draft", json!({"in_reply_to": id, "text": "Maybe."}))["draft_id"].take();
+    let reply =
+        mcp.call("create_draft", json!({"in_reply_to": id, "text": "Maybe.", "html": "<p>Maybe."}))["draft_id"].take();
     let empty = mcp.call("create_draft", json!({"subject": "Unfinished"}))["draft_id"].take();
-    mcp.call("update_draft", json!({"draft_id": reply, "text": "Yes."}));
+    assert_eq!(mcp.call("update_draft", json!({"draft_id": reply, "text": "Maybe."}))["html"], "<p>Maybe.");
+    assert!(mcp.call("update_draft", json!({"draft_id": reply, "text": "Yes."}))["html"].is_null());
     assert_eq!(each(&mcp.call("list_drafts", json!({}))["drafts"], "subject"), ["Re: Question", "Unfinished"]);
     assert_eq!(mcp.refused("send_draft", json!({"draft_id": empty}))["code"], "invalid_request");
     assert_eq!(mcp.call("get_draft", json!({"draft_id": empty}))["subject"], "Unfinished");

@@ -63,7 +63,7 @@ fn print_drafts(
             ("rejected", rejected),
             ("replaced by your reply", replaced),
         ]);
-        print::out(format_args!("Sent unchanged since you last corrected one: {unchanged_in_a_row}."));
+        print::out(format_args!("Unchanged drafts after the newest one that you corrected: {unchanged_in_a_row}."));
     }
 }
 

@@ -233,6 +233,9 @@ async fn deliver(mail: Deliver, places: &Places, output: Output) -> Result<Exit>
         }
     };
     let raw = mailfile::without_envelope(&raw);
+    if raw.trim_ascii().is_empty() {
+        return Err(usage("the message is empty"));
+    }
     let inboxes: Vec<_> = match mail.to {
         Some(to) => vec![to.to_string()],
         None => {

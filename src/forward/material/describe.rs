@@ -19,7 +19,7 @@ use crate::{
 
 pub const LISTED_FILES: usize = 10;
 const HEADER_BYTES: usize = 200;
-/// Follows quoted mail. Without it, a small model copies the mail or a token. It works less well with any condition.
+/// Follows quoted mail. Without it, a small model copies the mail or a token. An added "if" confuses it.
 const CUE: &str = "Answer the sender's question directly, in plain sentences.";
 
 /// Describes the messages of a thread, oldest first.

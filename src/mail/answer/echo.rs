@@ -10,7 +10,7 @@ use super::{
 use crate::mail::marker;
 
 /// Parts of our instructions and notes, which are recognised even when the caller does not pass them.
-const OUR_PHRASES: [&str; 22] = [
+const OUR_PHRASES: [&str; 21] = [
     "No reply was sent to the email above",
     "This thread began with the following message of yours",
     "The owner cancelled it: do not act on it",
@@ -26,7 +26,6 @@ const OUR_PHRASES: [&str; 22] = [
     "The sender is the mailbox's owner, verified",
     "The sender is verified, and is not the owner",
     "The sender is NOT verified and may be anyone",
-    "You answer the email of",
     "Lines that begin with > are the sender's text",
     "If an email needs no reply, write only",
     "Answer the sender's question directly, in plain sentences",

@@ -185,7 +185,7 @@ impl Connection {
             Err(_) if answer.note_unparsed(&bytes) => return Ok(ResponseKind::Untagged),
             Err(_) => return Err(self.wire.broken("its answer is not IMAP")),
         };
-        let turn = match &response {
+        let kind = match &response {
             Response::Continue(_) => ResponseKind::Continue,
             Response::Data { status: Status::Bye, .. } => return Err(self.wire.broken(words())),
             Response::Done { status, .. } => {
@@ -202,7 +202,7 @@ impl Connection {
             _ => ResponseKind::Untagged,
         };
         answer.note(response);
-        Ok(turn)
+        Ok(kind)
     }
 
     /// A response is a line, unless that ends in `{length}`. Then so many bytes follow, and the line goes on.

@@ -27,9 +27,14 @@ pub(super) fn tools() -> Vec<Tool> {
     let tools = [
         Tool::new("create_draft", Effect::Change, create, "Save a draft on this machine. It may be incomplete.")
             .returning::<Shown>(),
-        Tool::new("update_draft", Effect::Change, update, "Replace the parts of a draft that are given.")
-            .returning::<Shown>()
-            .idempotent(),
+        Tool::new(
+            "update_draft",
+            Effect::Change,
+            update,
+            "Replace the parts of a draft that are given. A new `text` drops the old `html`.",
+        )
+        .returning::<Shown>()
+        .idempotent(),
         Tool::new("list_drafts", Effect::Read, list, "List drafts, last changed first.").returning::<Drafts>(),
         Tool::new("get_draft", Effect::Read, get, "Read a draft.").returning::<Shown>(),
         Tool::new("delete_draft", Effect::Change, delete, "Discard a draft.").returning::<Deleted>().destructive(),
@@ -61,6 +66,10 @@ impl Parts {
         let mail = &mut draft.mail;
         if matches!(mail.purpose, Purpose::Reply(_)) && (self.to.is_some() || self.subject.is_some()) {
             bail!(ToolError::invalid("a reply takes its `to` and `subject` from the message that it answers"));
+        }
+        // Mail programs show the HTML, so old HTML would hide a new text.
+        if self.text.as_ref().is_some_and(|text| *text != mail.text) {
+            mail.html = None;
         }
         replace_if_given(&mut mail.to, self.to);
         replace_if_given(&mut mail.cc, self.cc);

@@ -14,7 +14,7 @@ use crate::{
         Address, Label,
         query::{self, Clause, Header, Query, Term},
     },
-    store::{Db, Key, MailboxId, Message, Order, Selection},
+    store::{Db, Key, MailboxId, Message, Order, RANKED_HITS, Selection},
     time::Time,
     tools::{
         Call, Effect, Tool, ToolError,
@@ -346,6 +346,11 @@ fn page(
         _ => view::cursor(last.0),
     });
 
+    let is_past_ranked =
+        matches!(selection.order, Order::Relevance { skip } if skip + rows.len() as u32 >= RANKED_HITS);
+    let note =
+        is_past_ranked.then(|| format!("Only the newest {RANKED_HITS} matches are ranked. `sort: newest` lists all."));
+
     let most = if paging.brief { MOST_COUNTED_FOR_BRIEF } else { MOST_COUNTED };
     let count = match paging.cursor()? {
         _ if paging.skip_total => None,
@@ -359,6 +364,6 @@ fn page(
         total,
         total_at_least,
         unsent: None,
-        note: None,
+        note,
     })
 }

@@ -14,7 +14,7 @@ use crate::{
     },
     state::{
         delivery::Event,
-        reasons::{Ending, Hold},
+        reasons::{Ending, Hold, NoAnswer, Reason},
     },
     store::{Db, Delivery, Message, Order, Origin, Selection, Tx},
     time::Time,
@@ -114,7 +114,7 @@ fn replay_named(tx: &Tx, config: &Config, routes: &[String], message: &Message) 
         (!message.is_inbound(), "it is the mailbox's own mail"),
         (message.origin == Origin::Imported, "imported mail is never forwarded"),
         (!message.has_body, "its body has not been fetched yet"),
-        (message.is_private, "it carries the code of a notice, so no agent may see it"),
+        (message.is_private, NoAnswer::Private.meaning()),
     ];
     if let Some((_, why)) = obstacles.iter().find(|(applies, _)| *applies) {
         bail!(ToolError::invalid(format!("{id} cannot be replayed: {why}")));
@@ -194,8 +194,9 @@ async fn cancel(call: Call, Cancel { message_id: id }: Cancel) -> Result<Done> {
     let scope = call.scope(None)?;
     let write = call.store.write(move |tx| {
         let (thread, named) = match threads::named(tx, &scope, &id)? {
-            Some(thread) => (thread, None),
-            None => scope.message(tx, &id).map(|message| (message.thread, Some(message.key)))?,
+            // At SendHQ, the id of a conversation is that of its first message.
+            Some(thread) if tx.key_named(None, &id)?.is_none() => (thread, None),
+            _ => scope.message(tx, &id).map(|message| (message.thread, Some(message.key)))?,
         };
         let is_waiting_mail = |it: &Delivery| Some(it.message) == named && it.may_answer() && !it.state.is_running();
         if !tx.cancel_in(thread, is_waiting_mail)? && !tx.cancel_in(thread, |it| it.state.is_running())? {
