@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{Capabilities, Identity, Provider};
-use crate::{config::Account, mail::Address};
+use crate::{config::Account, mail::Address, time::Time};
 
 /// An account whose key the provider has accepted.
 pub struct Session {
@@ -43,6 +43,7 @@ pub struct Reach {
 #[derive(Clone, Default)]
 pub struct Directory {
     reach: Arc<watch::Sender<BTreeMap<Address, Reach>>>,
+    synced_at: Arc<Mutex<BTreeMap<Address, Time>>>,
     sessions: Arc<Mutex<BTreeMap<String, Arc<Session>>>>,
     recheck: Arc<watch::Sender<()>>,
     resync: Arc<watch::Sender<()>>,
@@ -112,6 +113,15 @@ impl Directory {
             update(reach);
             *reach != before
         });
+    }
+
+    pub fn note_synced(&self, mailbox: &Address, at: Time) {
+        self.synced_at.lock().insert(mailbox.clone(), at);
+    }
+
+    /// When the last complete listing of new mail began, if there was one in this run. The mirror's time may be older.
+    pub fn synced_at(&self, mailbox: &Address) -> Option<Time> {
+        self.synced_at.lock().get(mailbox).copied()
     }
 
     /// Fires when any mailbox's link changes.

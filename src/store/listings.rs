@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Content, Db, Key, MailboxId, Message, Origin, Topic, Tx};
+use super::{Content, Db, Key, MailboxId, Message, Origin, Topic, Tx, outbox::IS_OPEN};
 use crate::{
     mail::{
         Direction,
@@ -15,6 +15,9 @@ use crate::{
 /// How long sent mail is watched for status changes. A provider retries a send for up to 72 hours. The daily listing of
 /// the whole mailbox finds later changes.
 const SENT_NEWS: std::time::Duration = DAY.saturating_mul(3);
+
+/// How far the stored time of the last listing may lag. It must stay well under `fetches::RECENT`.
+const SYNC_TIME_LAG: std::time::Duration = std::time::Duration::from_mins(5);
 
 /// A page whose bodies are parsed and compressed. That is the slow part of storing it, so it is done before the write.
 pub struct ParsedPage {
@@ -80,7 +83,7 @@ impl Tx {
             self.store_progress(mailbox, progress)?;
         }
         if changes.is_caught_up {
-            self.run("UPDATE mailbox SET synced_at = ? WHERE id = ?", (as_of, mailbox))?;
+            self.store_sync_time(mailbox, as_of)?;
             self.nudge(Topic::Deliveries);
         }
         Ok(())
@@ -123,6 +126,16 @@ impl Tx {
             }
         }
         Ok(arrived)
+    }
+
+    /// Writes the time only if new mail or a send may be waiting for it, or if the stored one is getting old. An idle
+    /// mailbox would otherwise cost a commit at every poll.
+    fn store_sync_time(&self, mailbox: MailboxId, as_of: Time) -> Result<()> {
+        let sql = format!(
+            "UPDATE mailbox SET synced_at = ?1 WHERE id = ?2 AND (ifnull(synced_at, 0) NOT BETWEEN ?3 AND ?1
+                 OR EXISTS (SELECT 1 FROM outbox WHERE {IS_OPEN} AND state IN ('queued', 'parked')))"
+        );
+        self.run(&sql, (as_of, mailbox, self.last_arrival()?.max(as_of - SYNC_TIME_LAG))).map(drop)
     }
 
     /// Writes nothing if the checkpoint is the same, so that listing known mail again costs no commit.

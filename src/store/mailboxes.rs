@@ -24,7 +24,7 @@ pub struct Mailbox {
     pub owner: Option<Address>,
     /// `None` until the first listing is complete.
     pub progress: Option<Progress>,
-    /// When the last complete listing of new mail began.
+    /// When a recent complete listing of new mail began. It is the last one whenever anything waits for a listing.
     pub synced_at: Option<Time>,
     pub messages: u32,
 }

@@ -109,3 +109,23 @@ async fn an_import_of_threaded_mail_writes_one_segment_of_the_search_index() {
     store.commit(import).await;
     assert_eq!(store.commit(|tx| tx.count("SELECT count(DISTINCT segid) FROM search_idx", [])).await, 1);
 }
+
+#[tokio::test]
+async fn a_poll_that_finds_nothing_stores_its_time_only_if_that_is_needed() {
+    let store = TestStore::open();
+    let mailbox = store.synced_mailbox().await;
+    let stores_time_after = async |wait| {
+        store.advance(wait);
+        let poll = move |tx: &Tx| {
+            tx.store_page(mailbox.id, testing::caught_up("start", tx.now()))?;
+            Ok(tx.mailbox(mailbox.id)?.synced_at == Some(tx.now()))
+        };
+        store.commit(poll).await
+    };
+    assert_eq!([stores_time_after(MINUTE).await, stores_time_after(5 * MINUTE).await], [false, true]);
+    store.advance(MINUTE);
+    let question = store.receive(&mailbox, "a@example.org", "Well?").await;
+    assert_eq!([stores_time_after(MINUTE).await, stores_time_after(MINUTE).await], [true, false]);
+    answer(&store, &question).await;
+    assert!(stores_time_after(MINUTE).await);
+}

@@ -110,6 +110,7 @@ impl Lister {
             let is_caught_up = changes.is_caught_up;
             self.store(changes, began).await?;
             if is_caught_up {
+                self.mailbox.syncer.directory.note_synced(&self.mailbox.address, began);
                 self.go_online(trigger).await?;
             }
         }

@@ -52,9 +52,9 @@ async fn whoami(call: Call, _: Nothing) -> Result<Identity> {
     }
     let usable = |mailbox: Mailbox| Usable {
         link: call.directory.link(&mailbox.address),
+        last_sync: call.directory.synced_at(&mailbox.address).or(mailbox.synced_at),
         email: mailbox.address,
         owner: mailbox.owner,
-        last_sync: mailbox.synced_at,
     };
     Ok(Identity { account, mailboxes: mailboxes.into_iter().filter(Mailbox::is_in_use).map(usable).collect() })
 }

@@ -113,10 +113,10 @@ impl Tools {
             for mailbox in db.mailboxes()?.into_iter().filter(Mailbox::is_in_use) {
                 mailboxes.push(MailboxStatus {
                     link: directory.link(&mailbox.address),
+                    last_sync: directory.synced_at(&mailbox.address).or(mailbox.synced_at),
                     backlog: db.backlog(mailbox.id)?,
                     backfilling: mailbox.backfill_before().is_some(),
                     account: mailbox.account.filter(|name| config.account(name).is_some()),
-                    last_sync: mailbox.synced_at,
                     messages: mailbox.messages,
                     email: mailbox.address,
                 });
