@@ -112,9 +112,10 @@ impl Tx {
             }
             (Some(_), _) => None,
             (None, Some(body)) => store_body(summary, body)?,
-            (None, None) if summary.direction == Direction::Outbound && !is_history => {
-                self.store_sent_elsewhere(mailbox, summary, as_of).map(|()| None)?
-            }
+            // If the mirror does not know this sent mail, another device sent it.
+            (None, None) if summary.direction == Direction::Outbound && !is_history => self
+                .store_summary_with_urgency(mailbox, summary, origin, Urgency::SentElsewhere, as_of)
+                .map(|()| None)?,
             (None, None) => self.store_summary(mailbox, summary, origin, as_of).map(|()| None)?,
         };
         let Some(location) = location else { return Ok(arrived) };

@@ -18,16 +18,20 @@ pub(super) struct Upserted {
 impl Tx {
     /// Stores what the provider said at `as_of`. A message that was not known gets `origin`, and is queued for a fetch.
     pub fn store_summary(&self, mailbox: MailboxId, summary: &Summary, origin: Origin, as_of: Time) -> Result<()> {
-        if let Some(Upserted { key, is_new_row: true }) = self.upsert(mailbox, summary, origin, as_of)? {
-            self.queue_fetch(mailbox, key, if origin == Origin::New { Urgency::New } else { Urgency::History })?;
-        }
-        Ok(())
+        let urgency = if origin == Origin::New { Urgency::New } else { Urgency::History };
+        self.store_summary_with_urgency(mailbox, summary, origin, urgency, as_of)
     }
 
-    /// Stores sent mail from a listing. If the mirror does not know it, another device sent it.
-    pub(super) fn store_sent_elsewhere(&self, mailbox: MailboxId, summary: &Summary, as_of: Time) -> Result<()> {
-        if let Some(Upserted { key, is_new_row: true }) = self.upsert(mailbox, summary, Origin::History, as_of)? {
-            self.queue_fetch(mailbox, key, Urgency::SentElsewhere)?;
+    pub(super) fn store_summary_with_urgency(
+        &self,
+        mailbox: MailboxId,
+        summary: &Summary,
+        origin: Origin,
+        urgency: Urgency,
+        as_of: Time,
+    ) -> Result<()> {
+        if let Some(Upserted { key, is_new_row: true }) = self.upsert(mailbox, summary, origin, as_of)? {
+            self.queue_fetch(mailbox, key, urgency)?;
         }
         Ok(())
     }

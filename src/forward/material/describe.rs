@@ -19,7 +19,8 @@ use crate::{
 
 pub const LISTED_FILES: usize = 10;
 const HEADER_BYTES: usize = 200;
-/// Follows quoted mail. Without it, a small model copies the mail or a token. An added "if" confuses it.
+/// Follows quoted mail. Without it, a small model copies the mail or a token. It names no exception, because
+/// small models answered worse when it did.
 const CUE: &str = "Answer the sender's question directly, in plain sentences.";
 
 /// Describes the messages of a thread, oldest first.

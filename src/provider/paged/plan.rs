@@ -31,7 +31,6 @@ pub struct Plan {
     /// Consumed at the first request, when the steps are planned.
     depth: Option<Depth>,
     pub vendor: Vendor,
-    has_trash: bool,
     steps: VecDeque<Step>,
 }
 
@@ -99,7 +98,7 @@ impl Step {
 
 impl Plan {
     pub fn new(depth: Depth, vendor: Vendor) -> Plan {
-        Plan { depth: Some(depth), vendor, has_trash: Capabilities::of(vendor).has_trash, steps: VecDeque::new() }
+        Plan { depth: Some(depth), vendor, steps: VecDeque::new() }
     }
 
     /// `None` once the scan is complete. Asking again before `absorb` gives the same request.
@@ -116,6 +115,10 @@ impl Plan {
         Some(Request { listing: *listing, cursor: cursor.clone(), urgency })
     }
 
+    fn has_trash(&self) -> bool {
+        Capabilities::of(self.vendor).has_trash
+    }
+
     fn steps_for(&self, depth: Depth, position: Option<&Position>) -> Vec<Step> {
         let Some(position) = position else { return vec![Step::new(Goal::First, Folder::All, None, None)] };
         match depth {
@@ -127,13 +130,13 @@ impl Plan {
             Depth::Background(Watched { trashed, oldest_unsettled }) => {
                 // At the epoch only the trash is left, and listing it ends the backfill. A mailbox that was migrated
                 // from format 1 can be at the epoch without having a trash, so it lists one empty second instead.
-                let backfill = position.backfill_before.filter(|&before| before > Time::EPOCH || !self.has_trash);
+                let backfill = position.backfill_before.filter(|&before| before > Time::EPOCH || !self.has_trash());
                 let trash = Goal::Trash { missing: trashed.into_iter().collect() };
                 let steps = [
                     backfill.map(|before| {
                         Step::new(Goal::Backfill, Folder::All, None, Some(before.max(Time::EPOCH + SECOND)))
                     }),
-                    self.has_trash.then(|| Step::new(trash, Folder::Trash, None, None)),
+                    self.has_trash().then(|| Step::new(trash, Folder::Trash, None, None)),
                     oldest_unsettled.map(|oldest| Step::new(Goal::Sent, Folder::Sent, Some(oldest), None)),
                     position.full_pass_before.map(|before| Step::new(Goal::FullPass, Folder::All, None, Some(before))),
                 ];
@@ -237,7 +240,7 @@ impl Plan {
 
     /// The trash holds history too, so where there is one, the backfill ends only after it is listed.
     fn backfill_after_main_list(&self) -> Option<Time> {
-        self.has_trash.then_some(Time::EPOCH)
+        self.has_trash().then_some(Time::EPOCH)
     }
 
     /// Hints are ignored during the first listing, so one more listing follows it at once.
